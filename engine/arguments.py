@@ -20,6 +20,7 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
     add("--device", choices=DEVICES)
     add("--precision", choices=PRECISIONS, help="default: the model's own, fp32 for the starter")
     add("--threads", type=int, metavar="N", help="default: one a core, up to 16")
+    add("--every-frame", action="store_true", help="embed similar frames too; about twice as slow")
 
 
 def add_result_flags(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +31,13 @@ def add_result_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def open_pipeline(arguments: argparse.Namespace) -> Pipeline:
-    runtime = Runtime(arguments.engine, arguments.device, arguments.precision, arguments.threads)
+    runtime = Runtime(
+        arguments.engine,
+        arguments.device,
+        arguments.precision,
+        arguments.threads,
+        arguments.every_frame,
+    )
     return Pipeline(arguments.model, runtime, arguments.backbone)
 
 

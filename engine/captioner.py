@@ -30,8 +30,11 @@ class Captioner:
         device: str | None = None,
         threads: int | None = None,
         backbone: Folder | None = None,
+        every_frame: bool = False,
     ) -> None:
-        self._pipeline = Pipeline(model, Runtime(engine, device, precision, threads), backbone)
+        self._pipeline = Pipeline(
+            model, Runtime(engine, device, precision, threads, every_frame), backbone
+        )
         self._lock = threading.Lock()
 
     def __repr__(self) -> str:

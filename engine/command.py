@@ -9,7 +9,15 @@ from typing import NoReturn
 
 from engine.errors import EventcapError
 
-_TRAIN_EXTRA = {"torch", "onnxscript", "lemminflect", "pycocoevalcap", "transformers"}
+_TRAIN_EXTRA = {
+    "torch",
+    "onnxscript",
+    "lemminflect",
+    "pycocoevalcap",
+    "transformers",
+    "h5py",
+    "tensorboard",
+}
 
 
 class Parser(argparse.ArgumentParser):

@@ -17,7 +17,7 @@ from engine.storage import atomic
 
 SUFFIXES = (".npy", ".npz", ".safetensors")
 INDEX = "eventcap-features.json"
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class FeatureIndex:
     fps: float
     precision: str
     videos: dict[str, IndexEntry] = field(default_factory=dict)  # by the feature file's stem
+    every_frame: bool = True  # or else similar frames share their features
 
 
 def require_file(path: Path) -> None:

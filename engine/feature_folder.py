@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from engine.errors import BadInput, EventcapError, first_line
@@ -38,16 +39,15 @@ class FeatureFolder:
             )
         if os.path.exists(folder) and not folder.is_dir():
             raise EventcapError(f"{folder}: --output must be a folder")
-        wanted = FeatureIndex(manifest.backbone, manifest.fps, pipeline.precision)
+        wanted = FeatureIndex(
+            manifest.backbone, manifest.fps, pipeline.precision, every_frame=pipeline.every_frame
+        )
         index = read_index(folder) or wanted
-        if (index.backbone, index.fps, index.precision) != (
-            wanted.backbone,
-            wanted.fps,
-            wanted.precision,
-        ):
+        if replace(index, videos={}) != wanted:
             raise EventcapError(
                 f"{folder}: holds features of {index.backbone.name} in {index.precision} at "
-                f"{index.fps:g} a second, which these would not match; choose another --output"
+                f"{index.fps:g} a second, made {'with' if index.every_frame else 'without'} "
+                "--every-frame, which these would not match; choose another --output"
             )
         self._folder, self._index, self._read = folder, index, pipeline.read.video
 

@@ -52,6 +52,9 @@ class Runtime:
     device: str | None = None
     precision: str | None = None
     threads: int | None = None
+    every_frame: bool = (
+        False  # put every sampled frame through the backbone, even one like the last
+    )
 
     def __post_init__(self) -> None:
         _check_choice("engine", self.engine or "", ENGINES)

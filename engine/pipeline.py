@@ -17,8 +17,9 @@ from engine.model.folder import open_model
 from engine.model.vocabulary import Words
 from engine.options import Runtime, SearchOptions
 from engine.search.dense import dense_search
+from engine.search.given import caption_given
 from engine.search.paper import paper_search
-from engine.search.records import Caption, Proposal
+from engine.search.records import Caption
 
 _log = logging.getLogger("eventcap")
 
@@ -36,6 +37,7 @@ class Pipeline:
         self.model = open_model(model)
         opened = open_engine(self.model, runtime, None if backbone is None else Path(backbone))
         self.engine, self.precision = opened.engine, opened.precision
+        self.every_frame = runtime.every_frame
         self.read = InputReader(self.model.manifest, opened.extractor)
         why = f" ({opened.passed_over})" if opened.passed_over else ""
         chosen = runtime.engine in ("auto", "trt") or runtime.device == "cuda"
@@ -92,7 +94,7 @@ class Pipeline:
         captions: list[Caption] = []
         if len(clip.features) <= most:
             self._encode([clip])
-            captions = self.engine.caption([Proposal(0, span) for span in spans], beam)
+            captions = caption_given(self.engine, [spans], beam)
         else:  # averaged down as a whole, a short segment would be lost among its neighbours
             for group in in_groups(spans, VIDEOS_PER_BATCH):
                 parts = [
@@ -100,8 +102,8 @@ class Pipeline:
                     for span in group
                 ]
                 self._encode(parts)
-                whole = [Proposal(at, Span(0, len(part.features))) for at, part in enumerate(parts)]
-                captions += self.engine.caption(whole, beam)
+                whole = [[Span(0, len(part.features))] for part in parts]
+                captions += caption_given(self.engine, whole, beam)
         return [
             self._event((float(start), min(float(end), clip.duration)), caption)
             for (start, end), caption in zip(segments, captions, strict=True)

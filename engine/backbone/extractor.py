@@ -1,6 +1,6 @@
 """A video file's features."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from pathlib import Path
 
 import numpy as np
@@ -29,15 +29,24 @@ class Extractor:
         self._open_runner, self._size, self._width = open_runner, size, width
         self._runner: Runner | None = None
 
-    def __call__(self, path: Path, fps: float) -> Clip:
+    def stream(self, path: Path, fps: float) -> Generator[np.ndarray, None, float]:
+        """Yields the rows of features, a few at a time and in order. Returns the duration."""
         from engine.video import VideoReader
 
         # The file comes first, so that a bad one is refused before any download.
         with VideoReader(path, fps) as video:
             runner = self._runner = self._runner or self._open_runner()
             frames = progress_bar(video, path.name, "frame", round(video.duration * fps) or None)
-            batches = in_groups(
+            for batch in in_groups(
                 (resize(frame, self._size) for frame in frames), runner.device.max_pictures
-            )
-            features = [embed(runner, np.stack(batch), self._width) for batch in batches]
-            return Clip(np.concatenate(features), video.duration)
+            ):
+                yield embed(runner, np.stack(batch), self._width)
+            return video.duration
+
+    def __call__(self, path: Path, fps: float) -> Clip:
+        rows, stream = [], self.stream(path, fps)
+        try:
+            while True:
+                rows.append(next(stream))
+        except StopIteration as end:
+            return Clip(np.concatenate(rows), end.value)
