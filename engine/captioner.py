@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from engine.clip import Event
 from engine.errors import EventcapError
@@ -46,6 +46,18 @@ class Captioner:
         """Finds the events and describes each."""
         with self._lock:
             return self._pipeline.caption([self._pipeline.read(source, duration)], options)[0]
+
+    def stream(
+        self, source: Source, *, duration: float | None = None, options: SearchOptions = _DEFAULTS
+    ) -> Iterator[Event]:
+        """The events of `caption`, each as soon as the rest of the video cannot change it."""
+        events = self._pipeline.stream(source, options, duration)
+        while True:
+            with self._lock:  # not held while the caller has the event, so other calls can go on
+                event = next(events, None)
+            if event is None:
+                return
+            yield event
 
     def caption_many(
         self, sources: Iterable[Source], *, options: SearchOptions = _DEFAULTS

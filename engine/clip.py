@@ -24,6 +24,16 @@ class Event:
 
 
 @dataclass(frozen=True)
+class Explanation:
+    """What the localizer makes of an event's sentence."""
+
+    start: float  # in seconds: the stretch of video round the event that `curve` covers
+    end: float
+    curve: tuple[float, ...]  # how well the sentence fits, from 0 to 1, in equal steps of time
+    words: tuple[tuple[str, float], ...]  # each word with its weight; the weights sum to 1
+
+
+@dataclass(frozen=True)
 class Clip:
     features: np.ndarray  # (frames, width) of float32, evenly spread over the duration
     duration: float

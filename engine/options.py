@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Integral, Real
 
 from engine.errors import EventcapError
 from engine.kernels.abi import MAX_BEAMS
@@ -35,6 +35,9 @@ class SearchOptions:
     beam: int = 5
     top_k: int | None = None  # keep only this many events, the most confident
     change_points: bool = True  # whether the dense search also reads boundaries off the features
+    min_confidence: float = 0.0  # leave out events less confident than this
+    no_overlaps: bool = False  # leave out an event that overlaps another which is kept
+    windows: bool = True  # or else a long video is averaged down and searched as a whole
 
     def __post_init__(self) -> None:
         _check_choice("search", self.search or "", SEARCHES)
@@ -42,6 +45,8 @@ class SearchOptions:
         check_count("beam", self.beam, 1, MAX_BEAMS)
         if self.top_k is not None:
             check_count("top_k", self.top_k, 1)
+        if not (isinstance(self.min_confidence, Real) and 0 <= self.min_confidence <= 1):
+            raise EventcapError(f"min_confidence must be from 0 to 1, not {self.min_confidence!r}")
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,15 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from engine.batch import in_groups
-from engine.clip import Clip, Event
+from engine.clip import Clip, Event, Explanation
 from engine.engines import open_engine
 from engine.errors import EventcapError
-from engine.inputs import InputReader
+from engine.inputs import InputReader, Source
 from engine.kernels.abi import UNKNOWN
 from engine.kernels.host import Span, split_words, tag
 from engine.model.folder import open_model
@@ -82,7 +82,33 @@ class Pipeline:
             )
             for clip, own in zip(batch, found, strict=True):
                 events.append([self._event(clip.seconds(span), caption) for span, caption in own])
-        return events
+        return [[e for e in own if e.confidence >= options.min_confidence] for own in events]
+
+    def stream(
+        self, source: Source | Clip, options: SearchOptions, duration: float | None = None
+    ) -> Iterator[Event]:
+        clip = source if isinstance(source, Clip) else self.read(source, duration)
+        yield from self.caption([clip], options)[0]
+
+    def explain(self, clip: Clip, events: Sequence[Event]) -> list[Explanation]:
+        if not events:
+            return []
+        self._encode([self._fitted(clip)])
+        sentences = [self.query(event.sentence) for event in events]
+        (located,) = self.engine.localize([sentences])
+        return [
+            Explanation(
+                0.0,
+                clip.duration,
+                tuple(curve.tolist()),
+                tuple(
+                    zip(self.model.vocabulary.decode(words).split(), weights.tolist(), strict=False)
+                ),
+            )
+            for words, weights, curve in zip(
+                sentences, located.word_weights, located.frame_weights, strict=True
+            )
+        ]
 
     def describe(
         self, clip: Clip, segments: Sequence[tuple[float, float]], beam: int
