@@ -1,16 +1,21 @@
 """Features on disk, and the index that `engine.features` keeps beside them."""
 
+import math
 import os
 import stat
-from collections.abc import Sequence
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import IO
 
 import numpy as np
+from numpy.lib import format as npy
 from safetensors import safe_open
 
 from engine.clip import checked_features
-from engine.errors import BadInput, first_line
+from engine.errors import BadInput, EventcapError, first_line
 from engine.model import records
 from engine.model.manifest import BackboneSpec
 from engine.storage import atomic
@@ -18,6 +23,7 @@ from engine.storage import atomic
 SUFFIXES = (".npy", ".npz", ".safetensors")
 INDEX = "eventcap-features.json"
 FORMAT = 2
+MOST_VALUES = 1 << 30  # of one video: 4 GiB in fp32, or 16 days of SigLIP features
 
 
 @dataclass(frozen=True)
@@ -52,24 +58,54 @@ def _chosen(names: Sequence[str]) -> str:
     return "features" if "features" in names else names[0]
 
 
+def require_readable_size(shape: Sequence[int]) -> None:
+    """A few bytes of header can promise any size, so this comes before the memory is taken."""
+    if math.prod(shape) > MOST_VALUES:
+        raise ValueError(f"its shape {tuple(shape)} is past the limit of {MOST_VALUES:,} values")
+
+
+def _npy(file: IO[bytes]) -> np.ndarray:
+    old = npy.read_magic(file) == (1, 0)
+    require_readable_size(
+        (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)[0]
+    )
+    file.seek(0)
+    return npy.read_array(file, allow_pickle=False)
+
+
 def _array(path: Path) -> object:
     if path.suffix.lower() == ".safetensors":
         with safe_open(path, "np") as tensors:
-            return tensors.get_tensor(_chosen(tensors.keys()))
+            name = _chosen(tensors.keys())
+            require_readable_size(tensors.get_slice(name).get_shape())
+            return tensors.get_tensor(name)
     with path.open("rb") as file:
-        if file.read(2) not in (b"\x93N", b"PK"):
-            raise ValueError("it is not in NumPy's format")
+        magic = file.read(2)
         file.seek(0)
-        loaded = np.load(file, allow_pickle=False)
-        return loaded if isinstance(loaded, np.ndarray) else loaded[_chosen(loaded.files)]
+        if magic == b"\x93N":
+            return _npy(file)
+        if magic != b"PK":
+            raise ValueError("it is not in NumPy's format")
+        with zipfile.ZipFile(file) as archive:
+            members = {name.removesuffix(".npy"): name for name in archive.namelist()}
+            with archive.open(members[_chosen(list(members))]) as member:
+                return _npy(member)
+
+
+@contextmanager
+def reading_features(name: object) -> Iterator[None]:
+    try:
+        yield
+    except EventcapError:
+        raise
+    except Exception as error:  # on a damaged file the readers raise a dozen unrelated kinds
+        raise BadInput(f"{name}: cannot read features: {first_line(error)}") from error
 
 
 def read_features(path: Path, width: int | None = None) -> np.ndarray:
     require_file(path)
-    try:
+    with reading_features(path):
         array = _array(path)
-    except Exception as error:  # on a damaged file these readers raise a dozen unrelated kinds
-        raise BadInput(f"{path}: cannot read features: {first_line(error)}") from error
     return checked_features(array, path, width)
 
 

@@ -43,3 +43,4 @@ def test_a_feature_index_keeps_its_clock(version):
         "tiny/siglip",
         21.25,
     )
+    assert index.every_frame == (version == 1)

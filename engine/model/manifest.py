@@ -6,8 +6,9 @@ from dataclasses import astuple, dataclass, field
 from engine.kernels.abi import FIRST_WORD, MAX_WORDS
 from engine.options import PRECISIONS
 
-FORMAT = 1
+FORMAT = 2
 ATTENTION_HEADS = 4
+JOINS = ("add", "concatenate")
 
 
 @dataclass(frozen=True)
@@ -71,12 +72,15 @@ class Manifest:
     backbone: BackboneSpec | None = None
     tuning: Tuning = Tuning()
     files: dict[str, str] = field(default_factory=dict)  # name to SHA-256
+    streams: str | None = None  # how two streams of features (RGB and flow) are joined
 
     def __post_init__(self) -> None:
         if self.kind != "ec-sl":
             raise ValueError(f"this eventcap cannot run a model of kind {self.kind!r}")
         if self.precision not in PRECISIONS:
             raise ValueError(f"unknown precision {self.precision!r}")
+        if self.streams not in (None, *JOINS):
+            raise ValueError(f"streams must be {' or '.join(JOINS)}, not {self.streams!r}")
         if not 0 < self.fps <= 1000:
             raise ValueError("fps must be above 0 and at most 1000")
         if self.tuning.min_words > self.sizes.max_words:
