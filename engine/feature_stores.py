@@ -8,6 +8,7 @@ with open_store(path, manifest.streams) as store:
 import importlib
 import os
 import pickle
+import unicodedata
 import zipfile
 from abc import ABC, abstractmethod
 from collections import defaultdict
@@ -45,7 +46,8 @@ def _without_extension(name: str) -> str:
 def matching_id(video: str, ids: Collection[str]) -> str | None:
     """Ids come with or without `v_`, and some begin with it anyway, so the exact id goes first."""
     for name in (video, _without_extension(video), _without_extension(PureWindowsPath(video).name)):
-        for each in (name, name.removeprefix("v_"), f"v_{name}"):
+        decomposed = unicodedata.normalize("NFD", name)  # as macOS spells accents in file names
+        for each in (name, name.removeprefix("v_"), f"v_{name}", decomposed):
             if each in ids:
                 return each
     return None

@@ -14,7 +14,7 @@ def _evaluate(arguments: argparse.Namespace) -> None:
     from training.scoring.report import as_table, captioning_report, localization_report
 
     predictions = read_predictions(arguments.predictions)
-    references = [read_references(path) for path in arguments.references]
+    references = [read_references(path, arguments.subset) for path in arguments.references]
     if arguments.task == "localization":
         report = localization_report(predictions, references)
     else:
@@ -32,8 +32,9 @@ def main(argv: Sequence[str] | None = None, prog: str = "python -m training.eval
         nargs="+",
         required=True,
         metavar="FILE",
-        help="in ActivityNet Captions' layout",
+        help="in ActivityNet Captions' or YouCook2's layout",
     )
+    add("--subset", default="validation", help="of YouCook2's file (default: validation)")
     add("--task", choices=("captioning", "localization"), default="captioning")
     add(
         "--protocol",

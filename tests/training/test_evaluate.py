@@ -79,7 +79,7 @@ def test_localization_takes_each_sentences_first_answer(eventcap, files):
 @pytest.mark.parametrize(
     ("found", "references", "cause"),
     [
-        ({"v_a": [([0, 1], DOG)]}, REFERENCES, "look like 'a'"),
+        ({"c": [([0, 1], DOG)]}, REFERENCES, "look like 'a'"),
         ({"a": [([0], DOG)]}, REFERENCES, "'a' does not fit"),
         ({"a": [([0, float("nan")], DOG)]}, REFERENCES, "'a' does not fit"),
         ({"a": []}, {"a": [DOG]}, "'a' does not fit"),
@@ -88,3 +88,23 @@ def test_localization_takes_each_sentences_first_answer(eventcap, files):
 )
 def test_bad_files_get_one_line(eventcap, files, found, references, cause):
     assert cause in eventcap.refused(*files(found, references))
+
+
+def test_youcook2_references_score_as_activitynets_do(eventcap, files, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    database = {
+        name: {
+            "duration": own["duration"],
+            "subset": "training" if name == "c" else "validation",
+            "annotations": [
+                {"segment": segment, "sentence": sentence}
+                for segment, sentence in zip(own["timestamps"], own["sentences"], strict=True)
+            ],
+        }
+        for name, own in (REFERENCES | {"c": REFERENCES["b"]}).items()
+    }
+    wanted = eventcap(*files({"a": [([0, 10], DOG)]})).out
+    command = files({"v_a": [([0, 10], DOG)]}, {"database": database})
+    assert "Recall" in wanted and eventcap(*command).out == wanted
+    assert "look like 'c'" in eventcap.refused(*command, "--subset", "train")
+    assert "only 'training', 'validation'" in eventcap.refused(*command, "--subset", "test")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from engine.errors import EventcapError
-from training.annotations import read_json
+from training.annotations import choose_subset, read_json
 from training.scoring.events import Segment, Segments
 
 
@@ -52,10 +52,31 @@ def read_predictions(path: Path) -> Videos:
     return videos
 
 
-def read_references(path: Path) -> References:
+def _from_youcook2(path: Path, database: dict[str, Any], subset: str) -> dict[str, Any]:
+    layout = '{"database": {id: {"annotations": [{"segment": [start, end], "sentence": ...}]}}}'
+    subsets = {
+        name: str(_by_video(path, own, layout).get("subset")) for name, own in database.items()
+    }
+    chosen, videos = choose_subset(path, set(subsets.values()), subset), {}
+    for name, own in database.items():
+        try:
+            if subsets[name] in chosen:
+                videos[name] = own | {
+                    "timestamps": [each["segment"] for each in own["annotations"]],
+                    "sentences": [each["sentence"] for each in own["annotations"]],
+                }
+        except (KeyError, TypeError) as error:
+            raise EventcapError(f"{path}: {name!r} does not fit {layout}") from error
+    return videos
+
+
+def read_references(path: Path, subset: str = "validation") -> References:
+    """In ActivityNet Captions' layout, or in YouCook2's, which has subsets."""
     layout = '{id: {"timestamps": [[start, end]], "sentences": [...]}}'
-    videos, durations = {}, {}
-    for name, own in _by_video(path, read_json(path), layout).items():
+    stored, videos, durations = _by_video(path, read_json(path), layout), {}, {}
+    if isinstance(database := stored.get("database"), dict) and "sentences" not in database:
+        stored = _from_youcook2(path, database, subset)
+    for name, own in stored.items():
         try:
             videos[name] = [
                 _timed(*each) for each in zip(own["timestamps"], own["sentences"], strict=True)

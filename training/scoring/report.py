@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from engine.errors import EventcapError
+from engine.feature_stores import matching_id
 from engine.kernels.host import split_words
 from training.scoring import activitynet
 from training.scoring.captions import Meteor, has_java
@@ -34,10 +35,13 @@ def _durations(references: Sequence[References]) -> dict[str, float]:
 
 def _referenced(predictions: Videos, references: Sequence[References]) -> Videos:
     names = _durations(references).keys()
+    # Feature files are named with or without `v_`, and predictions take their names from them.
+    unclaimed = predictions.keys() - names
+    keys = {name: name if name in predictions else matching_id(name, unclaimed) for name in names}
     kept = {
-        name: own[: activitynet.MOST_PREDICTIONS]
-        for name, own in predictions.items()
-        if name in names
+        name: predictions[key][: activitynet.MOST_PREDICTIONS]
+        for name, key in keys.items()
+        if key is not None
     }
     if not kept:
         raise EventcapError(
