@@ -1,15 +1,24 @@
 """The flags that the engine's commands share."""
 
 import argparse
-import os
+import logging
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from engine.errors import EventcapError
-from engine.options import DEVICES, ENGINES, PRECISIONS, Runtime
-from engine.output import FORMATS
+from engine.errors import BadInput, EventcapError
+from engine.library.inputs import find_files, read_list
+from engine.library.items import annotated, name_items
+from engine.library.job import Job
+from engine.library.records import Item
+from engine.library.running import Executor, in_this_process
+from engine.options import DEVICES, ENGINES, PRECISIONS, Runtime, check_count
+from engine.output.destinations import Destination, open_destination
+from engine.output.formats import FORMATS
 from engine.pipeline import Pipeline
-from engine.storage import require_writable
+
+_log = logging.getLogger("eventcap")
 
 
 def add_model_flags(parser: argparse.ArgumentParser) -> None:
@@ -18,43 +27,115 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
     add("--backbone", metavar="DIR", help="a local copy of the backbone, in place of the hub's")
     add("--engine", choices=ENGINES, default="auto", help="default: the fastest that works here")
     add("--device", choices=DEVICES)
-    add("--precision", choices=PRECISIONS, help="default: the model's own, fp32 for the starter")
+    add("--precision", choices=PRECISIONS, help="default: the model's own")
     add("--threads", type=int, metavar="N", help="default: one a core, up to 16")
     add("--every-frame", action="store_true", help="embed similar frames too; about twice as slow")
 
 
-def add_result_flags(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
+def add_input_flags(parser: argparse.ArgumentParser, features: bool = True) -> None:
+    kinds = "a video, features, " if features else "a video, "
+    parser.add_argument("inputs", nargs="*", metavar="INPUT", help=f"{kinds}a folder or a glob")
+    parser.add_argument(
+        "--list",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="more inputs, one a line; - is stdin",
+    )
+    if not features:
+        parser.set_defaults(duration=None, durations=None, annotations=None, subset=None)
+        return
+    add = parser.add_mutually_exclusive_group().add_argument
     add("--duration", type=float, metavar="SECONDS", help="of the video behind a features file")
-    add("--format", choices=FORMATS, help="default: text, or json for an --output named so")
-    add("--output", type=Path, metavar="PATH", help="write here, not to stdout")
+    add("--durations", type=Path, metavar="FILE", help="annotations with features' durations")
+    add("--annotations", type=Path, metavar="FILE", help="the same, and only the videos in it")
+    parser.add_argument("--subset", metavar="NAME", help="of the --annotations, such as validation")
 
 
-def open_pipeline(arguments: argparse.Namespace) -> Pipeline:
-    runtime = Runtime(
+def add_result_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("output").add_argument
+    add("--format", choices=FORMATS, help="default: by the --output's suffix, or text")
+    add("--output", metavar="PATH", help="a file, or FOLDER/ for a file for each video")
+    add("--overwrite", action="store_true", help="replace others' files in an output folder")
+    add("--no-embed", action="store_true", help="link a page to its videos, to keep it small")
+
+
+def add_library_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("many videos").add_argument
+    add("--cache", metavar="DIR", help="keep videos' features here, and use those that are")
+    add("--workers", type=int, metavar="N", help="run N engines on Ray")
+    add("--ray", metavar="ADDRESS", help="a Ray cluster, auto, or local (default with --workers)")
+    add("--gpus-per-worker", type=float, metavar="X", help="default: 1 with --device cuda, or 0")
+
+
+def _runtime(arguments: argparse.Namespace) -> Runtime:
+    return Runtime(
         arguments.engine,
         arguments.device,
         arguments.precision,
         arguments.threads,
         arguments.every_frame,
     )
-    return Pipeline(arguments.model, runtime, arguments.backbone)
 
 
-def check_output(output: Path | None, format_: str | None, inputs: Sequence[str]) -> None:
-    """Before the work, not after it."""
-    if output is None:
-        return
-    if format_ is None and output.suffix.lower() in (".srt", ".vtt", ".html"):
-        raise EventcapError(
-            f"{output}: that format is not supported; the formats are text and json"
-        )
-    if os.path.isdir(output):
-        raise EventcapError(f"{output}: --output must be a file, not a folder")
-    require_writable(output)
-    if output.exists() and any(os.path.exists(each) and output.samefile(each) for each in inputs):
-        raise EventcapError(f"{output}: --output would overwrite an input")
-    if output.is_file():  # as when `--output *.mp4` lacks its name
-        with output.open("rb") as file:
-            if b"\0" in file.read(1 << 16):
-                raise EventcapError(f"{output}: --output would overwrite a file that is not text")
+def open_pipeline(arguments: argparse.Namespace) -> Pipeline:
+    return Pipeline(arguments.model, _runtime(arguments), arguments.backbone)
+
+
+def plain_job(arguments: argparse.Namespace) -> Job:
+    return Job(arguments.model, arguments.backbone, _runtime(arguments), cache=arguments.cache)
+
+
+def chosen_items(
+    arguments: argparse.Namespace,
+    streams: str | None,
+    more: Sequence[str] = (),
+    features: bool = True,
+) -> tuple[list[Item], int]:
+    """The videos, and how many inputs gave none. Those are reported."""
+    if arguments.subset and not arguments.annotations:
+        raise EventcapError("--subset needs --annotations")
+    problems: list[BadInput] = []
+    listed = [each for name in arguments.list for each in read_list(name)]
+    files = find_files([*arguments.inputs, *listed, *more], problems, features)
+    items = name_items(files, streams, problems)
+    if items and (file := arguments.annotations or arguments.durations):
+        items = annotated(items, file, arguments.subset, bool(arguments.annotations), problems)
+    elif arguments.duration is not None:
+        items = [replace(item, duration=arguments.duration) for item in items]
+    if not items and not problems:
+        raise EventcapError("give a video, a features file or a folder of them, or try run --demo")
+    for problem in problems if items else problems[:-1]:
+        _log.error("error: %s", str(problem))
+    if not items:
+        raise problems[-1]
+    return items, len(problems)
+
+
+def chosen_destination(arguments: argparse.Namespace, items: Sequence[Item]) -> Destination:
+    others = [*arguments.list, arguments.annotations, arguments.durations]
+    return open_destination(
+        arguments.output,
+        arguments.format,
+        items,
+        other_inputs=[Path(each) for each in others if each],
+        embed=not arguments.no_embed,
+        overwrite=arguments.overwrite,
+    )
+
+
+def chosen_executor(arguments: argparse.Namespace) -> Executor:
+    workers, gpus = arguments.workers, arguments.gpus_per_worker
+    if workers is None and arguments.ray is None:
+        if gpus is not None:
+            raise EventcapError("--gpus-per-worker needs --workers or --ray")
+        return in_this_process
+    if workers is not None:
+        check_count("--workers", workers, 1)
+    if gpus is not None and not 0 <= gpus <= 1:
+        raise EventcapError(f"--gpus-per-worker must be from 0 to 1, not {gpus:g}")
+    if gpus == 0 and (arguments.device == "cuda" or arguments.engine == "trt"):
+        raise EventcapError("--gpus-per-worker 0 leaves this engine no GPU")
+    from engine.library.cluster import LOCAL, Cluster, on_ray
+
+    return partial(on_ray, Cluster(arguments.ray or LOCAL, workers, gpus))

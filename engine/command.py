@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from engine.errors import EventcapError
+from engine.progress import clear_of_bars
 
 _TRAIN_EXTRA = {
     "torch",
@@ -35,13 +36,19 @@ def printable(text: str) -> str:
 
 
 class _Notes(logging.Handler):
+    """Says each thing once, though several workers or passes over a video may say it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
         label = "warning: " if record.levelno == logging.WARNING else ""
         line = f"eventcap: {label}{printable(record.getMessage())}"
-        if "tqdm" in sys.modules:  # a bar may be showing
-            sys.modules["tqdm"].tqdm.write(line, file=sys.stderr)
-        else:
-            print(line, file=sys.stderr)
+        if line not in self._said:
+            self._said.add(line)
+            with clear_of_bars():
+                print(line, file=sys.stderr)
 
 
 def _drop_unwritable_output() -> None:

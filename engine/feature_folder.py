@@ -15,6 +15,7 @@ from engine.feature_files import (
     write_index,
 )
 from engine.pipeline import Pipeline
+from engine.storage import locked
 
 
 def _fingerprint(video: Path) -> str:
@@ -39,31 +40,47 @@ class FeatureFolder:
             )
         if os.path.exists(folder) and not folder.is_dir():
             raise EventcapError(f"{folder}: --output must be a folder")
-        wanted = FeatureIndex(
+        self._folder, self._read = folder, pipeline.read.video
+        self._empty = FeatureIndex(
             manifest.backbone, manifest.fps, pipeline.precision, every_frame=pipeline.every_frame
         )
-        index = read_index(folder) or wanted
-        if replace(index, videos={}) != wanted:
+        self._known = self._index()
+
+    def _index(self) -> FeatureIndex:
+        index = read_index(self._folder) or self._empty
+        if replace(index, videos={}) != self._empty:
             raise EventcapError(
-                f"{folder}: holds features of {index.backbone.name} in {index.precision} at "
+                f"{self._folder}: holds features of {index.backbone.name} in {index.precision} at "
                 f"{index.fps:g} a second, made {'with' if index.every_frame else 'without'} "
                 "--every-frame, which these would not match; choose another --output"
             )
-        self._folder, self._index, self._read = folder, index, pipeline.read.video
+        return index
 
-    def add(self, video: Path) -> Path:
-        target, source = self._folder / f"{video.stem}.npy", _fingerprint(video)
-        if target.exists():
-            entry = self._index.videos.get(video.stem)
-            if entry is None or entry.source != source:
-                raise BadInput(
-                    f"{video}: {target} holds another video's features; rename or remove one"
-                )
+    def _holds(self, target: Path, video: Path, source: str) -> bool:
+        if not os.path.exists(target):
+            return False
+        if target.stem not in self._known.videos:  # another process may have added it
+            self._known = self._index()
+        entry = self._known.videos.get(target.stem)
+        if entry is None or entry.source != source:
+            raise BadInput(
+                f"{video}: {target} holds another video's features; rename or remove one"
+            )
+        return True
+
+    def add(self, video: Path, name: str | None = None) -> Path:
+        """`name` stands in for the video's stem. Several processes may add to one folder."""
+        stem = (name or video.stem).replace("/", "-")
+        target, source = self._folder / f"{stem}.npy", _fingerprint(video)
+        if self._holds(target, video, source):
             return target
         clip = self._read(video)
-        # The index goes first: an entry without its file is merely redone.
-        self._index = read_index(self._folder) or self._index
-        self._index.videos[video.stem] = IndexEntry(clip.duration, source)
-        write_index(self._folder, self._index)
-        write_features(target, clip.features)
+        with locked(self._folder):
+            if not self._holds(target, video, source):
+                # The index goes first: an entry without its file is merely redone.
+                index = self._index()
+                videos = index.videos | {stem: IndexEntry(clip.duration, source)}
+                self._known = replace(index, videos=videos)
+                write_index(self._folder, self._known)
+                write_features(target, clip.features)
         return target

@@ -5,23 +5,27 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from engine.arguments import add_model_flags, open_pipeline
+from engine.arguments import add_input_flags, add_model_flags, chosen_items, open_pipeline
 from engine.batch import each_that_works
 from engine.command import Parser, printable, run_command
 from engine.feature_folder import FeatureFolder
 
 
 def _extract(arguments: argparse.Namespace) -> int:
-    folder, left = FeatureFolder(arguments.output, open_pipeline(arguments)), len(arguments.videos)
-    for _, written in each_that_works(arguments.videos, lambda name: folder.add(Path(name))):
+    items, failed = chosen_items(arguments, streams=None, features=False)
+    folder, by_key = FeatureFolder(arguments.output, open_pipeline(arguments)), {}
+    for item in items:  # training finds features by the video's stem, so only namesakes get more
+        by_key[item.key] = item.path, None if item.key == item.path.stem else item.name
+    failed += len(items)
+    for _, written in each_that_works(list(by_key), lambda key: folder.add(*by_key[key])):
         print(printable(str(written)), flush=True)
-        left -= 1
-    return 2 if left else 0
+        failed -= 1
+    return 2 if failed else 0
 
 
 def main(argv: Sequence[str] | None = None, prog: str = "python -m engine.features") -> int:
     parser = Parser(prog, __doc__)
-    parser.add_argument("videos", nargs="+", metavar="VIDEO")
+    add_input_flags(parser, features=False)
     parser.add_argument(
         "--output", type=Path, required=True, metavar="DIR", help="gets a NAME.npy for each video"
     )

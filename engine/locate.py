@@ -1,37 +1,59 @@
-"""Finds where in a video a sentence happens."""
+"""Finds where a sentence happens, in a video or in a whole library."""
 
 import argparse
+import logging
 import sys
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import replace
 
-from engine.arguments import add_model_flags, add_result_flags, check_output, open_pipeline
+from engine import arguments as flags
 from engine.command import Parser, run_command
-from engine.options import check_count
-from engine.output import write_results
+from engine.library.ranking import BestPlaces
+from engine.library.running import Run
+from engine.model.folder import open_model
+from engine.options import SearchOptions, check_count
+
+_log = logging.getLogger("eventcap")
+
+_LIBRARY_PLACES = 10
 
 
-def _locate(arguments: argparse.Namespace) -> None:
-    check_count("--top-k", arguments.top_k, 1)
-    check_output(arguments.output, arguments.format, [arguments.input])
-    pipeline = open_pipeline(arguments)
-    words = pipeline.query(arguments.sentence)
-    clip = pipeline.read(arguments.input, arguments.duration)
-    events = pipeline.locate(clip, arguments.sentence, words, arguments.top_k)
-    write_results(
-        {Path(arguments.input).stem: events}, arguments.format, arguments.output, headings=False
+def _locate(arguments: argparse.Namespace) -> int:
+    executor, model = flags.chosen_executor(arguments), open_model(arguments.model)
+    items, failed = flags.chosen_items(arguments, model.manifest.streams)
+    for flag, count in (("--top-k", arguments.top_k), ("--per-video", arguments.per_video)):
+        check_count(flag, 1 if count is None else count, 1)
+    top_k = arguments.top_k or (_LIBRARY_PLACES if len(items) > 1 else arguments.per_video or 1)
+    per_video = min(arguments.per_video or (1 if len(items) > 1 else top_k), top_k)
+    destination = flags.chosen_destination(arguments, items)
+    job = replace(
+        flags.plain_job(arguments),
+        options=SearchOptions(top_k=per_video),
+        sentence=arguments.sentence,
+        explain=destination.style.format.explained,
     )
+    if not job.cache and sum(item.is_video for item in items) > 1:
+        _log.info("with --cache DIR, the next search would not have to read the videos again")
+    run = Run(job, model, BestPlaces(destination, items, top_k), kept=None)
+    run(items, executor)
+    return 2 if failed or run.failed else 0
 
 
 def main(argv: Sequence[str] | None = None, prog: str = "python -m engine.locate") -> int:
     parser = Parser(prog, __doc__)
-    parser.add_argument("input", metavar="INPUT", help="a video, or a features file")
-    parser.add_argument("sentence", metavar="SENTENCE")
-    parser.add_argument(
-        "--top-k", type=int, default=1, metavar="K", help="most places to give (default: 1)"
+    flags.add_input_flags(parser)
+    add = parser.add_argument
+    add("sentence", metavar="SENTENCE")
+    add(
+        "--top-k",
+        type=int,
+        metavar="K",
+        help=f"most places to give (default: 1, or {_LIBRARY_PLACES} over several videos)",
     )
-    add_result_flags(parser)
-    add_model_flags(parser)
+    add("--per-video", type=int, metavar="N", help="most from one of several videos (default: 1)")
+    flags.add_result_flags(parser)
+    flags.add_library_flags(parser)
+    flags.add_model_flags(parser)
     return run_command(parser, _locate, argv)
 
 

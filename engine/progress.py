@@ -3,6 +3,7 @@
 import logging
 import sys
 from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -19,3 +20,9 @@ def progress_bar(
     return tqdm(
         items, desc=label, unit=unit, total=total, delay=0.5, leave=False, dynamic_ncols=True
     )
+
+
+def clear_of_bars() -> AbstractContextManager[None]:
+    """Takes any bars off the terminal while something else is printed."""
+    tqdm = sys.modules.get("tqdm")
+    return tqdm.tqdm.external_write_mode() if tqdm else nullcontext()

@@ -4,16 +4,16 @@ import argparse
 import re
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 
-from engine.arguments import add_model_flags, add_result_flags, check_output, open_pipeline
-from engine.batch import each_that_works, in_groups
-from engine.clip import Event
+from engine import arguments as flags
 from engine.command import Parser, run_command
 from engine.demo import demo_videos
 from engine.errors import EventcapError
+from engine.library.job import Job
+from engine.library.running import caption_library
+from engine.model.folder import open_model
 from engine.options import SEARCHES, SearchOptions
-from engine.output import result_keys, write_results
-from engine.pipeline import VIDEOS_PER_BATCH
 
 
 def _segments(text: str) -> list[tuple[float, float]]:
@@ -28,47 +28,43 @@ def _segments(text: str) -> list[tuple[float, float]]:
     return segments
 
 
-def _run(arguments: argparse.Namespace) -> int:
-    keys = result_keys([*arguments.inputs, *(demo_videos() if arguments.demo else ())])
-    if not keys:
-        raise EventcapError("give a video or a features file, or try --demo")
+def _job(arguments: argparse.Namespace) -> Job:
+    choosing = {
+        "--top-k": arguments.top_k,
+        "--min-confidence": arguments.min_confidence,
+        "--no-overlaps": arguments.no_overlaps,
+    }
+    for flag, given in choosing.items():
+        if given and arguments.segments:
+            raise EventcapError(f"--segments describes every segment, so it takes no {flag}")
     options = SearchOptions(
         search=arguments.search,
         rounds=arguments.rounds,
         beam=arguments.beam,
         top_k=arguments.top_k,
         change_points=arguments.change_points,
+        min_confidence=arguments.min_confidence,
+        no_overlaps=arguments.no_overlaps,
+        windows=arguments.windows,
     )
-    if arguments.segments and arguments.top_k:
-        raise EventcapError("--segments describes every segment, so it takes no --top-k")
-    check_output(arguments.output, arguments.format, list(keys))
-    pipeline = open_pipeline(arguments)
+    segments = tuple(arguments.segments or ())
+    return replace(flags.plain_job(arguments), options=options, segments=segments)
 
-    def describe(name: str) -> list[Event]:
-        return pipeline.describe(
-            pipeline.read(name, arguments.duration), arguments.segments, options.beam
-        )
 
-    results: dict[str, list[Event]] = {}
-    if arguments.segments:
-        results = {keys[name]: events for name, events in each_that_works(list(keys), describe)}
-    else:
-        clips = each_that_works(list(keys), lambda name: pipeline.read(name, arguments.duration))
-        for group in in_groups(clips, VIDEOS_PER_BATCH):
-            events = pipeline.caption([clip for _, clip in group], options)
-            results.update(zip((keys[name] for name, _ in group), events, strict=True))
-    if results:
-        write_results(results, arguments.format, arguments.output, headings=len(keys) > 1)
-    return 0 if len(results) == len(keys) else 2
+def _run(arguments: argparse.Namespace) -> int:
+    job, executor = _job(arguments), flags.chosen_executor(arguments)
+    model, demo = open_model(arguments.model), demo_videos() if arguments.demo else ()
+    items, failed = flags.chosen_items(arguments, model.manifest.streams, demo)
+    destination = flags.chosen_destination(arguments, items)
+    failed += caption_library(job, model, items, destination, executor)
+    return 2 if failed else 0
 
 
 def main(argv: Sequence[str] | None = None, prog: str = "python -m engine.run") -> int:
     parser, usual = Parser(prog, __doc__), SearchOptions()
-    parser.add_argument(
-        "inputs", nargs="*", metavar="INPUT", help="a video, or .npy, .npz or .safetensors features"
-    )
+    flags.add_input_flags(parser)
     parser.add_argument("--demo", action="store_true", help="caption three sample clips")
-    add_result_flags(parser)
+    flags.add_result_flags(parser)
     add = parser.add_argument_group("search").add_argument
     add(
         "--segments",
@@ -87,12 +83,27 @@ def main(argv: Sequence[str] | None = None, prog: str = "python -m engine.run") 
     add("--beam", type=int, default=usual.beam, metavar="N", help="default: %(default)s")
     add("--top-k", type=int, metavar="K", help="keep only the K most confident events")
     add(
+        "--min-confidence",
+        type=float,
+        default=usual.min_confidence,
+        metavar="X",
+        help="drop events below this, from 0 to 1",
+    )
+    add("--no-overlaps", action="store_true", help="give no two events at one time")
+    add(
+        "--no-windows",
+        dest="windows",
+        action="store_false",
+        help="average a long video down and search it as a whole",
+    )
+    add(
         "--no-change-points",
         dest="change_points",
         action="store_false",
         help="find events with the localizer alone",
     )
-    add_model_flags(parser)
+    flags.add_library_flags(parser)
+    flags.add_model_flags(parser)
     return run_command(parser, _run, argv)
 
 

@@ -1,5 +1,6 @@
 """Files that appear whole or not at all, and the cache of things derived from models."""
 
+import fcntl
 import hashlib
 import os
 import shutil
@@ -17,6 +18,11 @@ def sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def digest(*values: object) -> str:
+    """A name for plain values and dataclasses of them, which is the same in every process."""
+    return hashlib.sha256(ascii(values).encode()).hexdigest()[:32]
+
+
 def require_writable(path: Path) -> None:
     """Fails now if writing to `path` after long work surely would."""
     existing = next(each for each in (path, *path.absolute().parents) if os.path.exists(each))
@@ -31,14 +37,30 @@ def atomic(path: Path) -> Iterator[Path]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield scratch
+        if scratch.is_file():  # or a power cut could leave the name without the content
+            with scratch.open("rb") as file:
+                os.fsync(file.fileno())
         os.replace(scratch, path)
     except OSError as error:
         raise EventcapError(f"{path}: cannot write: {first_line(error)}") from error
     finally:
-        if scratch.is_dir():
+        if os.path.isdir(scratch):
             shutil.rmtree(scratch, ignore_errors=True)
-        elif scratch.exists():
+        elif os.path.exists(scratch):
             scratch.unlink()
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Makes `folder`, and keeps others who lock it waiting. A killed process holds no lock."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        file = (folder / ".lock").open("a")  # a folder itself cannot be locked on NFS
+    except OSError as error:
+        raise EventcapError(f"{folder}: cannot write: {first_line(error)}") from error
+    with file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
 
 
 def cache_root() -> Path:

@@ -12,7 +12,6 @@ import safetensors.numpy
 from PIL import Image
 
 from engine.model.folder import FILES
-from engine.output import result_keys
 from tests.support import media, planted
 
 GOOD = planted.videos(1, seed=3)[0]
@@ -49,15 +48,6 @@ def test_json_is_the_activitynet_format(eventcap, model, features_file, tmp_path
     assert written.keys() == {"version", "external_data", "results"}
     assert [each["timestamp"] for each in written["results"]["clip"]] == [[0, 2.5], [1, 3]]
     assert written["results"]["clip"][0].keys() == {"sentence", "timestamp", "confidence"}
-
-
-def test_inputs_with_one_stem_keep_their_own_results():
-    assert list(result_keys(["a/x.mp4", "b/x.mp4", "y.mp4"]).values()) == [
-        "a/x.mp4",
-        "b/x.mp4",
-        "y",
-    ]
-    assert len(set(result_keys(["x.mp4", "x.npy", "x.mp4.npy"]).values())) == 3
 
 
 def test_every_features_format_reads_the_same(eventcap, model, tmp_path):
@@ -170,7 +160,12 @@ def test_an_altered_manifest_gets_one_line(eventcap, model_copy, features_file, 
         (["--threads", "0"], "threads"),
         (["--engine", "fast"], "--engine"),
         (["--output", "."], "folder"),
-        (["--output", "out.srt"], "not supported"),
+        (["--min-confidence", "2"], "min_confidence"),
+        (["--workers", "0"], "--workers"),
+        (["--gpus-per-worker", "1"], "needs --workers"),
+        (["--workers", "1", "--gpus-per-worker", "2"], "from 0 to 1"),
+        (["--list", "missing.txt"], "missing.txt"),
+        (["--segments", "0-1", "--no-overlaps"], "--no-overlaps"),
         (["--segments", "0-1", "--top-k", "1"], "--top-k"),
     ],
 )

@@ -1,0 +1,179 @@
+"""A job on Ray Data. Ray places the workers, hands out the videos and replaces a dead worker.
+
+Workers only return results. This process writes them, so resuming works as it does without Ray.
+"""
+
+import logging
+import os
+import pickle
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import groupby
+from logging.handlers import BufferingHandler
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from engine.batch import in_groups
+from engine.errors import BadInput, EventcapError, Unavailable, first_line
+from engine.library.job import Job, Outcome, Worker
+from engine.library.records import Item
+from engine.library.running import Outcomes
+from engine.model.folder import open_model
+from engine.options import Runtime
+from engine.pipeline import VIDEOS_PER_BATCH
+
+_log = logging.getLogger("eventcap")
+
+LOCAL = "local"
+_RETRIES = 3  # of a task whose worker died; a video that kills every worker must not loop for ever
+
+
+@dataclass(frozen=True)
+class Cluster:
+    address: str = LOCAL
+    workers: int | None = None  # None is as many as there is room for
+    gpus: float | None = None  # for each worker; None is one if the engine needs it
+
+
+@contextmanager
+def connected(address: str, cpus: int | None = None) -> Iterator[Any]:
+    """Yields the `ray` module. A local Ray that this starts talks to no other host."""
+    settings = {"RAY_USAGE_STATS_ENABLED": "0"}
+    if address == LOCAL:
+        # Despite its name this keeps Ray on the loopback address everywhere. Otherwise it opens
+        # its ports to the network, and finds its own address by a route to a public DNS server.
+        settings["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    with mock.patch.dict(os.environ, settings):
+        try:
+            import ray
+            import ray.data
+        except ImportError as error:
+            raise Unavailable("workers need Ray; install eventcap with its [ray] extra") from error
+        quiet: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+        try:
+            if address == LOCAL:
+                # Even with the dashboard and usage statistics off, Ray starts an API server that
+                # asks cloud metadata services where it is. No option stops that, and we need none.
+                with mock.patch("ray._private.node.Node.start_api_server"):
+                    ray.init(LOCAL, num_cpus=cpus, include_dashboard=False, **quiet)
+            else:
+                ray.init(address, **quiet)
+        except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+            ray.shutdown()
+            raise EventcapError(f"cannot use Ray at {address}: {first_line(error)}") from error
+        try:
+            yield ray
+        finally:
+            ray.shutdown()
+
+
+@dataclass(frozen=True)
+class _Reply:
+    outcomes: list[tuple[int, Outcome]]  # by the item's place in the job
+    notes: list[tuple[int, str]]  # the level and text of what was logged
+    fault: EventcapError | None  # of the whole job, such as an engine that cannot run
+
+
+class _Actor:
+    def __init__(self, job: Job, identity: str) -> None:
+        self._job, self._identity = job, identity
+        self._worker: Worker | None = None
+        self._notes = BufferingHandler(1 << 30)
+        _log.addHandler(self._notes)
+        _log.setLevel(logging.INFO)
+
+    def _opened(self) -> Worker:
+        """Not in the constructor, whose errors Ray would bury in its own."""
+        if self._worker is None:
+            worker = Worker(self._job)
+            if self._job.identity(worker.pipeline.model) != self._identity:
+                raise EventcapError(f"a worker has another model at {worker.pipeline.model.path}")
+            self._worker = worker
+        return self._worker
+
+    def __call__(self, row: dict[str, bytes]) -> dict[str, bytes]:
+        places: dict[Item, int] = pickle.loads(row["task"])
+        outcomes, fault = [], None
+        try:
+            for item, outcome in self._opened()(places):
+                outcomes.append((places[item], outcome))
+        except EventcapError as error:
+            fault = error
+        notes = [(each.levelno, each.getMessage()) for each in self._notes.buffer]
+        self._notes.flush()
+        return {"reply": pickle.dumps(_Reply(outcomes, notes, fault))}
+
+
+def _tasks(items: Sequence[Item], workers: int) -> Iterator[dict[str, bytes]]:
+    """A video is a task by itself. Features go in batches, small enough to reach every worker."""
+    size = min(VIDEOS_PER_BATCH, -(-len(items) // workers))
+    for is_video, run in groupby(enumerate(items), lambda each: each[1].is_video):
+        for group in in_groups(run, 1 if is_video else size):
+            places = {replace(item, path=Path.cwd() / item.path): at for at, item in group}
+            yield {"task": pickle.dumps(places)}
+
+
+def _set_up_ray_data(ray: Any) -> None:
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = context.print_on_execution_start = False
+    context.max_errored_blocks = -1  # what does not come back is reported, and the rest go on
+    # An hour without a result is one long video, not a fault.
+    context.execution_no_progress_timeout_s = -1
+    context.issue_detectors_config.detectors = []
+    logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+
+
+def on_ray(cluster: Cluster, job: Job, items: Sequence[Item]) -> Outcomes:
+    runtime = job.runtime
+    needs_gpu = runtime.device == "cuda" or runtime.engine == "trt"
+    gpus = float(needs_gpu) if cluster.gpus is None else cluster.gpus
+    threads, cpus = runtime.threads or 1, None
+    if cluster.address == LOCAL and cluster.workers:
+        threads = runtime.threads or max(Runtime().thread_count // cluster.workers, 1)
+        cpus = threads * cluster.workers
+    # Left to itself, a worker would take a GPU that Ray has not given it.
+    device = runtime.device or ("cuda" if gpus else "cpu")
+    job = replace(job.anywhere(), runtime=replace(runtime, threads=threads, device=device))
+
+    left = dict(enumerate(items))
+    with connected(cluster.address, cpus) as ray:
+        _set_up_ray_data(ray)
+        has = ray.cluster_resources()
+        room = int(
+            min(has.get("CPU", 0) / threads, has.get("GPU", 0) / gpus if gpus else len(items))
+        )
+        if not room:
+            lack = f"Ray has no room for a worker with {threads} CPUs and {gpus:g} GPUs"
+            if cluster.address == LOCAL:
+                raise Unavailable(lack)
+            _log.warning("%s; waiting for the cluster to grow", lack)
+        tasks = list(_tasks(items, cluster.workers or room or 1))
+        workers = min(cluster.workers or room or 1, len(tasks))
+        _log.info("using %d Ray worker%s", workers, "s" * (workers > 1))
+        replies = ray.data.from_items(tasks, override_num_blocks=len(tasks)).map(
+            _Actor,
+            fn_constructor_args=(job, job.identity(open_model(job.model))),
+            compute=ray.data.ActorPoolStrategy(
+                min_size=min(workers, room or 1), max_size=workers, max_tasks_in_flight_per_actor=1
+            ),
+            num_cpus=threads,
+            num_gpus=gpus,
+            max_task_retries=_RETRIES,
+        )
+        try:
+            for batch in replies.iter_batches(
+                batch_size=None, batch_format="pyarrow", prefetch_batches=0
+            ):
+                for reply in map(pickle.loads, batch["reply"].to_pylist()):
+                    for level, note in reply.notes:
+                        _log.log(level, "%s", note)
+                    yield from ((left.pop(at), own) for at, own in reply.outcomes if at in left)
+                    if reply.fault:
+                        raise reply.fault
+        except ray.exceptions.RayError as error:
+            cause = str(error).strip().splitlines()[-1]
+            raise EventcapError(f"Ray gave up: {cause}") from error
+    for item in left.values():
+        yield item, BadInput(f"{item.key}: its Ray worker failed; run it without Ray to see why")

@@ -1,0 +1,111 @@
+"""Turns files, folders, globs and list files into the files that they stand for."""
+
+import glob
+import os
+import sys
+from collections.abc import Iterable, Iterator, Set
+from itertools import takewhile
+from pathlib import Path
+from typing import NamedTuple
+
+from engine.errors import BadInput, EventcapError, first_line
+from engine.feature_files import SUFFIXES
+
+VIDEO_SUFFIXES = frozenset(
+    ".3g2 .3gp .asf .avi .divx .dv .f4v .flv .gif .h264 .h265 .hevc .m2ts .m2v .m4v .mkv .mov "  # noqa: SIM905
+    ".mp4 .mpeg .mpg .mts .mxf .ogv .qt .rm .rmvb .ts .vob .webm .wmv .y4m".split()
+)
+
+
+class Found(NamedTuple):
+    path: str  # as the user would spell it
+    below: str = ""  # the folders between it and the folder or glob that it was found through
+
+
+def read_list(name: str) -> list[str]:
+    """An input on each line. A relative one is beside the list, or else in the current folder."""
+    try:
+        data = sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes()
+    except OSError as error:
+        raise EventcapError(f"{name}: {first_line(error)}") from error
+    if b"\0" in data:
+        raise EventcapError(f"{name}: a list must be UTF-8 text, with an input on each line")
+    inputs = []
+    for number, raw in enumerate(data.splitlines(), 1):
+        line = raw.decode("utf-8-sig", "surrogateescape")
+        trimmed = line.strip().removeprefix('"').removesuffix('"')
+        for spelling in filter(str.strip, (line, trimmed)):
+            places = [os.path.join(os.path.dirname(name), spelling), spelling]
+            if there := [each for each in places if os.path.exists(each)]:
+                if not os.path.samefile(there[0], there[-1]):
+                    raise EventcapError(
+                        f"{name}, line {number}: {spelling!r} is both beside the list and in the "
+                        "current folder; give its full path"
+                    )
+                inputs.append(there[0])
+                break
+        else:
+            if trimmed and not trimmed.startswith("#"):
+                beside = os.path.join(glob.escape(os.path.dirname(name)), trimmed)
+                inputs.append(beside if glob.glob(beside, recursive=True) else trimmed)
+    if not inputs:
+        raise EventcapError(f"{name}: the list is empty")
+    return inputs
+
+
+def _suffix(name: str) -> str:
+    return os.path.splitext(name)[1].lower()
+
+
+def _walk(folder: str, suffixes: Set[str], problems: list[BadInput]) -> Iterator[str]:
+    def unreadable(error: OSError) -> None:
+        problems.append(BadInput(f"{error.filename}: {first_line(error)}"))
+
+    seen = {os.path.realpath(folder)}
+    for parent, folders, files in os.walk(folder, onerror=unreadable, followlinks=True):
+        for name in sorted(folders):
+            real = os.path.realpath(os.path.join(parent, name))
+            if name.startswith(".") or real in seen:  # links may go round in a circle
+                folders.remove(name)
+            seen.add(real)
+        folders.sort()
+        for name in sorted(files):
+            if not name.startswith(".") and _suffix(name) in suffixes:
+                yield os.path.join(parent, name)
+
+
+def _matches(pattern: str, suffixes: Set[str], problems: list[BadInput]) -> Iterator[str]:
+    # `clips/*` is not meant to take in the subtitles there, but `*.xyz` means what it says.
+    by_suffix = _suffix(pattern)[1:].isalnum()
+    for path in sorted(glob.glob(pattern, recursive=True)):
+        if os.path.isdir(path):
+            yield from _walk(path, suffixes, problems)
+        elif by_suffix or _suffix(path) in suffixes:
+            yield path
+
+
+def find_files(
+    inputs: Iterable[str], problems: list[BadInput], features: bool = True
+) -> list[Found]:
+    """Each file once, in order. A folder or a glob that gives nothing is added to `problems`."""
+    found: dict[str, Found] = {}
+    suffixes = VIDEO_SUFFIXES.union(SUFFIXES if features else ())
+    for name in inputs:
+        known = len(problems)
+        if os.path.isdir(name):
+            root, paths = name, list(_walk(name, suffixes, problems))
+            cause = f"a folder with no videos{' or features' * features} in it"
+        elif glob.has_magic(name) and not os.path.lexists(name):
+            root = os.path.join("", *takewhile(lambda p: not glob.has_magic(p), Path(name).parts))
+            paths = list(_matches(name, suffixes, problems))
+            cause = "no such file, and no video matches it"
+        else:
+            found.setdefault(os.path.abspath(name), Found(name))
+            continue
+        if not paths and len(problems) == known:
+            problems.append(BadInput(f"{name}: {cause}"))
+        for path in paths:
+            below = Path(os.path.relpath(path, root or os.curdir)).parent.parts
+            inside = "/".join(each for each in below if each != os.pardir)
+            found.setdefault(os.path.abspath(path), Found(path, inside))
+    return list(found.values())

@@ -1,0 +1,122 @@
+"""What is done to each video, and the worker that does it with one engine."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from engine.clip import Clip, Event
+from engine.errors import BadInput
+from engine.feature_stores import FeatureStore, open_store
+from engine.library.cache import FeatureCache
+from engine.library.records import Item, Result
+from engine.model.folder import ModelFolder
+from engine.options import Runtime, SearchOptions
+from engine.pipeline import VIDEOS_PER_BATCH, Pipeline
+from engine.storage import digest
+
+_BATCH_BYTES = 256 << 20
+
+Outcome = Result | BadInput
+
+
+@dataclass(frozen=True)
+class Job:
+    """Captions; or, given segments, describes them; or, given a sentence, locates it."""
+
+    model: str | None = None
+    backbone: str | None = None
+    runtime: Runtime = field(default_factory=Runtime)
+    options: SearchOptions = field(default_factory=SearchOptions)
+    segments: tuple[tuple[float, float], ...] = ()
+    sentence: str | None = None
+    explain: bool = False
+    cache: str | None = None
+
+    def identity(self, model: ModelFolder) -> str:
+        """Names everything but the input that decides the events."""
+        runtime = replace(self.runtime, threads=None)
+        return digest(model.manifest, runtime, self.options, self.segments, self.sentence)
+
+    def anywhere(self) -> "Job":
+        """The same job for a process with another working folder."""
+        model, backbone, cache = (
+            each and os.path.abspath(each) for each in (self.model, self.backbone, self.cache)
+        )
+        return replace(self, model=model, backbone=backbone, cache=cache)
+
+
+class Worker:
+    def __init__(self, job: Job) -> None:
+        self._job, self.pipeline = job, Pipeline(job.model, job.runtime, job.backbone)
+        self._words = () if job.sentence is None else self.pipeline.query(job.sentence)
+        self._cache = FeatureCache(Path(job.cache), self.pipeline) if job.cache else None
+        self._store: FeatureStore | None = None
+
+    def close(self) -> None:
+        if self._store:
+            self._store.close()
+            self._store = None
+
+    def _from_store(self, item: Item, member: str) -> Clip:
+        manifest = self.pipeline.model.manifest
+        if self._store is None or self._store.path != item.path:
+            self.close()
+            self._store = open_store(item.path, manifest.streams)
+        return self.pipeline.read(self._store.read(member, manifest.sizes.features), item.duration)
+
+    def _at_hand(self, item: Item) -> Clip | None:
+        """The item's features, unless that takes decoding a video."""
+        if item.member is not None:
+            return self._from_store(item, item.member)
+        if not item.is_video or item.duration is not None:  # a video with a duration is refused
+            return self.pipeline.read(item.path, item.duration)
+        return self._cache.get(item.path) if self._cache else None
+
+    def _result(self, clip: Clip, events: Sequence[Event]) -> Result:
+        explanations = tuple(self.pipeline.explain(clip, events)) if self._job.explain else None
+        return Result(clip.duration, tuple(events), explanations)
+
+    def _alone(self, item: Item, clip: Clip | None) -> Outcome:
+        job, pipeline = self._job, self.pipeline
+        try:
+            if clip is None:
+                clip = self._cache.add(item.path) if self._cache else pipeline.read(item.path)
+        except BadInput as error:
+            return error
+        try:
+            if job.sentence is not None:
+                events = pipeline.locate(clip, job.sentence, self._words, job.options.top_k or 1)
+            elif job.segments:
+                events = pipeline.describe(clip, job.segments, job.options.beam)
+            else:
+                (events,) = pipeline.caption([clip], job.options)
+        except BadInput as error:  # a clip does not know its name
+            return BadInput(f"{item.key}: {error}")
+        return self._result(clip, events)
+
+    def _together(self, batch: dict[Item, Clip]) -> Iterator[tuple[Item, Outcome]]:
+        if batch:
+            found = self.pipeline.caption(list(batch.values()), self._job.options)
+            for (item, clip), events in zip(batch.items(), found, strict=True):
+                yield item, self._result(clip, events)
+            batch.clear()
+
+    def __call__(self, items: Iterable[Item]) -> Iterator[tuple[Item, Outcome]]:
+        """Features are searched in batches. Decoding is slow, so no result waits behind it."""
+        batch: dict[Item, Clip] = {}
+        for item in items:
+            try:
+                clip = self._at_hand(item)
+            except BadInput as error:
+                yield item, error
+                continue
+            if clip is None or self._job.segments or self._job.sentence is not None:
+                yield from self._together(batch)
+                yield item, self._alone(item, clip)
+                continue
+            batch[item] = clip
+            size = sum(each.features.nbytes for each in batch.values())
+            if len(batch) == VIDEOS_PER_BATCH or size > _BATCH_BYTES:
+                yield from self._together(batch)
+        yield from self._together(batch)

@@ -1,0 +1,72 @@
+"""Finished results, a file for each, so that a stopped job carries on.
+
+A file is named for all that decides its result, so one that is stale is never found.
+"""
+
+import json
+from dataclasses import asdict
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+from engine.clip import Event, Explanation
+from engine.feature_files import read_index
+from engine.feature_stores import stream_files
+from engine.library.cache import stamp
+from engine.library.records import Item, Result
+from engine.storage import atomic, digest
+
+FORMAT = 1
+
+
+def write_record(path: Path, result: Result) -> None:
+    body = asdict(result)
+    record = {"format": FORMAT, "checksum": digest(json.dumps(body)), "result": body}
+    with atomic(path) as scratch:
+        scratch.write_text(json.dumps(record) + "\n")
+
+
+def read_record(path: Path) -> Result | None:
+    """None if it is missing, damaged or from a later release: then the work is done again."""
+    try:
+        record = json.loads(path.read_bytes())
+        body = record["result"]
+        if record["format"] > FORMAT or record["checksum"] != digest(json.dumps(body)):
+            return None
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+    events = tuple(Event(**each) for each in body["events"])
+    if body["explanations"] is None:
+        return Result(body["duration"], events)
+    explanations = tuple(
+        Explanation(why["start"], why["end"], tuple(why["curve"]), tuple(map(tuple, why["words"])))
+        for why in body["explanations"]
+    )
+    return Result(body["duration"], events, explanations)
+
+
+def _release() -> str:
+    try:
+        return version("eventcap")
+    except PackageNotFoundError:  # a checkout that was built and not installed
+        return ""
+
+
+class Journal:
+    def __init__(self, folder: Path, identity: str, streams: str | None) -> None:
+        self._folder, self._streams = folder / digest(identity, _release()), streams
+        self._stores: dict[Path, str] = {}
+
+    def _source(self, item: Item) -> object:
+        if item.is_video:
+            return stamp(item.path)
+        if item.member is not None:
+            if item.path not in self._stores:
+                self._stores[item.path] = stamp(item.path)
+            return self._stores[item.path], item.member
+        index = None if item.duration else read_index(item.path.parent)
+        clock = index and index.videos.get(item.path.stem)
+        return [stamp(each) for each in stream_files(item.path, self._streams)[1]], clock
+
+    def place(self, item: Item) -> Path:
+        """Ask before the work, so that an input which changes during it is done again."""
+        return self._folder / f"{digest(self._source(item), item.duration)}.json"

@@ -1,0 +1,1 @@
+"""Results in the formats that people use, and where they go."""

@@ -1,0 +1,137 @@
+"""Where results go: stdout, one file, or a folder with a file for each video."""
+
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from engine.errors import EventcapError
+from engine.library.records import Item, Result, Results
+from engine.output.formats import FORMATS, Style, format_of, render
+from engine.progress import clear_of_bars
+from engine.storage import atomic, require_writable
+
+
+class Destination:
+    """Takes each item's result, or None for one that failed, in any order."""
+
+    journal: Path | None = None  # the folder beside the output that keeps finished work
+
+    def __init__(self, style: Style, items: Sequence[Item]) -> None:
+        self.style, self._items = style, items
+        self._results: dict[Item, Result | None] = {}
+
+    def check(self, item: Item) -> None:
+        """Raises BadInput now if the item's result could not be written."""
+
+    def add(self, item: Item, result: Result | None) -> None:
+        self._results[item] = result
+
+    def finish(self) -> None:
+        """Writes what had to wait for the last result."""
+        results = [(item, result) for item in self._items if (result := self._results.get(item))]
+        if results:
+            self.write(results)
+
+    def write(self, results: Results) -> None:
+        raise NotImplementedError
+
+
+class Stdout(Destination):
+    _printed = 0
+
+    def print(self, pieces: Iterable[str]) -> None:
+        # Only text is for the terminal. The other formats are files, and UTF-8 in any locale.
+        encoding = sys.stdout.encoding if self.style.format.name == "text" else None
+        for piece in pieces:
+            data = piece.encode(encoding or "utf-8", "backslashreplace")
+            with clear_of_bars():
+                if hasattr(sys.stdout, "buffer"):
+                    sys.stdout.buffer.write(data)
+                else:  # as in a notebook
+                    sys.stdout.write(data.decode(encoding or "utf-8"))
+                sys.stdout.flush()
+
+    def add(self, item: Item, result: Result | None) -> None:
+        super().add(item, result)
+        while self.style.format.pieces and self._printed < len(self._items):
+            due = self._items[self._printed]
+            if due not in self._results:
+                break
+            if ready := self._results.pop(due):
+                self.write([(due, ready)])
+            self._printed += 1
+
+    def write(self, results: Results) -> None:
+        self.print([render(results, self.style)])
+
+
+class OneFile(Destination):
+    def __init__(self, style: Style, items: Sequence[Item], path: Path) -> None:
+        super().__init__(style, items)
+        self._path, self._is_device = path, path.exists() and not path.is_file()
+        if len(items) > 1 and not self._is_device:
+            self.journal = path.resolve().parent / ".eventcap"
+
+    def write(self, results: Results) -> None:
+        if self._is_device:  # a pipe or a device cannot be replaced
+            self._path.write_text(render(results, self.style), "utf-8")
+        else:
+            text = render(results, self.style, self._path.resolve().parent)
+            with atomic(self._path.resolve()) as scratch:
+                scratch.write_text(text, "utf-8")
+
+
+def _is_stdout(path: Path) -> bool:
+    try:
+        return os.path.samestat(path.stat(), os.fstat(1))
+    except OSError:
+        return False
+
+
+def _require_replaceable(path: Path, inputs: Iterable[Path]) -> None:
+    if path.exists() and any(os.path.exists(each) and path.samefile(each) for each in inputs):
+        raise EventcapError(f"{path}: --output would overwrite an input")
+    if path.is_file():  # as when `--output *.mp4` lacks its name
+        with path.open("rb") as file:
+            if b"\0" in file.read(1 << 16):
+                raise EventcapError(f"{path}: --output would overwrite a file that is not text")
+
+
+def open_destination(
+    output: str | None,
+    format_: str | None,
+    items: Sequence[Item],
+    *,
+    other_inputs: Iterable[Path] = (),
+    embed: bool = True,
+    overwrite: bool = False,
+) -> Destination:
+    """Refuses before the work what would fail after it. With no format, the suffix decides."""
+    path = None if output is None else Path(output)
+    style = Style(FORMATS[format_] if format_ else format_of(path), len(items) > 1, embed)
+    one_each = style.format.for_player and len(items) > 1
+    if path is not None:
+        require_writable(path)
+        if (
+            os.path.isdir(path)
+            or str(output).endswith(os.sep)
+            or (one_each and not path.suffix and not os.path.exists(path))
+        ):
+            from engine.output.folder import OutputFolder
+
+            if format_ is None:
+                raise EventcapError(f"{path}: an --output folder needs a --format for its files")
+            if os.path.isfile(path):
+                raise EventcapError(f"{path}: a file, not a folder")
+            return OutputFolder(replace(style, headings=False), items, path, overwrite)
+    if one_each:
+        raise EventcapError(
+            f"a {style.format.name} file holds one video; for {len(items)}, "
+            f"give --format {style.format.name} --output FOLDER/"
+        )
+    if path is None or _is_stdout(path):
+        return Stdout(style, items)
+    _require_replaceable(path, {*(item.path for item in items), *other_inputs})
+    return OneFile(style, items, path)

@@ -1,0 +1,194 @@
+
+"use strict";
+// Names and sentences reach the page only as textContent, so they are never markup.
+const videos = [...document.querySelectorAll('script[type="application/json"]')].map(
+  (script) => JSON.parse(script.textContent),
+);
+const $ = (id) => document.getElementById(id);
+const player = $("player");
+const TICK_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 86400];
+let video, chosen, zoom, time, fallbacks;
+
+function add(parent, tag, className = "", text = "") {
+  return parent.appendChild(Object.assign(document.createElement(tag), { className, textContent: text }));
+}
+
+function clock(seconds) {
+  const whole = Math.floor(seconds), two = (value) => String(value % 60).padStart(2, "0");
+  const minutes = Math.floor(whole / 60);
+  return `${minutes < 60 ? minutes : `${Math.floor(minutes / 60)}:${two(minutes)}`}:${two(whole)}`;
+}
+
+const percent = (seconds) => `${(100 * seconds) / video.duration}%`;
+const holds = (event, at) => event.start - 0.001 <= at && at < event.end - 0.001;
+
+function notice(text) {
+  $("notice").hidden = !text;
+  $("notice-text").textContent = text;
+}
+
+function play(source, text = "") {
+  if (player.src.startsWith("blob:")) URL.revokeObjectURL(player.src);
+  if (source) player.src = source;
+  else player.removeAttribute("src");
+  player.load();
+  player.hidden = !source;
+  document.body.classList.toggle("no-video", !source);
+  notice(text);
+}
+
+function playEmbedded() {
+  const text = atob(video.media), bytes = new Uint8Array(text.length);
+  for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
+  const source = URL.createObjectURL(new Blob([bytes], { type: video.type }));
+  play(source, video.preview ? "This is a small preview without sound." : "");
+}
+
+function playNextSource() {
+  if (fallbacks.length) fallbacks.shift()();
+  else if (video.link || video.media) play(null, "The video is missing, or this browser cannot play it.");
+  else play(null, "This page holds no video.");
+}
+
+function drawCurve(curve) {
+  let path = "";
+  if (curve) {
+    const step = (curve.end - curve.start) / curve.values.length;
+    const points = curve.values.map((value, at) => `${curve.start + (at + 0.5) * step},${1 - value}`);
+    const [first, last] = [1 - curve.values[0], 1 - curve.values.at(-1)];
+    path = `M${curve.start},1 V${first} L${points.join(" ")} ${curve.end},${last} V1`;
+  }
+  $("curve").firstChild.setAttribute("d", path);
+}
+
+function choose(event) {
+  chosen = event;
+  for (const each of video.events) {
+    for (const button of [each.row, each.block]) button.setAttribute("aria-current", each === event);
+  }
+  $("words").replaceChildren();
+  const words = event?.words ?? [], most = Math.max(...words.map(([, weight]) => weight));
+  for (const [word, weight] of words) {
+    const chip = add($("words"), "span", "word", word);
+    chip.style.setProperty("--share", weight / most);
+    add(chip, "small", "", `${Math.round(100 * weight)}%`);
+  }
+  drawCurve(event?.curve);
+  if (event?.row.offsetParent) {
+    // Not scrollIntoView, which would pull a small screen away from the player.
+    const list = $("list"), top = event.row.offsetTop, bottom = top + event.row.offsetHeight;
+    list.scrollTop = Math.min(top, Math.max(list.scrollTop, bottom - list.clientHeight));
+  }
+}
+
+function show(seconds) {
+  time = seconds;
+  $("playhead").style.left = percent(time);
+  $("now").textContent = `${clock(time)} / ${clock(video.duration)}`;
+  if (!chosen || !holds(chosen, time)) {
+    const latest = video.events.findLast((event) => holds(event, time));
+    if (latest) choose(latest);
+  }
+  const scroller = $("scroller"), x = $("playhead").offsetLeft - scroller.scrollLeft;
+  if (x < -1 || x > scroller.clientWidth) scroller.scrollLeft += x - scroller.clientWidth / 4;
+}
+
+function seek(seconds, event) {
+  if (event) choose(event);
+  player.currentTime = seconds;
+  show(seconds);
+}
+
+function setZoom(wanted) {
+  const most = Math.max(1, video.duration / 15);
+  zoom = Math.min(Math.max(wanted, 1), most);
+  $("zoom-out").disabled = zoom === 1;
+  $("zoom-in").disabled = zoom === most;
+  $("timeline").style.width = `${100 * zoom}%`;
+  const width = $("timeline").clientWidth, least = (80 * video.duration) / Math.max(width, 80);
+  const step = TICK_STEPS.find((each) => each >= least) ?? least;
+  $("ticks").replaceChildren();
+  for (let at = 0; at < video.duration - least / 2; at += step) {
+    add($("ticks"), "span", "", clock(at)).style.left = percent(at);
+  }
+  $("scroller").scrollLeft = (width * time) / video.duration - $("scroller").clientWidth / 2;
+}
+
+function filter() {
+  const wanted = $("filter").value.toLowerCase().split(/\s+/);
+  const fits = (event) => wanted.every((word) => event.sentence.toLowerCase().includes(word));
+  for (const event of video.events) {
+    event.row.parentNode.hidden = !fits(event);
+    event.block.classList.toggle("faded", !fits(event));
+  }
+  $("nothing").hidden = video.events.some(fits);
+  videos.forEach((each, at) => {
+    $("videos").options[at].textContent = `${each.name} (${each.events.filter(fits).length})`;
+  });
+}
+
+function addRow(event) {
+  const row = add(add($("list"), "li"), "button");
+  if (event.thumbnail) Object.assign(add(row, "img"), { src: event.thumbnail, alt: "" });
+  const about = add(row, "span", "about");
+  add(about, "span", "sentence", event.sentence);
+  const times = `${clock(event.start)} – ${clock(event.end)}`;
+  add(about, "span", "quiet", `${times} · confidence ${event.confidence.toFixed(2)}`);
+  row.onclick = () => seek(event.start, event);
+  return row;
+}
+
+function addBlock(event, lane) {
+  const block = add($("blocks"), "button", "block");
+  add(block, "span", "", event.sentence);
+  block.title = event.sentence;
+  block.style.setProperty("--lane", lane);
+  Object.assign(block.style, { left: percent(event.start), width: percent(event.end - event.start) });
+  if (event.thumbnail) block.style.backgroundImage = `url(${event.thumbnail})`;
+  block.onclick = (click) => {
+    click.stopPropagation();
+    seek(event.start, event);
+  };
+  return block;
+}
+
+function open(index) {
+  video = videos[index];
+  [chosen, time] = [null, 0];
+  const count = video.events.length;
+  $("name").textContent = video.name;
+  $("summary").textContent = `${count} event${count === 1 ? "" : "s"} · ${clock(video.duration)}`;
+  $("list").replaceChildren();
+  $("blocks").replaceChildren();
+  const laneEnds = [0]; // events that overlap go one above the other
+  for (const event of video.events) {
+    const free = laneEnds.findIndex((end) => end <= event.start), lane = free < 0 ? laneEnds.length : free;
+    laneEnds[lane] = event.end;
+    Object.assign(event, { row: addRow(event), block: addBlock(event, lane) });
+  }
+  $("blocks").style.setProperty("--lanes", laneEnds.length);
+  $("curve").setAttribute("viewBox", `0 -0.06 ${video.duration} 1.06`);
+  fallbacks = [video.link && (() => play(video.link)), video.media && playEmbedded].filter(Boolean);
+  playNextSource();
+  filter();
+  choose(video.events[0]);
+  setZoom(count / 24);
+  show(0);
+}
+
+player.onerror = playNextSource;
+player.ontimeupdate = () => player.readyState && show(player.currentTime);
+player.onloadedmetadata = () => (player.currentTime = time);
+$("timeline").onclick = (click) => {
+  const box = $("timeline").getBoundingClientRect();
+  seek(Math.max(0, ((click.clientX - box.left) / box.width) * video.duration));
+};
+$("file").onchange = ({ target }) => target.files[0] && play(URL.createObjectURL(target.files[0]));
+$("filter").oninput = filter;
+$("zoom-in").onclick = () => setZoom(zoom * 2);
+$("zoom-out").onclick = () => setZoom(zoom / 2);
+$("videos").onchange = ({ target }) => open(target.selectedIndex);
+window.onresize = () => setZoom(zoom);
+for (const each of videos) add($("videos"), "option", "", each.name);
+$("videos").hidden = videos.length < 2;
+open(0);

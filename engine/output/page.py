@@ -1,0 +1,94 @@
+"""One HTML page that needs no other file and no network. page.js draws it from the JSON in it."""
+
+import base64
+import hashlib
+import html
+import json
+import logging
+import os
+import re
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from engine.command import printable
+from engine.errors import BadInput
+from engine.library.records import Item, Result, Results
+from engine.output.pictures import Pictures, take_pictures
+from engine.progress import progress_bar
+
+_log = logging.getLogger("eventcap")
+
+VIDEO_BYTES = 48 << 20  # for all of a page's videos together
+
+
+def _base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
+def _link(video: Path, folder: Path | None) -> str:
+    if folder is None:
+        return video.absolute().as_uri()
+    return "./" + quote(os.fsencode(os.path.relpath(video.resolve(), folder.resolve())))
+
+
+def _pictures(item: Item, result: Result, budget: int) -> Pictures:
+    if item.is_video:
+        middles = [(event.start + event.end) / 2 for event in result.events]
+        try:
+            return take_pictures(item.path, middles, result.duration, budget)
+        except BadInput as error:  # it has changed since it was captioned
+            _log.warning("%s; the page shows no pictures of it", str(error))
+    return Pictures()
+
+
+def _video(item: Item, result: Result, folder: Path | None, budget: int) -> dict[str, Any]:
+    pictures = _pictures(item, result, budget)
+    events: list[dict[str, Any]] = [
+        {
+            "start": round(event.start, 3),
+            "end": round(event.end, 3),
+            "sentence": printable(event.sentence),
+            "confidence": round(event.confidence, 4),
+        }
+        for event in result.events
+    ]
+    for event, thumbnail in zip(events, pictures.thumbnails, strict=False):
+        event["thumbnail"] = f"data:image/jpeg;base64,{_base64(thumbnail)}"
+    for event, why in zip(events, result.explanations or (), strict=False):
+        curve = [round(each, 3) for each in why.curve]
+        event["curve"] = {"start": why.start, "end": why.end, "values": curve}
+        event["words"] = [(printable(word), round(weight, 3)) for word, weight in why.words]
+    # With a preview, the page still plays the video itself if that is where it was.
+    linked = item.is_video and (not budget or (pictures.is_preview and pictures.browsers_play))
+    return {
+        "name": printable(item.key),
+        "duration": result.duration,
+        "events": sorted(events, key=lambda event: (event["start"], -event["end"])),
+        "link": _link(item.path, folder) if linked else None,
+        "media": _base64(pictures.media),
+        "type": pictures.media_type,
+        "preview": pictures.is_preview,
+    }
+
+
+def _json_script(value: object) -> str:
+    text = json.dumps(value, separators=(",", ":")).replace("<", r"\u003c")
+    return f'<script type="application/json">{text}</script>\n'
+
+
+def as_page(results: Results, folder: Path | None, embed: bool) -> str:
+    budget = embed * VIDEO_BYTES // max(sum(item.is_video for item, _ in results), 1)
+    template, style, script = (
+        Path(__file__).with_suffix(suffix).read_text("utf-8") for suffix in (".html", ".css", ".js")
+    )
+    title = printable(results[0][0].key) if len(results) == 1 else f"{len(results)} videos"
+    shown = progress_bar(results, "page", "video") if len(results) > 1 else results
+    parts = {
+        "title": html.escape(title),
+        "style": style,
+        "script": script,
+        "hash": _base64(hashlib.sha256(script.encode()).digest()),
+        "videos": "".join(_json_script(_video(*each, folder, budget)) for each in shown),
+    }
+    return re.sub(r"\{\{(\w+)\}\}", lambda match: parts[match[1]], template)

@@ -1,0 +1,116 @@
+"""What a page shows of a video: thumbnails, and the file itself or a small preview of it."""
+
+import io
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+
+from engine.errors import Unavailable
+from engine.progress import progress_bar
+from engine.video import VideoReader
+
+_THUMBNAIL_SIDE, _PREVIEW_SIDE = 192, 640
+_LEAST_RATE, _MOST_RATE = 24_000, 500_000  # of a preview, in bits a second
+_BROWSER_CODECS = {
+    "video/mp4": {"h264", "aac", "mp3"},
+    "video/webm": {"vp8", "vp9", "opus", "vorbis"},
+}
+
+
+@dataclass(frozen=True)
+class Pictures:
+    thumbnails: Sequence[bytes] = ()  # JPEG
+    media: bytes = b""
+    media_type: str = ""
+    is_preview: bool = False
+    browsers_play: bool = False  # the file itself
+
+
+class _Source(VideoReader):
+    def browser_type(self) -> str | None:
+        """Its media type, if browsers play it on the clock that its events are timed by."""
+        names, stream = self._container.format.name.split(","), self._stream
+        kind = "video/mp4" if "mp4" in names else "video/webm" if "webm" in names else ""
+        codecs = {
+            each.codec_context.codec.canonical_name if each.codec_context else ""
+            for each in (*self._container.streams.video, *self._container.streams.audio)
+        }
+        plain = stream.format is not None and stream.format.name in ("yuv420p", "yuvj420p")
+        on_time = abs((stream.start_time or 0) * (stream.time_base or 0)) < 0.2
+        return kind if plain and on_time and codecs <= _BROWSER_CODECS.get(kind, set()) else None
+
+    def scaled(self, picture: np.ndarray, side: int, format_: str) -> av.VideoFrame:
+        """Within `side` pixels each way, in the shape that a player gives it."""
+        stream, size = self._stream, np.array(picture.shape[1::-1], float)
+        turned = picture.shape[:2] == (stream.width, stream.height) != picture.shape[1::-1]
+        size[int(turned)] *= float(stream.sample_aspect_ratio or 1)
+        width, height = (2 * max(round(each / 2), 1) for each in size * min(side / size.max(), 1))
+        frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), format="rgb24")
+        return frame.reformat(width, height, format_, interpolation="AREA")
+
+
+def _jpeg(frame: av.VideoFrame) -> bytes:
+    encoder = av.CodecContext.create("mjpeg", "w")
+    encoder.width, encoder.height, encoder.pix_fmt = frame.width, frame.height, frame.format.name
+    encoder.time_base, encoder.qmin, encoder.qmax = Fraction(1), 4, 4
+    return b"".join(map(bytes, [*encoder.encode(frame), *encoder.encode()]))
+
+
+class _Preview:
+    def __init__(self, file: io.BytesIO, fps: int, bit_rate: int) -> None:
+        if "libx264" not in av.codecs_available:
+            raise Unavailable(
+                "a preview needs a PyAV with libx264, as its wheels are; or --no-embed"
+            )
+        self._container = av.open(file, "w", format="mp4")
+        options = {"preset": "veryfast", "crf": "28", "g": str(5 * fps)}
+        options |= {"maxrate": str(bit_rate), "bufsize": str(2 * bit_rate)}
+        self._stream = self._container.add_stream("libx264", rate=fps, options=options)
+        self._stream.codec_context.thread_count = 1  # so that its bytes are the same each time
+        self._count = 0
+
+    def add(self, frame: av.VideoFrame) -> None:
+        if not self._count:
+            self._stream.width, self._stream.height = frame.width, frame.height
+        frame.pts, self._count = self._count, self._count + 1
+        self._container.mux(self._stream.encode(frame))
+
+    def close(self) -> None:
+        if self._count:
+            self._container.mux(self._stream.encode())
+        self._container.close()
+
+
+def take_pictures(path: Path, moments: Sequence[float], duration: float, budget: int) -> Pictures:
+    """A thumbnail for each moment, and about `budget` bytes of video at most, in one pass."""
+    with _Source(path, 1) as video:
+        kind = video.browser_type()
+    is_preview = bool(budget) and not (kind and path.stat().st_size <= budget)
+    rate = int(min(max(8 * budget / duration, _LEAST_RATE), _MOST_RATE))
+    fps, side = (12, _PREVIEW_SIDE) if rate > 150_000 else (3, _PREVIEW_SIDE // 2)
+    fps = fps if is_preview else 2
+    wanted, encoded = [int(each * fps) for each in moments], io.BytesIO()
+    due, thumbnails = set(wanted), {}
+    with _Source(path, fps) as video, ExitStack() as stack:
+        if preview := _Preview(encoded, fps, rate) if is_preview else None:
+            stack.callback(preview.close)
+        for at, picture in enumerate(progress_bar(video, "pictures", "frame", int(duration * fps))):
+            if at in due:
+                thumbnails[at] = _jpeg(video.scaled(picture, _THUMBNAIL_SIDE, "yuvj420p"))
+            if preview:
+                preview.add(video.scaled(picture, side, "yuv420p"))
+            elif len(thumbnails) == len(due):
+                break
+        last = _jpeg(video.scaled(picture, _THUMBNAIL_SIDE, "yuvj420p"))
+    return Pictures(
+        [thumbnails.get(at, last) for at in wanted],
+        path.read_bytes() if budget and not is_preview else encoded.getvalue(),
+        "video/mp4" if is_preview else kind or "",
+        is_preview,
+        browsers_play=kind is not None,
+    )
