@@ -10,6 +10,9 @@ from typing import NoReturn
 from engine.errors import EventcapError
 from engine.progress import clear_of_bars
 
+# ONNX Runtime reports to its makers over the network, unless this is set before it is imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
 _TRAIN_EXTRA = {
     "torch",
     "onnxscript",

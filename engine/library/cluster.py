@@ -10,14 +10,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import groupby
-from logging.handlers import BufferingHandler
-from pathlib import Path
 from typing import Any
 from unittest import mock
 
 from engine.batch import in_groups
 from engine.errors import BadInput, EventcapError, Unavailable, first_line
-from engine.library.job import Job, Outcome, Worker
+from engine.library.job import Job
+from engine.library.ray_worker import Attempts, RayWorker
 from engine.library.records import Item
 from engine.library.running import Outcomes
 from engine.model.folder import open_model
@@ -27,7 +26,6 @@ from engine.pipeline import VIDEOS_PER_BATCH
 _log = logging.getLogger("eventcap")
 
 LOCAL = "local"
-_RETRIES = 3  # of a task whose worker died; a video that kills every worker must not loop for ever
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,10 @@ class Cluster:
 @contextmanager
 def connected(address: str, cpus: int | None = None) -> Iterator[Any]:
     """Yields the `ray` module. A local Ray that this starts talks to no other host."""
-    settings = {"RAY_USAGE_STATS_ENABLED": "0"}
+    settings = {
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal"),
+    }
     if address == LOCAL:
         # Despite its name this keeps Ray on the loopback address everywhere. Otherwise it opens
         # its ports to the network, and finds its own address by a route to a public DNS server.
@@ -69,49 +70,12 @@ def connected(address: str, cpus: int | None = None) -> Iterator[Any]:
             ray.shutdown()
 
 
-@dataclass(frozen=True)
-class _Reply:
-    outcomes: list[tuple[int, Outcome]]  # by the item's place in the job
-    notes: list[tuple[int, str]]  # the level and text of what was logged
-    fault: EventcapError | None  # of the whole job, such as an engine that cannot run
-
-
-class _Actor:
-    def __init__(self, job: Job, identity: str) -> None:
-        self._job, self._identity = job, identity
-        self._worker: Worker | None = None
-        self._notes = BufferingHandler(1 << 30)
-        _log.addHandler(self._notes)
-        _log.setLevel(logging.INFO)
-
-    def _opened(self) -> Worker:
-        """Not in the constructor, whose errors Ray would bury in its own."""
-        if self._worker is None:
-            worker = Worker(self._job)
-            if self._job.identity(worker.pipeline.model) != self._identity:
-                raise EventcapError(f"a worker has another model at {worker.pipeline.model.path}")
-            self._worker = worker
-        return self._worker
-
-    def __call__(self, row: dict[str, bytes]) -> dict[str, bytes]:
-        places: dict[Item, int] = pickle.loads(row["task"])
-        outcomes, fault = [], None
-        try:
-            for item, outcome in self._opened()(places):
-                outcomes.append((places[item], outcome))
-        except EventcapError as error:
-            fault = error
-        notes = [(each.levelno, each.getMessage()) for each in self._notes.buffer]
-        self._notes.flush()
-        return {"reply": pickle.dumps(_Reply(outcomes, notes, fault))}
-
-
 def _tasks(items: Sequence[Item], workers: int) -> Iterator[dict[str, bytes]]:
     """A video is a task by itself. Features go in batches, small enough to reach every worker."""
     size = min(VIDEOS_PER_BATCH, -(-len(items) // workers))
     for is_video, run in groupby(enumerate(items), lambda each: each[1].is_video):
         for group in in_groups(run, 1 if is_video else size):
-            places = {replace(item, path=Path.cwd() / item.path): at for at, item in group}
+            places = {replace(item, path=item.path.absolute()): at for at, item in group}
             yield {"task": pickle.dumps(places)}
 
 
@@ -152,15 +116,15 @@ def on_ray(cluster: Cluster, job: Job, items: Sequence[Item]) -> Outcomes:
         tasks = list(_tasks(items, cluster.workers or room or 1))
         workers = min(cluster.workers or room or 1, len(tasks))
         _log.info("using %d Ray worker%s", workers, "s" * (workers > 1))
+        attempts = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1)(Attempts).remote()
         replies = ray.data.from_items(tasks, override_num_blocks=len(tasks)).map(
-            _Actor,
-            fn_constructor_args=(job, job.identity(open_model(job.model))),
+            RayWorker,
+            fn_constructor_args=(job, job.identity(open_model(job.model)), attempts),
             compute=ray.data.ActorPoolStrategy(
                 min_size=min(workers, room or 1), max_size=workers, max_tasks_in_flight_per_actor=1
             ),
             num_cpus=threads,
             num_gpus=gpus,
-            max_task_retries=_RETRIES,
         )
         try:
             for batch in replies.iter_batches(
