@@ -16,8 +16,14 @@ from engine.graph_builder import GraphBuilder
 from engine.graph_rewrites import with_nodes
 
 _WEIGHT_LEVELS = 63
-_LEVELS = 127.0
-_ZERO = np.uint8(128)
+LEVELS = 127.0
+ZERO = np.uint8(128)
+
+
+def quantized_weight(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The levels of an (in, out) matrix, and a scale for each column."""
+    scale = np.maximum(np.abs(weight).max(axis=0), 1e-12) / _WEIGHT_LEVELS
+    return np.rint(weight / scale).astype(np.int8), scale.astype(np.float32)
 
 
 class _Rewriter(GraphBuilder):
@@ -33,14 +39,13 @@ class _Rewriter(GraphBuilder):
             if x not in self._bounded:
                 peak = self.op("Max", self.op("ReduceMax", self.op("Abs", x), [-1]), 1e-12)
                 unit = self.op("Div", x, peak)
-            self._quantized[x] = self.op("QuantizeLinear", unit, 1 / _LEVELS, _ZERO), peak
+            self._quantized[x] = self.op("QuantizeLinear", unit, 1 / LEVELS, ZERO), peak
         return self._quantized[x]
 
     def product(self, x: str, weight: np.ndarray, bias: np.ndarray | None, output: str) -> None:
-        scale = np.maximum(np.abs(weight).max(axis=0), 1e-12) / _WEIGHT_LEVELS
-        levels = np.rint(weight / scale).astype(np.int8)
+        levels, scale = quantized_weight(weight)
         quantized, peak = self._activations(x)
-        inputs = [quantized, levels, 1 / _LEVELS, scale.astype(np.float32), _ZERO, np.int8(0)]
+        inputs = [quantized, levels, 1 / LEVELS, scale, ZERO, np.int8(0)]
         if peak is None and bias is not None:
             inputs.append(bias)
         y = self.op("MatMulIntegerToFloat", *inputs, domain="com.microsoft")

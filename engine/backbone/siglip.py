@@ -48,9 +48,17 @@ class Tower(GraphBuilder):
         scale, bias = self.weight(f"{name}.weight"), self.weight(f"{name}.bias")
         return self.op("LayerNormalization", x, scale, bias, epsilon=self.config.layer_norm_eps)
 
-    def mlp(self, x: str, name: str) -> str:
-        hidden = self.op("Gelu", self.linear(x, f"{name}.fc1"), approximate="tanh")
-        return self.linear(hidden, f"{name}.fc2")
+    def read(self, stream: str, norm: str, *layers: str) -> list[str]:
+        """Linear layers over the normalized residual stream."""
+        normed = self.norm(stream, norm)
+        return [self.linear(normed, name) for name in layers]
+
+    def write(self, stream: str, x: str, layer: str) -> str:
+        """Adds a linear layer's output to the residual stream."""
+        return self.op("Add", stream, self.linear(x, layer))
+
+    def gelu(self, x: str) -> str:
+        return self.op("Gelu", x, approximate="tanh")
 
     def attention(self, query: str, key: str, value: str) -> str:
         heads = self.config.num_attention_heads
@@ -65,16 +73,14 @@ class Tower(GraphBuilder):
         return self.op("Reshape", self.op("Transpose", mixed, perm=[0, 2, 1, 3]), [0, 0, -1])
 
     def encoder(self, x: str) -> str:
-        """(batch, tokens, width) embeddings through every block."""
-        x = self.op("Add", x, self.weight("embeddings.position_embedding.weight"))
+        """(batch, tokens, width) embeddings, with their positions, through every block."""
         for index in range(self.config.num_hidden_layers):
             block = f"encoder.layers.{index}"
-            normed = self.norm(x, f"{block}.layer_norm1")
-            mixed = self.attention(
-                *(self.linear(normed, f"{block}.self_attn.{p}_proj") for p in "qkv")
-            )
-            x = self.op("Add", x, self.linear(mixed, f"{block}.self_attn.out_proj"))
-            x = self.op("Add", x, self.mlp(self.norm(x, f"{block}.layer_norm2"), f"{block}.mlp"))
+            parts = (f"{block}.self_attn.{part}_proj" for part in "qkv")
+            mixed = self.attention(*self.read(x, f"{block}.layer_norm1", *parts))
+            x = self.write(x, mixed, f"{block}.self_attn.out_proj")
+            (hidden,) = self.read(x, f"{block}.layer_norm2", f"{block}.mlp.fc1")
+            x = self.write(x, self.gelu(hidden), f"{block}.mlp.fc2")
         return x
 
     def finish(self, pooled: str, source: onnx.ValueInfoProto) -> onnx.ModelProto:
@@ -86,9 +92,21 @@ class Tower(GraphBuilder):
         )
 
 
-def image_graph(folder: Path) -> onnx.ModelProto:
+def _pooled(tower: Tower, patches: str) -> str:
+    """Attention from the head's one probe, without making a key or a value for each patch."""
+    heads, width = tower.config.num_attention_heads, tower.config.hidden_size
+    query, key, value = tower.weight("head.attention.in_proj_weight").reshape(3, heads, -1, width)
+    query_bias, _, value_bias = np.split(tower.weight("head.attention.in_proj_bias"), 3)
+    probe = query @ tower.weight("head.probe").ravel() + query_bias.reshape(heads, -1)
+    directions = np.einsum("hd,hdw->wh", probe, key) * np.float32((width / heads) ** -0.5)
+    scores = tower.op("Transpose", tower.op("MatMul", patches, directions), perm=[0, 2, 1])
+    mixed = tower.op("MatMul", tower.op("Softmax", scores, axis=-1), patches)
+    values = tower.op("MatMul", tower.op("Unsqueeze", mixed, [2]), value.transpose(0, 2, 1))
+    return tower.op("Add", tower.op("Reshape", values, [-1, width]), value_bias)
+
+
+def image_graph(tower: Tower) -> onnx.ModelProto:
     """`pixels` (batch, size, size, 3) of uint8 RGB to `features` (batch, width)."""
-    tower = Tower(folder, "vision")
     size, patch, width = tower.config.image_size, tower.config.patch_size, tower.config.hidden_size
     grid = size // patch
 
@@ -98,15 +116,12 @@ def image_graph(folder: Path) -> onnx.ModelProto:
     x = tower.op("Reshape", tower.op("Transpose", x, perm=[0, 1, 3, 2, 4]), [0, grid * grid, -1])
     kernel = tower.weight("embeddings.patch_embedding.weight").transpose(0, 2, 3, 1)
     x = tower.affine(x, kernel.reshape(width, -1), tower.weight("embeddings.patch_embedding.bias"))
+    x = tower.op("Add", x, tower.weight("embeddings.position_embedding.weight"))
     x = tower.norm(tower.encoder(x), "post_layernorm")
 
-    # The head pools the patches by attention from one learned probe.
-    weights = np.split(tower.weight("head.attention.in_proj_weight"), 3)
-    biases = np.split(tower.weight("head.attention.in_proj_bias"), 3)
-    probe = tower.constant(tower.weight("head.probe") @ weights[0].T + biases[0])
-    key, value = (tower.affine(x, weights[part], biases[part]) for part in (1, 2))
-    x = tower.linear(tower.attention(probe, key, value), "head.attention.out_proj")
-    x = tower.op("Add", x, tower.mlp(tower.norm(x, "head.layernorm"), "head.mlp"))
+    x = tower.linear(_pooled(tower, x), "head.attention.out_proj")
+    hidden = tower.gelu(tower.linear(tower.norm(x, "head.layernorm"), "head.mlp.fc1"))
+    x = tower.op("Add", x, tower.linear(hidden, "head.mlp.fc2"))
 
     pixels = helper.make_tensor_value_info("pixels", TensorProto.UINT8, ["batch", size, size, 3])
-    return tower.finish(tower.op("Reshape", x, [-1, width]), pixels)
+    return tower.finish(x, pixels)

@@ -34,10 +34,10 @@ def download(spec: BackboneSpec, names: tuple[str, ...] = _FILES) -> Path:
 
 
 def _write_graph(spec: BackboneSpec, local: Path | None, precision: str, target: Path) -> None:
-    from engine.backbone.siglip import image_graph
+    from engine.backbone.siglip import Tower, image_graph
+    from engine.backbone.siglip_int8 import Int8Tower
     from engine.graph_builder import save
     from engine.graph_rewrites import to_half
-    from engine.quantize import quantize
 
     _log.info("preparing %s in %s; this happens once", spec.name, precision)
     folder = local or download(spec)
@@ -46,12 +46,10 @@ def _write_graph(spec: BackboneSpec, local: Path | None, precision: str, target:
             f"{folder}: not the weights of {spec.name}, which this model was trained on"
         )
     try:
-        graph = image_graph(folder)
+        graph = image_graph((Int8Tower if precision == "int8" else Tower)(folder, "vision"))
     except (ValueError, KeyError, TypeError) as error:
         raise EventcapError(f"{folder}: config.json does not describe these weights") from error
-    if precision == "int8":
-        graph = quantize(graph)
-    elif precision == "fp16":
+    if precision == "fp16":
         graph = to_half(graph, ("features",))
     save(graph, target)
 
@@ -63,7 +61,7 @@ def backbone_key(spec: BackboneSpec, local: Path | None, precision: str) -> str:
         if missing := [name for name in _FILES if not (local / name).is_file()]:
             raise EventcapError(f"{local}: a backbone's folder needs {missing[0]}")
         config = "-" + sha256(local / "config.json")[:8]
-    return f"backbones/{spec.sha256[:24]}{config}/{precision}-v1"
+    return f"backbones/{spec.sha256[:24]}{config}/{precision}-v2"
 
 
 def backbone_graph(spec: BackboneSpec, local: Path | None, precision: str) -> Path:

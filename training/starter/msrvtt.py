@@ -27,6 +27,11 @@ class Msrvtt:
         """The real clips that the model is trained on."""
         return {clip: captions for clip, captions in self.train.items() if clip not in self.tune}
 
+    @property
+    def sentences(self) -> list[str]:
+        """All that the model is trained on."""
+        return [each for own in (self.fit | self.text_only).values() for each in own]
+
 
 def read_msrvtt(folder: Path) -> Msrvtt:
     clips = read_json(folder / "clips.json")

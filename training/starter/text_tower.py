@@ -16,9 +16,10 @@ from engine.quantize import quantize
 def text_graph(folder: Path) -> tuple[onnx.ModelProto, int]:
     """The graph from `tokens` to `features`, and the length that tokens must be padded to."""
     tower = Tower(folder, "text")
-    length = len(tower.weight("embeddings.position_embedding.weight"))
+    positions = tower.weight("embeddings.position_embedding.weight")
+    length = len(positions)
     x = tower.op("Gather", tower.weight("embeddings.token_embedding.weight"), "tokens")
-    last = tower.op("Gather", tower.encoder(x), length - 1, axis=1)
+    last = tower.op("Gather", tower.encoder(tower.op("Add", x, positions)), length - 1, axis=1)
     pooled = tower.linear(tower.norm(last, "final_layer_norm"), "head")
     tokens = helper.make_tensor_value_info("tokens", TensorProto.INT64, ["batch", length])
     return tower.finish(pooled, tokens), length
