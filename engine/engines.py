@@ -3,10 +3,11 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
-from engine.backbone.extractor import Extractor
+from engine.backbone.extractor import Extractor, side_by_side
 from engine.devices.base import Device
 from engine.devices.cpu import CpuDevice
 from engine.errors import EventcapError, Unavailable
@@ -67,40 +68,53 @@ def _torch_engine(
     return GraphEngine(runner, graphs.model.manifest)
 
 
-def _open(name: str, device: str, graphs: GraphFiles, threads: int) -> Opened:
+def _cpu_backbone(graphs: GraphFiles, threads: int) -> Runner:
+    runner = OrtRunner(graphs, CpuDevice(), graphs.precision, threads)
+    runner._session("backbone")  # now, before several threads ask for it
+    return runner
+
+
+def _open(name: str, device: str, graphs: GraphFiles, runtime: Runtime) -> Opened:
     manifest, capture = graphs.model.manifest, os.environ.get("EVENTCAP_CUDA_GRAPHS") != "0"
+    threads = runtime.thread_count
     engine: Engine
     backbone: Callable[[], Runner]
+    workers = side_by_side(threads)
     if name == "trt":
         from engine.devices.cuda import CudaDevice
         from engine.trt.checked import CheckedTrt
 
         trt = CheckedTrt(graphs, CudaDevice(), capture)
-        engine, backbone = trt.engine(), trt.backbone
+        engine, backbone, workers = trt.engine(), trt.backbone, 1
     elif name == "ort":
         runner = OrtRunner(graphs, _device(device), graphs.precision, threads)
-        engine, backbone = GraphEngine(runner, manifest), lambda: runner
+        engine = GraphEngine(runner, manifest)
+        backbone = partial(_cpu_backbone, graphs, threads // workers)
+        if device == "cuda":
+            backbone, workers = lambda: runner, 1
     else:  # there is no PyTorch module of the backbone
         engine = _torch_engine(name, device, graphs, threads, capture)
+        backbone = partial(_cpu_backbone, replace(graphs, precision="fp32"), threads // workers)
 
-        def backbone() -> Runner:
-            return OrtRunner(replace(graphs, precision="fp32"), CpuDevice(), "fp32", threads)
-
-    extractor = (
-        Extractor(backbone, manifest.backbone.size, manifest.sizes.features)
-        if manifest.backbone
-        else None
-    )
+    extractor = None
+    if manifest.backbone:
+        sizes = manifest.backbone.size, manifest.sizes.features
+        extractor = Extractor(backbone, *sizes, workers, runtime.every_frame)
     return Opened(engine, extractor, graphs.precision)
 
 
-def _candidates(runtime: Runtime, precision: str) -> list[tuple[str, str]]:
+def _candidates(runtime: Runtime, usual: str) -> list[tuple[str, str, str]]:
+    """Engines with their device and precision. A model's int8 is fp32 where there is none."""
+    precision = runtime.precision or usual
+    wanted = (precision, "fp32") if usual == "int8" and not runtime.precision else (precision,)
     names = ("trt", "ort") if runtime.engine == "auto" else (runtime.engine,)
     device = runtime.device or {"auto": None, "trt": "cuda"}.get(runtime.engine, "cpu")
     found = [
-        (name, own)
+        (name, own, usable[0])
         for (name, own), precisions in SUPPORTED.items()
-        if name in names and device in (None, own) and precision in precisions
+        if name in names
+        and device in (None, own)
+        and (usable := [each for each in wanted if each in precisions])
     ]
     if not found:
         offers = (
@@ -116,11 +130,10 @@ def _candidates(runtime: Runtime, precision: str) -> list[tuple[str, str]]:
 
 def open_engine(model: ModelFolder, runtime: Runtime, backbone: Path | None = None) -> Opened:
     """Only `auto` has several candidates, and it passes over only the unavailable ones."""
-    graphs = GraphFiles(model, runtime.precision or model.manifest.precision, backbone)
     reasons: list[str] = []
-    for name, device in _candidates(runtime, graphs.precision):
+    for name, device, precision in _candidates(runtime, model.manifest.precision):
         try:
-            opened = _open(name, device, graphs, runtime.thread_count)
+            opened = _open(name, device, GraphFiles(model, precision, backbone), runtime)
         except Unavailable as error:
             reasons.append(str(error))
         else:

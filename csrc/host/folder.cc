@@ -13,7 +13,7 @@ namespace ec {
 namespace {
 
 using nlohmann::json;
-constexpr int kFormat = 1;
+constexpr int kFormat = 2;
 
 void expect(bool holds, const std::string& message) { require(holds, message, EVENTCAP_BAD_MODEL); }
 
@@ -103,6 +103,13 @@ void Folder::read_manifest() {
       number(search, "event_penalty", 0, kLarge),     number(search, "feature_weight", 0, kLarge)};
   fps = number(manifest, "fps", 1e-9, 1000);
   precision = manifest.at("precision");
+  const auto is_int8 = [](const auto& file) { return file.first.rfind("int8/", 0) == 0; };
+  if (precision == "int8" && std::none_of(hashes_.begin(), hashes_.end(), is_int8))
+    precision = "fp32";
+  if (const json weights = manifest.value("calibration", json()); !weights.is_null()) {
+    const auto weight = [&](const char* name) { return number(weights, name, -kLarge, kLarge); };
+    calibration = {weight("bias"), weight("words"), weight("fit")};
+  }
   if (backbone.is_null()) return;
   if (backbone.at("preprocessing") != "bicubic-squash")
     throw std::invalid_argument("its preprocessing is unknown");

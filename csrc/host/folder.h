@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -18,6 +19,10 @@ struct Sizes {
 struct Tuning {
   int min_words, no_repeat;
   double length_penalty, change_penalty, event_penalty, feature_weight;
+};
+
+struct Calibration {
+  double bias, words, fit;
 };
 
 class Folder {
@@ -36,9 +41,10 @@ class Folder {
 
   Sizes sizes{};
   Tuning tuning{};
+  std::optional<Calibration> calibration;
   double fps = 0;
-  int picture_size = 0;  // 0 if the model names no backbone
-  std::string precision;
+  int picture_size = 0;   // 0 if the model names no backbone
+  std::string precision;  // to run in by default: int8 only if the folder has those graphs
 
  private:
   void read_manifest();

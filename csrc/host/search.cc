@@ -1,5 +1,6 @@
 #include "search.h"
 
+#include <cmath>
 #include <set>
 
 #include "failure.h"
@@ -90,6 +91,20 @@ std::pair<std::vector<Words>, std::vector<int>> distinct(const std::vector<Found
   return {sentences, rows};
 }
 
+double mean_over(const float* curve, ec_span span) {
+  return std::accumulate(curve + span.first, curve + span.stop, 0.0) / (span.stop - span.first);
+}
+
+// As engine/search/confidence.py.
+Found calibrated(Found event, const float* curve, const std::optional<Calibration>& weights) {
+  if (!weights) return event;
+  const auto log = [](double x) { return std::log(std::max(x, 1e-6)); };
+  const double logit = weights->bias + weights->words * log(event.caption.confidence) +
+                       weights->fit * log(mean_over(curve, event.span));
+  event.caption.confidence = (1 + std::tanh(logit / 2)) / 2;
+  return event;
+}
+
 std::vector<Found> pick(const Engine& engine, const std::vector<Found>& found,
                         const std::vector<float>& fit, const std::vector<float>& unit) {
   const Tuning& tuning = engine.folder.tuning;
@@ -110,7 +125,10 @@ std::vector<Found> pick(const Engine& engine, const std::vector<Found>& found,
   std::vector<int> indices(found.size());
   indices.resize(checked(ec_pick_events(&args, indices.data()), "pick_events"));
   std::vector<Found> picked;
-  for (const int index : indices) picked.push_back(found[index]);
+  for (const int index : indices)
+    picked.push_back(calibrated(found[index],
+                                &fit[static_cast<size_t>(rows[index]) * engine.frames()],
+                                engine.folder.calibration));
   return picked;
 }
 
@@ -142,6 +160,21 @@ std::vector<Found> dense_search(Engine& engine, const SearchOptions& options) {
   return found;
 }
 
+std::vector<Caption> caption_given(Engine& engine, const Spans& spans,
+                                   const SearchOptions& options) {
+  std::vector<Caption> captions = engine.caption(spans, options.beam, options.poll);
+  if (!engine.folder.calibration) return captions;
+  std::vector<Found> found;
+  for (size_t i = 0; i < spans.size(); ++i) found.push_back({spans[i], captions[i]});
+  const auto [sentences, rows] = distinct(found);
+  const std::vector<float> fit = engine.localize(sentences);
+  for (size_t i = 0; i < spans.size(); ++i) {
+    const float* curve = &fit[static_cast<size_t>(rows[i]) * engine.frames()];
+    captions[i] = calibrated(found[i], curve, engine.folder.calibration).caption;
+  }
+  return captions;
+}
+
 }  // namespace
 
 std::vector<Found> find_events(Engine& engine, const SearchOptions& options) {
@@ -153,13 +186,13 @@ std::vector<Caption> describe(Engine& engine, const Clip& clip, const Spans& spa
   const int most = engine.folder.sizes.max_frames;
   if (clip.frames <= most) {
     engine.encode(clip.features);
-    return engine.caption(spans, options.beam, options.poll);
+    return caption_given(engine, spans, options);
   }
   // Averaged down as a whole, a short segment would be lost among its neighbours.
   std::vector<Caption> captions;
   for (const ec_span span : spans) {
     engine.encode(clip.pooled(span, most));
-    captions.push_back(engine.caption({{0, engine.frames()}}, options.beam, options.poll)[0]);
+    captions.push_back(caption_given(engine, {{0, engine.frames()}}, options)[0]);
   }
   return captions;
 }
@@ -174,9 +207,7 @@ std::vector<Found> locate(Engine& engine, const Words& sentence, int most) {
     if (static_cast<int>(places.size()) == most ||
         std::any_of(places.begin(), places.end(), overlaps))
       continue;
-    const double total =
-        std::accumulate(curve.begin() + span.first, curve.begin() + span.stop, 0.0);
-    places.push_back({span, {sentence, total / (span.stop - span.first)}});
+    places.push_back({span, {sentence, mean_over(curve.data(), span)}});
   }
   return places;
 }

@@ -57,7 +57,9 @@ class Int8Tower(Tower):
         if layer.endswith("fc2"):  # GELU stands in the way of a rotation made once
             block = math.gcd(_BLOCK, len(weight))
             x = self.op("MatMul", self.op("Reshape", x, [-1, block]), _hadamard(block))
-            weight = (_hadamard(block) @ weight.reshape(-1, block, weight.shape[1])).reshape(weight.shape)
+            weight = (_hadamard(block) @ weight.reshape(-1, block, weight.shape[1])).reshape(
+                weight.shape
+            )
         rows = self.op("Reshape", x, [-1, len(weight)])
         peaks = self.op("Max", self.op("ReduceMax", self.op("Abs", rows), [-1]), 1e-12)
         unit = self.op("QuantizeLinear", self.op("Div", rows, peaks), 1 / LEVELS, ZERO)

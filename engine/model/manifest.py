@@ -47,6 +47,15 @@ class Tuning:
 
 
 @dataclass(frozen=True)
+class Calibration:
+    """The weights of a logistic regression that gives an event's confidence."""
+
+    bias: float
+    words: float  # of the mean log-probability of the sentence's tokens
+    fit: float  # of the logarithm of the sentence's mean W^v over the event
+
+
+@dataclass(frozen=True)
 class BackboneSpec:
     """Where features come from: SigLIP's image tower over frames squashed to `size` squared."""
 
@@ -73,6 +82,7 @@ class Manifest:
     tuning: Tuning = Tuning()
     files: dict[str, str] = field(default_factory=dict)  # name to SHA-256
     streams: str | None = None  # how two streams of features (RGB and flow) are joined
+    calibration: Calibration | None = None
 
     def __post_init__(self) -> None:
         if self.kind != "ec-sl":

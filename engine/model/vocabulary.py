@@ -25,5 +25,8 @@ class Vocabulary:
     def encode(self, sentence: str) -> Words:
         return tuple(self._ids.get(word, UNKNOWN) for word in split_words(sentence))
 
+    def known(self, sentence: str) -> Words:
+        return tuple(each for each in self.encode(sentence) if each != UNKNOWN)
+
     def decode(self, ids: Iterable[int]) -> str:
         return " ".join(self.words[each - FIRST_WORD] for each in ids)

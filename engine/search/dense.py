@@ -5,31 +5,26 @@ from collections.abc import Sequence
 import numpy as np
 
 from engine.kernels.host import change_points, fixed_proposals, pick_events, tag
-from engine.model.vocabulary import Words
 from engine.options import SearchOptions
 from engine.search.captions import Captions, most_confident
+from engine.search.confidence import calibrated, distinct_sentences
 from engine.search.records import Engine, Found
 
 _TAG_PROPOSALS = 2  # for each sentence
-
-
-def _distinct(found: Sequence[Found]) -> list[Words]:
-    return list(dict.fromkeys(each.caption.words for each in found))
 
 
 def _pick(
     engine: Engine, found: list[Found], fit: np.ndarray, features: np.ndarray | None
 ) -> list[Found]:
     tuning = engine.manifest.tuning
-    row_of = {words: row for row, words in enumerate(_distinct(found))}
+    row_of = {words: row for row, words in enumerate(distinct_sentences(found))}
     rows = [row_of[each.caption.words] for each in found]
     penalty = tuning.event_penalty
     if features is not None:
         penalty += tuning.feature_weight * tuning.change_penalty
     spans = [each.span for each in found]
-    return [
-        found[i] for i in pick_events(spans, rows, fit, penalty, features, tuning.feature_weight)
-    ]
+    picked = pick_events(spans, rows, fit, penalty, features, tuning.feature_weight)
+    return [calibrated(found[i], fit[rows[i]], engine.manifest.calibration) for i in picked]
 
 
 def dense_search(
@@ -47,7 +42,10 @@ def dense_search(
     captions = Captions(engine, options.beam)
     for round_ in range(options.rounds + 1):
         found = captions.of(spans)
-        fits = [each.frame_weights for each in engine.localize([_distinct(each) for each in found])]
+        fits = [
+            each.frame_weights
+            for each in engine.localize([distinct_sentences(each) for each in found])
+        ]
         if round_ < options.rounds:
             for own, fit in zip(spans, fits, strict=True):
                 own += [span for curve in fit for span in tag(curve, _TAG_PROPOSALS)]
