@@ -1,17 +1,16 @@
 """The starter's features, made once and kept in a work folder. A stopped job carries on."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from engine.backbone.extractor import Extractor, embed
+from engine.backbone.extractor import Extractor
 from engine.backbone.weights import SIGLIP, backbone_graph, download
 from engine.devices.cpu import CpuDevice
 from engine.feature_files import read_features, write_features
-from engine.kernels.host import resize
 from engine.progress import progress_bar
 from engine.runners.ort import OrtRunner
 from training.starter.msrvtt import Msrvtt
@@ -40,55 +39,63 @@ def view_captions(captions: Sequence[str], view: int) -> Sequence[str]:
     return captions[view::3][:6]
 
 
+def siglip_extractor(precision: str, threads: int) -> Extractor:
+    """It embeds every frame."""
+
+    def runner() -> OrtRunner:
+        graph = backbone_graph(SIGLIP, None, precision)
+        return OrtRunner(lambda _: graph, CpuDevice(), precision, threads)
+
+    return Extractor(runner, SIGLIP.size, _WIDTH)
+
+
 class FeatureCache:
     def __init__(self, data: Msrvtt, work: Path, threads: int) -> None:
-        self._data, self._work, self._threads = data, work, threads
-        self._runners: dict[str, OrtRunner] = {}
-
-    def _runner(self, precision: str) -> OrtRunner:
-        if precision not in self._runners:
-            self._runners[precision] = OrtRunner(
-                lambda _: backbone_graph(SIGLIP, None, precision),
-                CpuDevice(),
-                precision,
-                self._threads,
-            )
-        return self._runners[precision]
+        self._data, self.work, self.threads = data, work, threads
+        self._extractors = {each: siglip_extractor(each, threads) for each in ("fp32", "int8")}
 
     @cached_property
     def _tower(self) -> "TextTower":
         from training.starter.text_tower import TextTower
 
-        return TextTower(download(SIGLIP, _TEXT_FILES), self._threads)
+        return TextTower(download(SIGLIP, _TEXT_FILES), self.threads)
 
     def _kept(self, name: str, make: Callable[[], np.ndarray]) -> np.ndarray:
-        path = self._work / f"{name}.npy"
+        path = self.work / f"{name}.npy"
         if not path.exists():
             write_features(path, make())
         return read_features(path)
 
-    def pictures(self, name: str, make: Callable[[], Iterable[np.ndarray]]) -> np.ndarray:
-        """In fp32. `make` gives RGB pictures of any size."""
+    def pictures(
+        self, name: str, make: Callable[[], Iterable[np.ndarray]], precision: str = "fp32"
+    ) -> np.ndarray:
+        """`make` gives RGB pictures of any size. Every one is embedded."""
 
         def embedded() -> np.ndarray:
-            each = (resize(picture, SIGLIP.size)[None] for picture in make())
-            return np.concatenate([embed(self._runner("fp32"), pixels, _WIDTH) for pixels in each])
+            return np.concatenate(list(self._extractors[precision].rows(make())))
 
-        return self._kept(f"pictures/{name}", embedded)
+        return self._kept(name, embedded)
 
-    def _clip(self, split: str, clip: str) -> np.ndarray:
-        precision = "fp32" if split == "val" else "int8"
-        extract = Extractor(lambda: self._runner(precision), SIGLIP.size, _WIDTH)
-        fps = 1.0 if split == "val" or clip in self._data.tune else 0.5
-        return extract(self._data.video(clip), fps).features
-
-    def clips(self, split: str) -> dict[str, np.ndarray]:
-        """`val` is in fp32, on every frame. `train` is in int8, and at half rate but for `tune`."""
-        clips = self._data.val if split == "val" else self._data.train
+    def _clips(
+        self, folder: str, rates: Mapping[str, float], precision: str
+    ) -> dict[str, np.ndarray]:
         return {
-            clip: self._kept(f"{split}/{clip}", partial(self._clip, split, clip))
-            for clip in progress_bar(clips, f"{split} clips", "clip")
+            clip: self.pictures(
+                f"{folder}/{clip}", partial(self._data.frames, clip, fps), precision
+            )
+            for clip, fps in progress_bar(rates.items(), f"{folder} clips", "clip")
         }
+
+    def train(self) -> dict[str, np.ndarray]:
+        """In int8, and at half rate but for `tune`."""
+        rates = {clip: 1.0 if clip in self._data.tune else 0.5 for clip in self._data.train}
+        return self._clips("train", rates, "int8")
+
+    def held_out(self, split: str, precision: str) -> dict[str, np.ndarray]:
+        rates = dict.fromkeys(self._data.held_out(split), 1.0)
+        if (split, precision) == ("tune", "int8"):
+            return self._clips("train", rates, precision)
+        return self._clips(split if precision == "fp32" else f"{split}-int8", rates, precision)
 
     def texts(self, prefix: str, texts: Sequence[str]) -> np.ndarray:
         def shard(at: int) -> np.ndarray:

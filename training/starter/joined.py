@@ -41,7 +41,7 @@ class JoinedClips:
     def __init__(
         self, data: Msrvtt, passages: Sequence[Passage], cache: FeatureCache, config: TrainConfig
     ) -> None:
-        self._config, clips, texts = config, cache.clips("train"), cache.captions()
+        self._config, clips, texts = config, cache.train(), cache.captions()
         self._real = [(clips[clip], captions) for clip, captions in data.fit.items()]
         written = np.stack([texts[clip] for clip in data.text_only])
         self._stand_ins = StandIns(
@@ -54,7 +54,7 @@ class JoinedClips:
         )
         wider = cache.texts("passages/", [each.embedded for each in passages])
         self._wider = list(zip(self._stand_ins.centres(wider), passages, strict=True))
-        self._blanks = cache.pictures("blanks", blank_pictures)
+        self._blanks = cache.pictures("pictures/blanks", blank_pictures)
         self.feature_mean = self._stand_ins.feature_mean
         self.sentences: Sequence[str] = [
             *data.sentences,

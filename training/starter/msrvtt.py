@@ -3,7 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
+from engine.backbone.weights import SIGLIP
 from engine.errors import EventcapError
+from engine.kernels.host import resize
+from engine.video import VideoReader
 from training.annotations import read_annotations, read_json
 
 _TUNE_EVERY = 11
@@ -21,6 +26,14 @@ class Msrvtt:
 
     def video(self, clip: str) -> Path:
         return self.folder / "clips" / f"{clip}.mp4"
+
+    def frames(self, clip: str, fps: float = 1.0) -> np.ndarray:
+        """As the backbone sees them."""
+        with VideoReader(self.video(clip), fps) as video:
+            return np.stack([resize(frame, SIGLIP.size) for frame in video])
+
+    def held_out(self, split: str) -> Captions:
+        return self.val if split == "val" else self.tune
 
     @property
     def fit(self) -> Captions:

@@ -1,77 +1,80 @@
-"""The starter model's settings, and the steps from its data to its scores."""
+"""The starter model's settings, and the steps from its data to its folder."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import torch
 
-from engine.feature_files import write_features
+from engine.kernels.host import Span
 from engine.model.manifest import Tuning
+from engine.options import Runtime
 from engine.pipeline import Pipeline
-from engine.progress import progress_bar
-from export.folder import new_folder, require_free
+from export.folder import new_folder, require_free, write_manifest
 from export.model import write_model
-from training.annotations import read_json
+from training.checkpoint import Trained
 from training.config import TrainConfig
 from training.loop import train
-from training.starter import stitched
-from training.starter.features import clip_features, text_features
+from training.starter.blanks import blank_pictures
+from training.starter.calibration import Segment, fit_calibration
+from training.starter.features import FeatureCache
+from training.starter.footage import Footage, Settings
 from training.starter.joined import JoinedClips
 from training.starter.msrvtt import Msrvtt
-from training.starter.report import caption_lines, event_lines
+from training.starter.self_critical import Reward, self_critical
+from training.starter.stitched import events_of
+from training.starter.wider_text import Passage
 
 CONFIG = TrainConfig(
     width=256,
-    words=3000,
-    concepts=800,
-    steps=2000,
-    warmup=0.75,
+    words=4000,
+    concepts=1000,
+    steps=4000,
+    warmup=0.88,
     batch=48,
     sentences=4,
     learning_rate=8e-3,
     dropout=0.2,
 )
 # Chosen on the `tune` clips.
+SELF_CRITICAL_STEPS = 400
 TUNING = Tuning(length_penalty=0.7, change_penalty=3.0, event_penalty=0.6, feature_weight=3.0)
-_TUNE_VIDEOS = 100
+PRECISION = "int8"
 
 
-def make_starter(data: Msrvtt, work: Path, output: Path, threads: int) -> None:
-    require_free(output)
-    source = JoinedClips(
-        data,
-        clip_features(data, "train", work, threads),
-        text_features(data, work, threads),
-        CONFIG,
-    )
-    torch.set_num_threads(threads)
-    trained = train(source, CONFIG, work / "runs" / output.name)
+def _judged(data: Msrvtt, cache: FeatureCache) -> Iterator[tuple[np.ndarray, list[Segment]]]:
+    """The `tune` clips alone and stitched, and the blank pictures."""
+    footage, settings = Footage(data, "tune", cache), Settings(PRECISION, every_frame=False)
+    for clip, features in footage.clips(settings).items():
+        yield features, [(Span(0, len(features)), footage.captions[clip])]
+    for name, features in footage.stitched(settings).items():
+        pieces = zip(events_of(footage.plan[name]), footage.plan[name], strict=True)
+        yield (
+            features,
+            [(Span(int(a), int(b)), footage.captions[piece.clip]) for (a, b), piece in pieces],
+        )
+    for row in cache.pictures("pictures/blanks", blank_pictures):
+        yield np.tile(row, (4, 1)), [(Span(0, 4), [])]
+
+
+def write_starter(trained: Trained, data: Msrvtt, cache: FeatureCache, output: Path) -> None:
+    manifest = replace(trained.manifest, tuning=TUNING, precision=PRECISION)
     with new_folder(output) as folder:
-        write_model(replace(trained, manifest=replace(trained.manifest, tuning=TUNING)), folder)
+        write_model(replace(trained, manifest=manifest), folder)
+        calibration = fit_calibration(
+            Pipeline(folder, Runtime("ort", threads=1)), _judged(data, cache)
+        )
+        write_manifest(replace(manifest, calibration=calibration), folder)
 
 
-def score(pipeline: Pipeline, data: Msrvtt, split: str, work: Path, threads: int) -> Iterator[str]:
-    """Also leaves the stitched videos' features in the work folder, for other measurements."""
-    if split == "val":
-        captions, features = data.val, clip_features(data, "val", work, threads)
-        plan = stitched.read_plan(data.folder / "stitched" / "plan.json")
-        references = {
-            name: each["timestamps"]
-            for name, each in read_json(data.folder / "stitched" / "ref_1.json").items()
-        }
-    else:
-        captions, features = data.tune, clip_features(data, "train", work, threads)
-        plan = stitched.random_plan({clip: features[clip] for clip in captions}, _TUNE_VIDEOS)
-        references = {name: stitched.events_of(pieces) for name, pieces in plan.items()}
-    videos = {name: stitched.stitch(pieces, features) for name, pieces in plan.items()}
-    for name, joined in videos.items():
-        write_features(work / f"stitched-{split}" / f"{name}.npy", joined)
-    yield from caption_lines(pipeline, features, captions)
-    yield from event_lines(pipeline, videos, references)
-
-
-def write_stitched_videos(data: Msrvtt, folder: Path) -> None:
-    plan = stitched.read_plan(data.folder / "stitched" / "plan.json")
-    for name, pieces in progress_bar(plan.items(), "stitching", "video"):
-        stitched.write_video(pieces, data, folder / f"{name}.mkv")
+def make_starter(
+    data: Msrvtt, passages: Sequence[Passage], cache: FeatureCache, output: Path
+) -> None:
+    require_free(output)
+    source = JoinedClips(data, passages, cache, CONFIG)
+    torch.set_num_threads(cache.threads)
+    trained = train(source, CONFIG, cache.work / "runs" / output.name)
+    reward = Reward((data.fit | data.text_only).values(), trained.vocabulary)
+    self_critical(trained, source.clip, reward, SELF_CRITICAL_STEPS)
+    write_starter(trained, data, cache, output)

@@ -9,10 +9,8 @@ import numpy as np
 
 from engine.backbone.weights import SIGLIP
 from engine.errors import EventcapError
-from engine.kernels.host import resize
 from engine.model import records
 from engine.storage import atomic
-from engine.video import VideoReader
 from training.annotations import read_json
 from training.starter.msrvtt import Msrvtt
 
@@ -65,10 +63,7 @@ def stitch(pieces: Sequence[Piece], frames: Mapping[str, np.ndarray]) -> np.ndar
 
 def write_video(pieces: Sequence[Piece], data: Msrvtt, path: Path) -> None:
     """Lossless and at the backbone's size, so that it has exactly the stitched features."""
-    frames = {}
-    for piece in pieces:
-        with VideoReader(data.video(piece.clip), 1.0) as video:
-            frames[piece.clip] = np.stack([resize(frame, SIGLIP.size) for frame in video])
+    frames = {piece.clip: data.frames(piece.clip) for piece in pieces}
     with atomic(path) as scratch, av.open(scratch, "w") as container:
         stream = container.add_stream(
             "ffv1", rate=1, width=SIGLIP.size, height=SIGLIP.size, pix_fmt="bgr0"
