@@ -7,7 +7,7 @@
 
 #include "kernel_args.h"
 
-#define EC_ABI_VERSION 1
+#define EC_ABI_VERSION 2
 
 #ifdef EC_EXPORT_KERNELS
 #define EC_KERNEL __attribute__((visibility("default")))
@@ -89,6 +89,11 @@ EC_KERNEL int ec_resize(const unsigned char* rgb, int height, int width, long lo
 
 /* Writes the lower-case words of UTF-8 `text`, one space apart. `words` holds `length` bytes. */
 EC_KERNEL int ec_split_words(const char* text, int length, char* words);
+
+/* Returns 1 and writes one line to `why`, which holds `size` bytes, if one of these files of a
+ * model folder leads outside it, or is a graph that reads any other file or could run code. */
+EC_KERNEL int ec_confine_folder(const char* folder, const char* const* names, int count, char* why,
+                                int size);
 
 #ifdef __cplusplus
 }

@@ -3,12 +3,16 @@
 import os
 import threading
 from collections.abc import Iterable, Iterator
+from contextlib import closing
+from itertools import islice
 
+from engine.batch import in_groups
 from engine.clip import Event
 from engine.errors import EventcapError
 from engine.inputs import Source
+from engine.limits import MOST_SEGMENTS, check_segment_count
 from engine.options import Runtime, SearchOptions, check_count
-from engine.pipeline import Folder, Pipeline
+from engine.pipeline import VIDEOS_PER_BATCH, Folder, Pipeline
 
 _DEFAULTS = SearchOptions()
 
@@ -45,19 +49,24 @@ class Captioner:
     ) -> list[Event]:
         """Finds the events and describes each."""
         with self._lock:
-            return self._pipeline.caption([self._pipeline.read(source, duration)], options)[0]
+            opened = self._pipeline.open(source, options, duration)
+            return self._pipeline.caption([opened], options)[0]
 
     def stream(
         self, source: Source, *, duration: float | None = None, options: SearchOptions = _DEFAULTS
     ) -> Iterator[Event]:
-        """The events of `caption`, each as soon as the rest of the video cannot change it."""
-        events = self._pipeline.stream(source, options, duration)
-        while True:
-            with self._lock:  # not held while the caller has the event, so other calls can go on
-                event = next(events, None)
-            if event is None:
-                return
-            yield event
+        """The events of `caption`, each as soon as the rest of the video cannot change it.
+
+        A video file is decoded only as far as the events taken, and in bounded memory. An event
+        that spans others comes after them. With `top_k`, nothing comes before the end.
+        """
+        with closing(self._pipeline.stream(source, options, duration)) as events:
+            while True:
+                with self._lock:  # not held while the caller has an event, so other calls go on
+                    event = next(events, None)
+                if event is None:
+                    return
+                yield event
 
     def caption_many(
         self, sources: Iterable[Source], *, options: SearchOptions = _DEFAULTS
@@ -66,7 +75,8 @@ class Captioner:
         if isinstance(sources, str | os.PathLike):
             raise EventcapError("caption_many takes a list of sources; for one, use caption")
         with self._lock:
-            return self._pipeline.caption([self._pipeline.read(each) for each in sources], options)
+            batches = in_groups(map(self._pipeline.read, sources), VIDEOS_PER_BATCH)
+            return [own for batch in batches for own in self._pipeline.caption(batch, options)]
 
     def describe(
         self,
@@ -78,21 +88,29 @@ class Captioner:
     ) -> list[Event]:
         """One event for each (start, end) in seconds, in the order given."""
         try:
-            segments = [(float(start), float(end)) for start, end in segments]
+            enough = islice(segments, MOST_SEGMENTS + 1)
+            segments = [(float(start), float(end)) for start, end in enough]
         except (TypeError, ValueError) as error:
             raise EventcapError("segments must be a list of (start, end) in seconds") from error
+        check_segment_count(len(segments))
         with self._lock:
             return self._pipeline.describe(
                 self._pipeline.read(source, duration), segments, options.beam
             )
 
     def locate(
-        self, source: Source, sentence: str, *, duration: float | None = None, top_k: int = 1
+        self,
+        source: Source,
+        sentence: str,
+        *,
+        duration: float | None = None,
+        top_k: int = 1,
+        windows: bool = True,
     ) -> list[Event]:
         """Up to `top_k` separate places where the sentence fits, the best first."""
         check_count("top_k", top_k, 1)
         with self._lock:
             words = self._pipeline.query(sentence)
             return self._pipeline.locate(
-                self._pipeline.read(source, duration), sentence, words, top_k
+                self._pipeline.read(source, duration), sentence, words, top_k, windows
             )

@@ -8,6 +8,7 @@ import numpy as np
 
 from engine.errors import BadInput
 from engine.kernels.host import Span, pool_frames
+from engine.limits import check_feature_size
 
 # Squares of features must stay within fp32.
 _LARGEST_FEATURE = 1e15
@@ -77,7 +78,8 @@ def checked_features(array: Any, name: object, width: int | None = None) -> np.n
         raise BadInput(
             f"{name}: features are {array.shape[1]} wide, and the model takes {width}{hint}"
         )
-    peaks = np.abs(array).max(axis=1).astype(np.float64)
+    check_feature_size(array.shape, name)
+    peaks = np.maximum(array.max(axis=1), -array.min(axis=1)).astype(np.float64)
     if not (usable := peaks < _LARGEST_FEATURE).all():
         row = int(usable.argmin())
         what = (

@@ -2,17 +2,21 @@
 
 import math
 import os
+from contextlib import closing
 from numbers import Real
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 
 from engine.backbone.extractor import Extractor
 from engine.clip import Clip, checked_features
 from engine.errors import BadInput, first_line
-from engine.feature_files import SUFFIXES, read_features, read_index, require_file
+from engine.feature_files import SUFFIXES, read_index, require_file
+from engine.feature_stores import STORE_SUFFIXES, read_streams
+from engine.limits import check_feature_size
 from engine.model.manifest import Manifest
+from engine.windows import Rows
 
 
 class GpuArray(Protocol):
@@ -34,17 +38,37 @@ class InputReader:
     def __init__(self, manifest: Manifest, extractor: Extractor | None) -> None:
         self._manifest, self._extractor = manifest, extractor
 
-    def video(self, path: Path) -> Clip:
+    def _extractor_for(self, path: Path) -> Extractor:
         require_file(path)
         if self._extractor is None:
             raise BadInput(
                 f"{path}: this model names no backbone, so it takes only "
                 f"{', '.join(SUFFIXES)} features"
             )
-        clip = self._extractor(path, self._manifest.fps)
+        return self._extractor
+
+    def video(self, path: Path) -> Clip:
+        clip = self._extractor_for(path)(path, self._manifest.fps)
         return Clip(
             checked_features(clip.features, path, self._manifest.sizes.features), clip.duration
         )
+
+    def _video_rows(self, path: Path) -> Rows:
+        with closing(self._extractor_for(path).stream(path, self._manifest.fps)) as stream:
+            while True:
+                try:
+                    rows = next(stream)
+                except StopIteration as end:
+                    return float(end.value)
+                yield checked_features(rows, path, self._manifest.sizes.features)
+
+    def lazily(self, source: Source, duration: float | None = None) -> Clip | Rows:
+        """Like a call, but a video's features are made only as they are taken."""
+        if isinstance(source, str | os.PathLike) and duration is None:
+            path = Path(source)
+            if path.suffix.lower() not in (*SUFFIXES, *STORE_SUFFIXES):
+                return self._video_rows(path)
+        return self(source, duration)
 
     def _indexed_duration(self, path: Path) -> float | None:
         index, own = read_index(path.parent), self._manifest.backbone
@@ -60,11 +84,16 @@ class InputReader:
             if _is_on_gpu(source):
                 from engine.devices.foreign import from_gpu
 
+                described = cast(GpuArray, source).__cuda_array_interface__
+                check_feature_size(described.get("shape", ()), "the input")
                 source = from_gpu(source)
             features = checked_features(source, "the input", width)
         elif (path := Path(source)).suffix.lower() in SUFFIXES:
-            features = read_features(path, width)
+            features = read_streams(path, self._manifest.streams, width)
             duration = self._indexed_duration(path) if duration is None else duration
+        elif path.suffix.lower() in STORE_SUFFIXES:
+            require_file(path)
+            raise BadInput(f"{path}: holds many videos' features; pass one video's array instead")
         elif duration is not None:
             raise BadInput(
                 f"{path}: a video has a duration of its own; that option is for features"

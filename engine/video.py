@@ -3,29 +3,34 @@
 import logging
 import re
 from collections.abc import Iterator
+from itertools import repeat
 from pathlib import Path
 from typing import Any, cast
 
 import av
 import numpy as np
 from av.sidedata.sidedata import Type as SideData
+from av.video.reformatter import VideoReformatter
 
+from engine import h264
 from engine.errors import BadInput, first_line
+from engine.limits import MOST_PIXELS, check_length, check_picture_size
+from engine.sampling import Sampler
 
 _log = logging.getLogger("eventcap")
 
 # FFmpeg draws text files as pictures of a terminal. Nobody who passes one means that.
 _TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}
-# In seconds. Beyond these a timestamp is a new clock, as it is to FFmpeg's own tools.
-_JUMP_BACK, _JUMP_AHEAD = 1.0, 10.0
 # Before version 19, PyAV refuses a file whose title is not UTF-8, unless told otherwise.
 _LENIENT: dict[str, Any] = (
     {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 )
+# A stream may change its size after the header. Decoders count their padding too.
+_DECODER_OPTIONS = {"max_pixels": str(MOST_PIXELS + MOST_PIXELS // 8)}
 
 
-def _upright(frame: av.VideoFrame) -> np.ndarray:
-    picture = frame.to_ndarray(format="rgb24")
+def _upright(frame: av.VideoFrame, converter: VideoReformatter) -> np.ndarray:
+    picture = converter.reformat(frame, format="rgb24").to_ndarray()
     matrix = frame.side_data.get(SideData.DISPLAYMATRIX)
     if matrix is None:
         return picture
@@ -39,39 +44,58 @@ def _upright(frame: av.VideoFrame) -> np.ndarray:
 class VideoReader:
     """Iterates over the frame on show in the middle of each 1/`fps` seconds.
 
-    `duration` is the header's estimate, or 0, until the last frame has been read. Then it is
-    measured from the frames.
+    A frame that is sampled several times comes as the same array. `duration` is the header's
+    estimate, or 0, until the last frame has been read. Then it is measured from the frames.
     """
 
     def __init__(self, path: Path, fps: float) -> None:
         self._path, self._fps = path, fps
         try:
-            # FFmpeg gets an open file and no protocols, so neither the name nor a playlist inside
-            # can make it open anything else.
             self._file = path.open("rb")
         except OSError as error:
             raise BadInput(f"{path}: {first_line(error)}") from error
         try:
+            self._open()
+        except BaseException:
+            self._file.close()
+            raise
+        self.duration = (self._container.duration or 0) / av.time_base
+
+    def _open(self) -> None:
+        try:
+            # FFmpeg gets an open file and no protocols, so neither the name nor a playlist inside
+            # can make it open anything else.
             self._container = av.open(
                 self._file,
                 mode="r",
-                options={"protocol_whitelist": "none"},
+                options={"protocol_whitelist": "none", **_DECODER_OPTIONS},
                 **_LENIENT,
             )
         except (av.FFmpegError, OSError) as error:
-            self._file.close()
-            raise BadInput(f"{path}: not a video that can be read ({first_line(error)})") from error
-        cover = av.stream.Disposition.attached_pic
-        streams = [each for each in self._container.streams.video if not each.disposition & cover]
-        if not streams or self._container.format.name in _TEXT_FORMATS:
-            self.close()
-            raise BadInput(f"{path}: not a video (it has no picture)")
-        if re.fullmatch(r"image2|\w+_pipe", self._container.format.name):
-            self.close()
-            raise BadInput(f"{path}: not a video (it is a still image)")
-        best = self._container.streams.best("video")
-        self._stream = next((each for each in streams if each is best), streams[0])
-        self.duration = (self._container.duration or 0) / av.time_base
+            raise BadInput(
+                f"{self._path}: not a video that can be read ({first_line(error)})"
+            ) from error
+        try:
+            self._stream = self._picture_stream()
+        except BadInput:
+            self._container.close()
+            raise
+
+    def _picture_stream(self) -> av.VideoStream:
+        container, cover = self._container, av.stream.Disposition.attached_pic
+        streams = [each for each in container.streams.video if not each.disposition & cover]
+        if not streams or container.format.name in _TEXT_FORMATS:
+            raise BadInput(f"{self._path}: not a video (it has no picture)")
+        if re.fullmatch(r"image2|\w+_pipe", container.format.name):
+            raise BadInput(f"{self._path}: not a video (it is a still image)")
+        if not (streams := [each for each in streams if each.codec_context is not None]):
+            raise BadInput(f"{self._path}: there is no decoder for its picture's codec")
+        best = container.streams.best("video")
+        stream = next((each for each in streams if each is best), streams[0])
+        check_picture_size(stream.codec_context.width, stream.codec_context.height, self._path)
+        check_length(float((stream.duration or 0) * (stream.time_base or 0)), self._fps, self._path)
+        stream.codec_context.options = dict(_DECODER_OPTIONS)
+        return stream
 
     def close(self) -> None:
         self._container.close()
@@ -91,61 +115,80 @@ class VideoReader:
         start = float((self._stream.start_time or 0) * (self._stream.time_base or 0))
         return 3600 * int(tag[1]) + 60 * int(tag[2]) + float(tag[3]) - start
 
+    def _start(self) -> Sampler:
+        may_jump = self._container.format.flags & cast(int, av.format.Flags.ts_discont.value)
+        self._sampler = Sampler(self._path, self._fps, self._stream.guessed_rate, bool(may_jump))
+        self._damage: tuple[float, str] | None = None
+        return self._sampler
+
+    def _note_damage(self, cause: str) -> None:
+        self._damage = self._damage or (self._sampler.end, cause)
+
     def _decoded(self) -> Iterator[av.VideoFrame]:
-        """Every frame that decodes. Damage is skipped with a warning."""
-        reached, damage = 0.0, None
+        """Every frame that decodes."""
         try:
             for packet in self._container.demux(self._stream):
                 try:
-                    if packet.is_corrupt and damage is None:
-                        damage = reached, "a packet is cut short"
-                    for frame in packet.decode():
-                        yield frame
-                        reached = self._clock
+                    if packet.is_corrupt:
+                        self._note_damage("a packet is cut short")
+                    yield from packet.decode()
                 except av.FFmpegError as error:
-                    damage = damage or (reached, first_line(error))
+                    self._note_damage(first_line(error))
         except (av.FFmpegError, OSError) as error:
-            damage = damage or (reached, first_line(error))
-        if damage is None and reached < self._declared() - 1:
-            damage = reached, f"it should last {self._declared():.1f} s"
-        if damage and reached:
+            self._note_damage(first_line(error))
+
+    def _from_every_frame(self) -> Iterator[tuple[av.VideoFrame, int]]:
+        sampler, shown = self._start(), None
+        for frame in self._decoded():
+            samples = sampler.advance(frame.pts, frame.duration, frame.time_base)
+            if shown is not None:
+                yield shown, samples
+            shown = frame
+        if shown is None:
+            cause = f" ({self._damage[1]})" if self._damage else ""
+            raise BadInput(f"{self._path}: no frame of this video decodes{cause}")
+        yield shown, sampler.finish()
+
+    def _sampled(self) -> Iterator[tuple[av.VideoFrame, int]]:
+        """Each frame that is sampled, and how often."""
+        given = 0
+        if h264.can_skip(self._stream):
+            try:
+                packets = self._container.demux(self._stream)
+                for frame, samples in h264.sampled_frames(packets, self._stream, self._start()):
+                    yield frame, samples
+                    given += samples
+                return
+            except h264.Irregular:  # start again, and carry on from the same sample
+                self._container.close()
+                self._file.seek(0)
+                self._open()
+        for frame, samples in self._from_every_frame():
+            if samples > given:
+                yield frame, samples - given
+            given = max(given - samples, 0)
+
+    def _warn_of_damage(self) -> None:
+        if self._sampler.first_stall is not None:
+            self._damage = self._damage or (self._sampler.first_stall, "a frame lasts for hours")
+        if self.duration < self._declared() - 1:
+            self._note_damage(f"it should last {self._declared():.1f} s")
+        if self._damage:
             _log.warning(
                 "%s: damaged at %.1f s (%s); using what decodes, up to %.1f s",
-                self._path, *damage, reached,
+                self._path, *self._damage, self.duration,
             )  # fmt: skip
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        usual = 1 / float(self._stream.guessed_rate or 25)
-        shown: av.VideoFrame | None = None
-        origin: float | None = None
-        taken = 0
-        may_jump = self._container.format.flags & cast(int, av.format.Flags.ts_discont.value)
-        self._clock = 0.0  # when the newest frame stops showing
-
-        def due(before: float) -> bool:
-            return (taken + 0.5) / self._fps < before
-
-        for frame in self._decoded():
-            start = self._clock
-            if frame.time is not None:
-                origin = frame.time - start if origin is None else origin
-                jump = frame.time - origin - self._clock
-                if jump < -_JUMP_BACK or (jump > _JUMP_AHEAD and may_jump):  # joined recordings
-                    origin += jump
-                start = frame.time - origin
-            while shown is not None and due(start):
-                yield _upright(shown)
-                taken += 1
-            shown = frame
-            length = (
-                float(frame.duration * frame.time_base)
-                if frame.duration and frame.time_base
-                else usual
-            )
-            self._clock = max(self._clock, start + length)
-        if shown is None:
-            raise BadInput(f"{self._path}: no frame of this video decodes")
-        self.duration = self._clock
-        while due(self._clock) or not taken:
-            yield _upright(shown)
-            taken += 1
+        converter = VideoReformatter()  # a frame's own would be set up anew for each
+        for frame, samples in self._sampled():
+            check_picture_size(frame.width, frame.height, self._path)
+            try:
+                picture = _upright(frame, converter)
+            except av.FFmpegError as error:
+                raise BadInput(
+                    f"{self._path}: cannot convert its pictures to RGB ({first_line(error)})"
+                ) from error
+            yield from repeat(picture, samples)
+        self.duration = self._sampler.end
+        self._warn_of_damage()

@@ -8,7 +8,7 @@
 namespace {
 
 constexpr double kLevels[] = {0.3, 0.5, 0.7, 0.85};
-constexpr double kBackgroundShares[] = {0.0, 0.2, 0.4};
+constexpr int kBackgroundFifths[] = {0, 1, 2};
 constexpr double kDuplicateIou = 0.8;
 constexpr double kFlat = 1e-4;  // a curve that varies less than this holds only rounding noise
 
@@ -36,16 +36,27 @@ std::vector<ec_span> runs_above(const std::vector<double>& curve, double level) 
   return runs;
 }
 
-// runs[start] and the runs after it, for as long as the gaps stay within their share.
-ec_span merged(const std::vector<ec_span>& runs, size_t start, double background_share) {
-  ec_span span = runs[start];
-  int gaps = 0;
-  for (size_t next = start + 1; next < runs.size(); ++next) {
-    gaps += runs[next].first - span.stop;
-    if (gaps > background_share * (runs[next].stop - span.first)) break;
-    span.stop = runs[next].stop;
+// Each run with the runs after it, for as long as the gaps stay within their share.
+//
+// Going on to run j is too far from run i once excess(j), 5 * gaps - fifths * stop counted from
+// the video's start, passes a bound of i's. A stack of the records of excess finds the first such j
+// without a scan, which would be quadratic in a long video.
+std::vector<ec_span> merged(const std::vector<ec_span>& runs, long long fifths) {
+  std::vector<long long> gaps(runs.size(), 0);
+  for (size_t j = 1; j < runs.size(); ++j) gaps[j] = gaps[j - 1] + runs[j].first - runs[j - 1].stop;
+  const auto excess = [&](size_t j) { return 5 * gaps[j] - fifths * runs[j].stop; };
+  std::vector<ec_span> spans(runs.size());
+  std::vector<size_t> records;  // the farthest and largest first
+  for (size_t i = runs.size(); i-- > 0;) {
+    const long long bound = 5 * gaps[i] - fifths * runs[i].first;
+    const auto within = std::partition_point(records.begin(), records.end(),
+                                             [&](size_t j) { return excess(j) > bound; });
+    const size_t too_far = within == records.begin() ? runs.size() : *std::prev(within);
+    spans[i] = {runs[i].first, runs[too_far - 1].stop};
+    while (!records.empty() && excess(records.back()) <= excess(i)) records.pop_back();
+    records.push_back(i);
   }
-  return span;
+  return spans;
 }
 
 double iou(ec_span a, ec_span b) {
@@ -72,11 +83,9 @@ int ec_tag(const float* curve, int frames, ec_span* spans, int capacity) {
     std::vector<Group> groups;
     for (const double level : kLevels) {
       const std::vector<ec_span> runs = runs_above(height, level);
-      for (const double share : kBackgroundShares) {
-        for (size_t start = 0; start < runs.size(); ++start) {
-          const ec_span span = merged(runs, start, share);
+      for (const int fifths : kBackgroundFifths) {
+        for (const ec_span span : merged(runs, fifths))
           groups.push_back({span, gain[span.stop] - gain[span.first]});
-        }
       }
     }
     std::stable_sort(groups.begin(), groups.end(),

@@ -9,8 +9,8 @@
 #endif
 
 #include "failure.h"
-#include "search.h"
 #include "video.h"
+#include "windows.h"
 
 struct eventcap_model {
   std::shared_ptr<ec::Model> model;
@@ -100,44 +100,38 @@ int usable_cores() {
   return static_cast<int>(std::thread::hardware_concurrency());
 }
 
-ec::SearchOptions search_options(const eventcap_search_options* given) {
-  const eventcap_search_options o = as_known(given);
+ec::Request request_of(const eventcap_search_options& o) {
   const std::string search = o.search ? o.search : "dense";
   require(search == "dense" || search == "paper", "search must be dense or paper, not " + search);
   require(o.rounds >= EVENTCAP_NO_ROUNDS && o.rounds <= 16, "rounds must be at most 16");
   require(o.beam >= 0 && o.beam <= EC_MAX_BEAMS, "beam must be from 1 to 16");
   require(o.top_k >= 0, "top_k must not be negative");
+  require(o.min_confidence >= 0 && o.min_confidence <= 1, "min_confidence must be from 0 to 1");
   const auto poll = [o] {
     if (o.cancel && o.cancel(o.cancel_data)) throw ec::Failure(EVENTCAP_CANCELLED, "cancelled");
   };
-  return {search == "paper",
-          !o.no_change_points,
-          o.rounds ? std::max(o.rounds, 0) : 1,
-          o.beam ? o.beam : 5,
-          o.top_k,
-          poll};
+  const ec::SearchOptions options{search == "paper",
+                                  !o.no_change_points,
+                                  o.rounds ? std::max(o.rounds, 0) : 1,
+                                  o.beam ? o.beam : 5,
+                                  o.top_k,
+                                  poll};
+  return {options, o.min_confidence, o.no_overlaps != 0, !o.no_windows};
 }
 
-// Has `search(engine, clip, options, events)` fill the events.
+// Has `search(engine, clip, request, events)` fill the events.
 template <class Search>
 eventcap_status searched(const eventcap_video* handle, const eventcap_search_options* given,
                          eventcap_events** result, Search search) noexcept {
   return produce(result, [&] {
     const ec::Video& video = present(handle, "video").video;
-    const ec::SearchOptions options = search_options(given);
-    options.poll();
+    const ec::Request request = request_of(as_known(given));
+    request.search.poll();
     const ec::Clip clip = video.clip();
     eventcap_events events;
-    video.model->with_engine([&](ec::Engine& engine) { search(engine, clip, options, events); });
+    video.model->with_engine([&](ec::Engine& engine) { search(engine, clip, request, events); });
     return events;
   });
-}
-
-// Encodes the whole video, and returns it as the model saw it.
-ec::Clip encode(ec::Engine& engine, const ec::Clip& whole) {
-  ec::Clip clip = whole.fitted(engine.folder.sizes.max_frames);
-  engine.encode(clip.features);
-  return clip;
 }
 
 }  // namespace
@@ -177,11 +171,15 @@ eventcap_status eventcap_video_add_frame(eventcap_video* video, const uint8_t* r
 
 eventcap_status eventcap_caption(const eventcap_video* video,
                                  const eventcap_search_options* options, eventcap_events** events) {
-  const auto search = [](auto& engine, const auto& whole, const auto& chosen, auto& found) {
-    const ec::Clip clip = encode(engine, whole);
-    for (const auto& [span, caption] : ec::find_events(engine, chosen)) {
-      found.add(clip.seconds(span), engine.folder.decode(caption.words), caption.confidence);
-    }
+  const auto search = [&](auto& engine, const auto& clip, const auto& request, auto& found) {
+    const auto tell = [&, o = as_known(options)](const ec::Timed& each) {
+      if (!o.on_event) return;
+      const std::string sentence = engine.folder.decode(each.words);
+      const eventcap_event event{each.when.start, each.when.end, sentence.c_str(), each.confidence};
+      o.on_event(&event, o.on_event_data);
+    };
+    for (const ec::Timed& each : ec::caption_clip(engine, clip, request, tell))
+      found.add(each.when, engine.folder.decode(each.words), each.confidence);
   };
   return searched(video, options, events, search);
 }
@@ -189,11 +187,12 @@ eventcap_status eventcap_caption(const eventcap_video* video,
 eventcap_status eventcap_describe(const eventcap_video* video, const eventcap_segment* segments,
                                   size_t count, const eventcap_search_options* options,
                                   eventcap_events** events) {
-  const auto search = [&](auto& engine, const auto& clip, const auto& chosen, auto& found) {
+  const auto search = [&](auto& engine, const auto& clip, const auto& request, auto& found) {
     require(segments || !count, "segments is null");
+    require(count <= 100000, "too many segments; the limit is 100,000");
     std::vector<ec_span> spans;
     for (size_t i = 0; i < count; ++i) spans.push_back(clip.span(segments[i]));
-    const std::vector<ec::Caption> captions = ec::describe(engine, clip, spans, chosen);
+    const std::vector<ec::Caption> captions = ec::describe(engine, clip, spans, request.search);
     for (size_t i = 0; i < count; ++i) {
       found.add({segments[i].start, std::min(segments[i].end, clip.duration)},
                 engine.folder.decode(captions[i].words), captions[i].confidence);
@@ -204,13 +203,11 @@ eventcap_status eventcap_describe(const eventcap_video* video, const eventcap_se
 
 eventcap_status eventcap_locate(const eventcap_video* video, const char* sentence,
                                 const eventcap_search_options* options, eventcap_events** events) {
-  const auto search = [&](auto& engine, const auto& whole, const auto& chosen, auto& found) {
+  const auto search = [&](auto& engine, const auto& clip, const auto& request, auto& found) {
     const ec::Words words = engine.folder.encode(&present(sentence, "sentence"));
     require(!words.empty(), "the model knows no word of the sentence");
-    const ec::Clip clip = encode(engine, whole);
-    for (const auto& [span, caption] : ec::locate(engine, words, std::max(chosen.top_k, 1))) {
-      found.add(clip.seconds(span), sentence, caption.confidence);
-    }
+    for (const ec::Timed& each : ec::locate_in_clip(engine, clip, words, request))
+      found.add(each.when, sentence, each.confidence);
   };
   return searched(video, options, events, search);
 }

@@ -7,7 +7,7 @@
 namespace ec {
 namespace {
 
-constexpr size_t kMostRows = 1 << 20, kLongestSide = 1 << 14;
+constexpr size_t kMostRows = 1 << 20, kMostValues = 1 << 30, kLongestSide = 1 << 14;
 constexpr float kLargestFeature = 1e15f;  // its square must stay within fp32
 
 }  // namespace
@@ -53,6 +53,8 @@ Video::Video(std::shared_ptr<Model> owner, const float* features, size_t frames,
                                std::to_string(wanted));
   require(frames >= 1 && frames <= kMostRows,
           "features must have from 1 to " + std::to_string(kMostRows) + " frames");
+  require(frames * width <= kMostValues,
+          "features are past the limit of " + std::to_string(kMostValues) + " values");
   require(features, "features is null");
   require(duration >= 0 && std::isfinite(duration),
           "the duration must be a positive number of seconds, or 0");

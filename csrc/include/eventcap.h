@@ -8,8 +8,11 @@
  *       eventcap_caption(video, NULL, &events)) {
  *     fail(eventcap_last_error());
  *   }
- *   for (size_t i = 0; i < eventcap_events_count(events); ++i) show(eventcap_events_get(events,
- * i)); eventcap_events_free(events); eventcap_video_free(video); eventcap_model_free(model);
+ *   for (size_t i = 0; i < eventcap_events_count(events); ++i)
+ *     show(eventcap_events_get(events, i));
+ *   eventcap_events_free(events);
+ *   eventcap_video_free(video);
+ *   eventcap_model_free(model);
  *
  * Threads. Any number may use one model at once. They may also search one video at once, as long as
  * nobody is adding frames to it.
@@ -54,6 +57,12 @@ typedef struct {
   int64_t threads;       /* by default one a core, up to 16 */
 } eventcap_model_options;
 
+typedef struct {
+  double start, end;
+  const char* sentence; /* valid until its events are freed */
+  double confidence;    /* from 0 to 1 */
+} eventcap_event;
+
 #define EVENTCAP_NO_ROUNDS (-1)
 
 typedef struct {
@@ -61,22 +70,23 @@ typedef struct {
   const char* search; /* "dense" (the default) or "paper" */
   int32_t rounds;     /* of localizing captions; by default 1. Up to 16, or EVENTCAP_NO_ROUNDS */
   int32_t beam;       /* by default 5. Up to 16 */
-  int32_t top_k;      /* most events; by default all, and 1 for eventcap_locate */
+  int32_t top_k; /* most events of the whole video; by default all, and 1 for eventcap_locate */
   int32_t no_change_points; /* nonzero finds events with the localizer alone */
   /* Asked often, on the calling thread. Nonzero ends the call with EVENTCAP_CANCELLED. */
   int (*cancel)(void* cancel_data);
   void* cancel_data;
+  double min_confidence; /* leaves out events less confident than this; not in eventcap_describe */
+  int32_t no_overlaps;   /* nonzero leaves out an event that overlaps another which is kept */
+  int32_t no_windows;    /* nonzero averages a long video down, and searches it as a whole */
+  /* eventcap_caption calls this, on the calling thread, with each event as soon as it is final. An
+   * event that spans others comes after them. `event` is valid only during the call. */
+  void (*on_event)(const eventcap_event* event, void* on_event_data);
+  void* on_event_data;
 } eventcap_search_options;
 
 typedef struct {
   double start, end;
 } eventcap_segment;
-
-typedef struct {
-  double start, end;
-  const char* sentence; /* valid until its events are freed */
-  double confidence;    /* from 0 to 1 */
-} eventcap_event;
 
 /* Such as "0.1.0". */
 EVENTCAP_API const char* eventcap_version(void);
@@ -113,7 +123,7 @@ EVENTCAP_API eventcap_status eventcap_video_add_frame(eventcap_video* video, con
 
 EVENTCAP_API void eventcap_video_free(eventcap_video* video);
 
-/* Finds the events and describes each. */
+/* Finds the events and describes each, in a video of any length. */
 EVENTCAP_API eventcap_status eventcap_caption(const eventcap_video* video,
                                               const eventcap_search_options* options,
                                               eventcap_events** events);

@@ -9,7 +9,7 @@ from typing import Any
 
 from engine.errors import EventcapError, first_line
 
-ABI_VERSION = 1
+ABI_VERSION = 2
 LIBRARY = Path(__file__).with_name("libeventcap_kernels.so")
 CUDA_SOURCE = Path(__file__).with_name("csrc")  # copied there when the library is built
 
@@ -87,6 +87,7 @@ _SIGNATURES: dict[str, list[Any]] = {
     "ec_pool_frames": [c_void_p, c_int, c_int, c_int, c_void_p],
     "ec_resize": [c_void_p, c_int, c_int, c_longlong, c_int, c_void_p],
     "ec_split_words": [c_char_p, c_int, c_char_p],
+    "ec_confine_folder": [c_char_p, POINTER(c_char_p), c_int, c_char_p, c_int],
 }
 
 

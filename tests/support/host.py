@@ -111,14 +111,18 @@ class Host:
             options.beam,
             options.top_k or 0,
             int(not options.change_points),
+            options.min_confidence,
+            int(options.no_overlaps),
+            int(not options.windows),
         )
         self._say("caption", *settings)
-        return self._events()
+        events, self.heard = self._events(), self._events()  # the second as the callback got them
+        return events
 
     def describe(self, segments):
         self._say("describe", len(segments), payload=np.array(segments, np.float64).tobytes())
         return self._events()
 
-    def locate(self, sentence, top_k):
-        self._say("locate", top_k, sentence)
+    def locate(self, sentence, top_k, windows=True):
+        self._say("locate", top_k, int(not windows), sentence)
         return self._events()

@@ -48,13 +48,21 @@ int main(int, char** argv) {
     } else if (verb == "caption") {
       const auto search = next<std::string>();
       options.search = search.c_str();
-      std::cin >> options.rounds >> options.beam >> options.top_k >> options.no_change_points;
+      std::cin >> options.rounds >> options.beam >> options.top_k >> options.no_change_points >>
+          options.min_confidence >> options.no_overlaps >> options.no_windows;
+      std::vector<eventcap::Event> heard;
+      options.on_event_data = &heard;
+      options.on_event = [](const eventcap_event* e, void* all) {
+        static_cast<decltype(heard)*>(all)->push_back(
+            {e->start, e->end, e->sentence, e->confidence});
+      };
       print(video->caption(options));
+      print(heard);
     } else if (verb == "describe") {
       print(video->describe(raw<eventcap_segment>(next<size_t>())));
     } else {
       std::string sentence;
-      std::getline((std::cin >> options.top_k).ignore(), sentence);
+      std::getline((std::cin >> options.top_k >> options.no_windows).ignore(), sentence);
       print(video->locate(sentence, options));
     }
   }

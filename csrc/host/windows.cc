@@ -1,0 +1,138 @@
+#include "windows.h"
+
+#include <cmath>
+
+#include "failure.h"
+#include "timeline.h"
+
+namespace ec {
+namespace {
+
+// Numbers the distinct sentences, which is all that the kernels need of them.
+class Sentences {
+ public:
+  std::vector<ec_event> numbered(const std::vector<Found>& found) {
+    std::vector<ec_event> events;
+    for (const auto& [span, caption] : found) {
+      const auto [entry, is_new] = numbers_.try_emplace(caption.words, words_.size());
+      if (is_new) words_.push_back(caption.words);
+      events.push_back({span, entry->second, caption.confidence});
+    }
+    return events;
+  }
+  const Words& operator[](int number) const { return words_[number]; }
+
+ private:
+  std::map<Words, int> numbers_;
+  std::vector<Words> words_;
+};
+
+// A long video's rows are at the model's frame rate if that fits, as they are when Python streams.
+eventcap_segment seconds(const Clip& clip, ec_span span, const Folder& folder) {
+  const double fps = folder.fps;
+  if (clip.frames <= folder.sizes.max_frames || !(std::fabs(clip.duration * fps - clip.frames) < 1))
+    return clip.seconds(span);
+  return {span.first / fps, span.stop == clip.frames ? clip.duration : span.stop / fps};
+}
+
+std::vector<ec_event> chosen(const std::vector<ec_event>& events, const Request& request) {
+  std::vector<int> kept(events.size());
+  kept.resize(checked(
+      ec_select_events(events.data(), static_cast<int>(events.size()), request.min_confidence,
+                       request.no_overlaps, request.search.top_k, kept.data()),
+      "select_events"));
+  std::vector<ec_event> result;
+  for (const int index : kept) result.push_back(events[index]);
+  return result;
+}
+
+// `search` takes a window's rows, and `on_final` each event of the clip.
+template <class Search, class OnFinal>
+void sweep(Engine& engine, const Clip& clip, bool coarse, Search search, OnFinal on_final) {
+  const int window = engine.folder.sizes.max_frames;
+  const size_t width = engine.folder.sizes.features;
+  const std::unique_ptr<ec_timeline, void (*)(ec_timeline*)> timeline(
+      ec_timeline_new(window, engine.folder.sizes.features, coarse), ec_timeline_free);
+  if (!timeline) throw std::bad_alloc();
+  std::vector<float> rows(window * width);
+  for (int at = 0; at < clip.frames; at += window) {
+    const int count = std::min(window, clip.frames - at);
+    checked(ec_timeline_add(timeline.get(), &clip.features[at * width], count), "timeline_add");
+    if (at + count == clip.frames) ec_timeline_end(timeline.get());
+    while (const int frames = ec_timeline_window(timeline.get(), rows.data())) {
+      const std::vector<ec_event> events =
+          search(std::vector<float>(rows.data(), rows.data() + frames * width));
+      checked(ec_timeline_report(timeline.get(), events.data(), static_cast<int>(events.size()),
+                                 engine.unit_features().data()),
+              "timeline_report");
+      for (ec_event event; ec_timeline_take(timeline.get(), &event);) on_final(event);
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<Timed> caption_clip(Engine& engine, const Clip& clip, const Request& request,
+                                const std::function<void(const Timed&)>& on_found) {
+  const int window = engine.folder.sizes.max_frames;
+  const bool whole = clip.frames <= window || !request.windows || request.search.paper;
+  const Clip fitted = whole ? clip.fitted(window) : Clip{};
+  Sentences sentences;
+  const auto timed = [&](const ec_event& event) {
+    return Timed{seconds(whole ? fitted : clip, event.span, engine.folder),
+                 sentences[event.sentence], event.confidence};
+  };
+  SearchOptions every = request.search;
+  every.top_k = 0;  // it counts later, over the whole video
+  const auto search = [&](const std::vector<float>& rows) {
+    engine.encode(rows);
+    return sentences.numbered(find_events(engine, every));
+  };
+
+  const bool as_found = !whole && !request.search.top_k;
+  std::vector<ec_event> events;
+  if (whole) {
+    events = search(fitted.features);
+  } else {
+    // What the coarse pass adds always overlaps other events.
+    sweep(engine, clip, !request.no_overlaps, search, [&](const ec_event& event) {
+      events.push_back(event);
+      if (as_found && !chosen({event}, request).empty()) on_found(timed(event));
+    });
+    std::sort(events.begin(), events.end(), [](const ec_event& a, const ec_event& b) {
+      return std::pair(a.span.first, b.span.stop) < std::pair(b.span.first, a.span.stop);
+    });
+  }
+  std::vector<Timed> result;
+  for (const ec_event& event : chosen(events, request)) {
+    result.push_back(timed(event));
+    if (!as_found) on_found(result.back());
+  }
+  return result;
+}
+
+std::vector<Timed> locate_in_clip(Engine& engine, const Clip& whole, const Words& sentence,
+                                  const Request& request) {
+  const int window = engine.folder.sizes.max_frames;
+  const Clip fitted = request.windows ? Clip{} : whole.fitted(window);
+  const Clip& clip = request.windows ? whole : fitted;
+  std::vector<float> curve;
+  ec_span seen, kept;
+  for (int tile = 0; checked(ec_tile(clip.frames, window, tile, &seen, &kept), "tile"); ++tile) {
+    request.search.poll();
+    engine.encode(clip.pooled(seen, window));
+    const std::vector<float> part = engine.localize({sentence});
+    curve.insert(curve.end(), part.begin() + (kept.first - seen.first),
+                 part.begin() + (kept.stop - seen.first));
+  }
+  std::vector<ec_event> places(std::clamp(request.search.top_k, 1, clip.frames));
+  places.resize(checked(ec_places(curve.data(), clip.frames, clip.frames > window, places.data(),
+                                  static_cast<int>(places.size())),
+                        "places"));
+  std::vector<Timed> result;
+  for (const ec_event& place : chosen(places, request))
+    result.push_back({seconds(clip, place.span, engine.folder), sentence, place.confidence});
+  return result;
+}
+
+}  // namespace ec
