@@ -1,4 +1,4 @@
-"""The baseline: the reference round as a careful PyTorch user would write it.
+"""The baseline on a GPU: the reference round in PyTorch, with nothing read back until its end.
 
 Proposals and beams are one batch, attention keys are computed once, and attention runs over all
 frames under a mask.

@@ -1,7 +1,10 @@
 """The reference round: one video through the ISAB and one beam search over its fixed proposals."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
+from benchmarks.race import Run
 from benchmarks.reference_model import SIZES, TUNING
 from engine.kernels.host import fixed_proposals
 from engine.model.vocabulary import Words
@@ -16,8 +19,27 @@ def fresh_features() -> np.ndarray:
     return _random.standard_normal((SIZES.max_frames, SIZES.features), np.float32)
 
 
-def engine_round(engine: Engine, features: np.ndarray) -> tuple[list[Words], np.ndarray]:
-    engine.encode([features])
-    captions = engine.caption(PROPOSALS, BEAMS)
+def round_gflop() -> float:
+    """In the steps' matrix products, with all that does not depend on a beam done once."""
+    width = SIZES.width
+    for_a_proposal = 3 * 4 * width * width + width * width  # three sets of gates, and the query
+    for_a_beam = 4 * width * width + width * SIZES.vocabulary
+    return 2e-9 * SIZES.max_words * len(PROPOSALS) * (for_a_proposal + BEAMS * for_a_beam)
+
+
+def last_round(engine: Engine, videos: Sequence[np.ndarray]) -> tuple[list[Words], np.ndarray]:
+    """Runs every video's round in one batch. Gives the last one's words and log-probabilities."""
+    engine.encode(videos)
+    proposals = [each._replace(video=video) for video in range(len(videos)) for each in PROPOSALS]
+    captions = engine.caption(proposals, BEAMS)[-len(PROPOSALS) :]
     scores = np.array([each.score for each in captions]) * SIZES.max_words**TUNING.length_penalty
     return [each.words for each in captions], scores
+
+
+def engine_round(engine: Engine, features: np.ndarray) -> tuple[list[Words], np.ndarray]:
+    return last_round(engine, [features])
+
+
+def rounds_on(open_engine: Callable[[], Engine]) -> Run:
+    engine = open_engine()
+    return lambda videos, _: last_round(engine, videos)

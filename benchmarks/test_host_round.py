@@ -3,8 +3,12 @@
 The C++ host is another process, so its time also includes sending it the features through a pipe.
 """
 
+from functools import partial
+
 import pytest
 
+from benchmarks.race import Contender, Course
+from benchmarks.results import ROUND_TABLE, Contest
 from benchmarks.round import PROPOSALS, fresh_features
 from engine import Captioner
 from export.__main__ import main as export
@@ -19,47 +23,27 @@ def drive(tmp_path_factory):
     return compile_against(install(tmp_path_factory.mktemp("host")), PROGRAMS / "drive.cc", "-O2")
 
 
-@pytest.fixture(scope="module", params=["fp32", "int8"])
-def folder(request, drive, reference_model, tmp_path_factory):
-    output = tmp_path_factory.mktemp("portable") / request.param
-    assert (
-        export(
-            [
-                str(reference_model.path),
-                "--self-contained",
-                "--precision",
-                request.param,
-                "--output",
-                str(output),
-            ]
-        )
-        == 0
-    )
-    return output
+@pytest.mark.parametrize("precision", ["fp32", "int8"])
+def test_hosts(race, drive, reference_model, precision, threads, tmp_path):
+    folder = tmp_path / "portable"
+    flags = ["--self-contained", "--precision", precision, "--output", str(folder)]
+    assert export([str(reference_model.path), *flags]) == 0
+    captioner, features = Captioner(folder, "ort", threads=threads), fresh_features()
+    wanted = captioner.describe(features, SEGMENTS)
+    assert [(each.start, each.end) for each in wanted] == SEGMENTS
 
-
-def test_python(contest, folder, threads):
-    captioner = Captioner(folder, "ort", threads=threads)
-    assert len(captioner.describe(fresh_features(), SEGMENTS)) == len(SEGMENTS)
-    contest(
-        f"hosts, {folder.name}",
-        "Python",
-        lambda x: captioner.describe(x, SEGMENTS),
-        fresh_features,
-        60,
-    )
-
-
-def test_cpp(contest, folder, threads, drive):
-    features = fresh_features()
-    wanted = Captioner(folder, "ort", threads=threads).describe(features, SEGMENTS)
     with Host(drive, folder, threads=threads) as host:
-        assert_same_events([host.features(features).describe(SEGMENTS)], [wanted])
-        contest(
-            f"hosts, {folder.name}",
-            "C++",
-            lambda x: host.features(x).describe(SEGMENTS),
-            fresh_features,
-            60,
-            1,
+        hosts = {
+            "Python": lambda given, _: captioner.describe(given, SEGMENTS),
+            "C++": lambda given, _: host.features(given).describe(SEGMENTS),
+        }
+        race(
+            Contest(ROUND_TABLE, f"Public interfaces in {precision}", "video"),
+            [Contender(name, partial(hosts.get, name), precision=precision) for name in hosts],
+            Course(
+                20,
+                lambda *_: (fresh_features(), 1),
+                lambda _, __, run: assert_same_events([run(features)], [wanted]),
+                processes=False,
+            ),
         )

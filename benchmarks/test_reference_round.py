@@ -1,35 +1,58 @@
-"""One video through the ISAB and one beam search: 128 frames, 15 proposals, beam 5, 20 steps.
-
-Each contender's answer is checked before it is timed.
-"""
+"""One video through the ISAB and one beam search: 128 frames, 15 proposals, beam 5, 20 steps."""
 
 from functools import partial
+from importlib.util import find_spec
 
-import pytest
-import torch
-
-from benchmarks.batched_torch import batched_round
-from benchmarks.round import BEAMS, engine_round, fresh_features
-from engine.engines import open_engine
+from benchmarks import ours
+from benchmarks.peers import runtimes
+from benchmarks.peers.pytorch import BatchedTorch
+from benchmarks.race import Contender, Course
+from benchmarks.results import BASELINE, ROUND, ROUND_TABLE, Contest
+from benchmarks.round import fresh_features, round_gflop, rounds_on
+from benchmarks.targets import FP32, INT8
 from engine.options import Runtime
-from training.checkpoint import load_model_folder
+from engine.runners.graphs import GraphFiles
+
+ROUNDS = 9
+# A peer's larger batches take seconds, so they join only every fourth round.
+PEERS, OURS = {1: 1, 4: 4}, {1: 1, 4: 1, 16: 4}
 
 
-def test_batched_pytorch(contest, check, reference_model, threads):
-    torch.set_num_threads(threads)
-    run = partial(batched_round, load_model_folder(reference_model).model, beams=BEAMS)
-    check(run, "fp32")
-    contest("reference round", "batched PyTorch, fp32", run, fresh_features, rounds=15)
+def contenders(model, threads):
+    def peer(name, engine, *arguments, batches=PEERS, precision="fp32"):
+        opened = partial(rounds_on, partial(engine, *arguments))
+        return Contender(name, opened, batches, precision, peer=True)
+
+    def own(name, engine, precision, batches=OURS):
+        opened = partial(ours.engine, model, Runtime(engine, "cpu", precision, threads))
+        return Contender(name, partial(rounds_on, opened), batches, precision)
+
+    plain, oracle = runtimes.PlainRuntime, Runtime("reference", threads=threads)
+    yield peer(BASELINE, BatchedTorch, model, threads)
+    yield peer("Algorithm 2 as written", ours.engine, model, oracle, batches={1: 2})
+    yield peer("torch.compile", BatchedTorch, model, threads, True)
+    for precision in ("fp32", "int8"):
+        arguments = runtimes.onnx_runtime, model, threads, precision
+        yield peer(f"plain ONNX Runtime, {precision}", plain, *arguments, precision=precision)
+    if find_spec("openvino"):
+        yield peer("OpenVINO", plain, partial(runtimes.openvino, static=True), model, threads)
+    yield own("eventcap, --engine torch", "torch", "fp32", PEERS)
+    yield own(FP32, "ort", "fp32")
+    yield own(INT8, "ort", "int8")
 
 
-@pytest.mark.parametrize(
-    ("engine", "precision", "target"),
-    [("torch", "fp32", None), ("ort", "fp32", 4.5), ("ort", "int8", 8)],
-)
-def test_eventcap(contest, check, reference_model, threads, engine, precision, target):
-    run = partial(
-        engine_round,
-        open_engine(reference_model, Runtime(engine, "cpu", precision, threads)).engine,
+def test_reference_round(race, check, reference_model, threads):
+    for graph in ("step", "step_with_attention"):  # derived now, and not in a contender's memory
+        GraphFiles(reference_model, "int8")(graph)
+
+    def videos(count):
+        return [fresh_features() for _ in range(count)]
+
+    def check_last(contender, batch, run):
+        check(lambda features: run([*videos(batch - 1), features]), contender.precision)
+
+    race(
+        Contest(ROUND_TABLE, ROUND, "video", "fresh random features", gflop=round_gflop()),
+        contenders(reference_model.path, threads),
+        Course(ROUNDS, lambda _, batch: (videos(batch), batch), check_last),
     )
-    check(run, precision)
-    contest("reference round", f"eventcap {engine}, {precision}", run, fresh_features, 30, target)

@@ -1,0 +1,88 @@
+"""eventcap as a contender. Nothing here imports torch, which would count towards its memory."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.race import Run
+from engine import Captioner, Event
+from engine.backbone.extractor import embed
+from engine.batch import in_groups
+from engine.devices.cpu import CpuDevice
+from engine.engines import open_engine
+from engine.inputs import Source
+from engine.model.folder import open_model
+from engine.options import Runtime, SearchOptions
+from engine.pipeline import Pipeline
+from engine.runners.graphs import GraphFiles
+from engine.runners.ort import OrtRunner
+from engine.search.records import Engine
+
+
+def engine(model: Path, runtime: Runtime) -> Engine:
+    return open_engine(open_model(model), runtime).engine
+
+
+def features_to_events(precision: str | None, threads: int) -> Run:
+    captioner = Captioner(None, "ort", precision, threads=threads)
+
+    def run(videos: Sequence[np.ndarray], batch: int) -> list[list[Event]]:
+        return [own for group in in_groups(videos, batch) for own in captioner.caption_many(group)]
+
+    return run
+
+
+def captioning(sources: Sequence[Source], threads: int) -> Run:
+    """Captions its own `sources`, unless it is given others."""
+    captioner = Captioner(None, "ort", threads=threads)
+    return lambda given, _: captioner.caption_many(given or sources)
+
+
+def pictures_to_features(precision: str, threads: int) -> Run:
+    model = open_model()
+    runner = OrtRunner(GraphFiles(model, precision), CpuDevice(), precision, threads)
+
+    def run(pictures: np.ndarray, batch: int) -> np.ndarray:
+        groups = np.split(pictures, range(batch, len(pictures), batch))
+        return np.concatenate([embed(runner, x, model.manifest.sizes.features) for x in groups])
+
+    return run
+
+
+def video_to_events(runtime: Runtime) -> Run:
+    pipeline = Pipeline(None, runtime)
+
+    def run(path: Path, _: int) -> tuple[np.ndarray, list[Event]]:
+        clip = pipeline.read(path)
+        return clip.features, pipeline.caption([clip], SearchOptions())[0]
+
+    return run
+
+
+def clip_to_sentence(runtime: Runtime) -> Run:
+    pipeline = Pipeline(None, runtime)
+
+    def run(path: Path, _: int) -> str:
+        clip = pipeline.read(path)
+        return pipeline.describe(clip, [(0, clip.duration)], SearchOptions().beam)[0].sentence
+
+    return run
+
+
+def command(*flags: str) -> Run:
+    """`python -m engine.run`, from the start of its process to the end."""
+
+    def run(path: Path, _: int) -> list[Event]:
+        line = [sys.executable, "-m", "engine.run", str(path), "--format", "json", *flags]
+        printed = subprocess.run(line, stdout=subprocess.PIPE, check=True).stdout
+        (events,) = json.loads(printed)["results"].values()
+        return [
+            Event(each["timestamp"][0], each["timestamp"][1], each["sentence"], each["confidence"])
+            for each in events
+        ]
+
+    return run

@@ -1,0 +1,1 @@
+"""What a careful user would write without eventcap's kernels and runners."""

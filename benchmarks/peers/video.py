@@ -1,0 +1,116 @@
+"""The peers on raw video: `transformers` running the backbone, and SmolVLM2."""
+
+import re
+from collections.abc import Iterable, Iterator
+from datetime import timedelta
+from pathlib import Path
+
+import av
+import numpy as np
+import torch
+from PIL import Image
+
+from benchmarks.race import Run
+from engine.backbone.weights import SIGLIP, download
+from engine.batch import in_groups
+
+SMOLVLM = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
+QUESTION = "Describe this video in one short sentence."
+_COUNTS = ("one", "two", "three", "four")  # its prompt spells out the number of frames
+_MOST_TOKENS = 40
+
+
+def one_a_second(path: Path, threads: int) -> Iterator[av.VideoFrame]:
+    """The frame on show in the middle of each second, from a threaded decoder."""
+    with av.open(path) as container:
+        stream, taken = container.streams.video[0], 0
+        stream.thread_type, stream.codec_context.thread_count = "AUTO", threads
+        rate = stream.guessed_rate or 25
+        for index, frame in enumerate(container.decode(stream)):
+            while taken + 0.5 < (index + 1) / rate:
+                yield frame
+                taken += 1
+
+
+def siglip_folder() -> Path:
+    return download(SIGLIP, ("config.json", "preprocessor_config.json", "model.safetensors"))
+
+
+def pictures_to_features(threads: int) -> Run:
+    from transformers import SiglipImageProcessor, SiglipVisionModel
+
+    torch.set_num_threads(threads)
+    processor = SiglipImageProcessor.from_pretrained(siglip_folder())
+    model = SiglipVisionModel.from_pretrained(siglip_folder()).eval()
+
+    @torch.inference_mode()
+    def run(pictures: Iterable[np.ndarray], batch: int) -> np.ndarray:
+        rows = [
+            model(**processor(list(map(Image.fromarray, group)), return_tensors="pt")).pooler_output
+            for group in in_groups(pictures, batch)
+        ]
+        return torch.nn.functional.normalize(torch.cat(rows)).numpy()
+
+    return run
+
+
+def video_to_features(threads: int) -> Run:
+    embed = pictures_to_features(threads)
+
+    def run(path: Path, batch: int) -> tuple[np.ndarray, None]:
+        pictures = (each.to_ndarray(format="rgb24") for each in one_a_second(path, threads))
+        return embed(pictures, batch), None
+
+    return run
+
+
+def smolvlm_folder() -> Path:
+    from huggingface_hub import snapshot_download
+
+    return Path(snapshot_download(SMOLVLM, allow_patterns=["*.json", "*.safetensors", "*.txt"]))
+
+
+def smolvlm(folder: Path, frames: int, threads: int) -> Run:
+    """Greedy and in fp32, on `frames` evenly spaced frames.
+
+    Its video processor needs torchvision, so that work is done here with Pillow: the same prompt,
+    and frames squashed to the tower's size by a Lanczos filter.
+    """
+    from transformers import AutoModelForImageTextToText, AutoTokenizer
+    from transformers.models.smolvlm import processing_smolvlm as theirs
+
+    torch.set_num_threads(threads)
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    model = AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32).eval()
+    size = model.config.vision_config.image_size
+    tokens = (size // model.config.vision_config.patch_size // model.config.scale_factor) ** 2
+    slot = f"<fake_token_around_image><global-img>{'<image>' * tokens}<fake_token_around_image>"
+
+    def prompt(seconds: list[int], duration: int) -> str:
+        video = theirs.DEFAULT_VIDEO_INTRO.format(
+            frame_count=_COUNTS[len(seconds) - 1], video_duration=timedelta(seconds=duration)
+        )
+        for each in seconds:
+            time = f"{each // 60:02d}:{each % 60:02d}"
+            video += theirs.FRAME_TIMESTAMP_MESSAGE.format(timestamp=time) + slot
+        video += theirs.DEFAULT_MEDIA_OUTTRO
+        return f"<|im_start|>User: {video}{QUESTION}<end_of_utterance>\nAssistant:"
+
+    @torch.inference_mode()
+    def run(path: Path, _: int) -> str:
+        decoded = list(one_a_second(path, threads))
+        seconds = sorted({int((part + 0.5) * len(decoded) / frames) for part in range(frames)})
+        pictures = [
+            decoded[each].to_image().resize((size, size), Image.Resampling.LANCZOS)
+            for each in seconds
+        ]
+        pixels = torch.from_numpy(np.stack(pictures)).permute(0, 3, 1, 2)[None] / 127.5 - 1
+        asked = tokenizer(prompt(seconds, len(decoded)), return_tensors="pt")
+        said = model.generate(
+            **asked, pixel_values=pixels, do_sample=False, max_new_tokens=_MOST_TOKENS
+        )
+        answer = tokenizer.decode(said[0, asked["input_ids"].shape[1] :], skip_special_tokens=True)
+        # The references are single sentences, and CIDEr would punish a second one.
+        return re.split(r"(?<=[.!?])\s", answer.strip())[0]
+
+    return run

@@ -1,0 +1,160 @@
+"""What a run of the benchmarks measured, as it is kept in pytest-benchmark's JSON."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from engine.errors import EventcapError, first_line
+from engine.model import records
+
+FORMAT = 1
+
+# The contests that targets and the chart refer to.
+ROUND = "Reference round"
+FEATURES = "Stitched features"
+VIDEOS = "Stitched videos"
+HD_VIDEO = "720p, 30 fps"
+CLIPS = "Single clips"
+BACKBONE = "backbone"
+START_UP = "Features file"
+MEMORY = "720p file"
+BASELINE = "batched PyTorch"
+TRANSFORMERS = "transformers, features only"
+
+# The tables, in their order on the page.
+ROUND_TABLE, FEATURES_TABLE, VIDEO_TABLE = (
+    "The reference round",
+    "Features to events",
+    "Video to events",
+)
+PROCESS_TABLE, SCALING_TABLE = "A whole process", "Ten times the work"
+GRAPHS_TABLE, KERNELS_TABLE, PEAK_TABLE = "Graphs", "Kernels", "The machine's peak"
+TABLES = (
+    ROUND_TABLE,
+    FEATURES_TABLE,
+    VIDEO_TABLE,
+    PROCESS_TABLE,
+    SCALING_TABLE,
+    GRAPHS_TABLE,
+    KERNELS_TABLE,
+    PEAK_TABLE,
+)
+
+
+@dataclass(frozen=True)
+class Contest:
+    """One piece of work that several contenders do in turn. The first is the baseline."""
+
+    table: str
+    name: str
+    unit: str  # times are shown for one of these
+    sample: str = ""  # what the input was
+    varied: bool = False  # whether rounds differ in their work, and not just in their values
+    gflop: float | None = None  # in a unit's matrix products
+
+
+@dataclass(frozen=True)
+class Turn:
+    round: int
+    seconds: float
+    units: float
+
+    def __post_init__(self) -> None:
+        if self.seconds <= 0 or self.units <= 0:
+            raise ValueError("a turn's seconds and units must be positive")
+
+
+@dataclass(frozen=True)
+class Row:
+    """One contender at one batch size."""
+
+    contest: Contest
+    name: str
+    turns: tuple[Turn, ...]
+    batch: int = 1
+    precision: str = "fp32"
+    peer: bool = False
+    default: bool = False  # eventcap as it runs with no options
+    megabytes: float | None = None  # the peak of the contender's process, over all its batches
+    quality: dict[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not self.turns:
+            raise ValueError(f"{self.name} has no turns")
+
+    def percentile(self, rank: float) -> float:
+        """Of the seconds for one unit."""
+        return float(np.percentile([each.seconds / each.units for each in self.turns], rank))
+
+    @property
+    def median(self) -> float:
+        return self.percentile(50)
+
+    def speedup(self, other: "Row") -> float:
+        """Times as fast as `other`, compared within rounds, so that the machine's drift cancels."""
+        theirs = {each.round: each.seconds / each.units for each in other.turns}
+        pairs = [(theirs[e.round] * e.units, e.seconds) for e in self.turns if e.round in theirs]
+        if not pairs:
+            raise EventcapError(f"{self.name} and {other.name} share no round")
+        slow, fast = np.array(pairs).T
+        return float(slow.sum() / fast.sum() if self.contest.varied else np.median(slow / fast))
+
+
+def best_batch(rows: Iterable[Row]) -> Row:
+    """The fastest of one contender's rows."""
+    first, *others = rows
+    return max([first, *others], key=lambda row: row.speedup(first))
+
+
+@dataclass(frozen=True)
+class Setting:
+    cpu: str
+    kernels: str
+    cores: int
+    threads: int
+    quick: bool
+    versions: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Results:
+    setting: Setting
+    rows: tuple[Row, ...]
+
+    def contests(self, table: str) -> list[Contest]:
+        return list(dict.fromkeys(row.contest for row in self.rows if row.contest.table == table))
+
+    def contenders(self, contest: str) -> dict[str, list[Row]]:
+        """Each one's rows, from its smallest batch up."""
+        found: dict[str, list[Row]] = {}
+        for row in self.rows:
+            if row.contest.name == contest:
+                found.setdefault(row.name, []).append(row)
+        return found
+
+    def peak(self, precision: str) -> float | None:
+        """The best rate of any matrix product in this precision, in GFLOP/s."""
+        rates = [
+            row.contest.gflop / row.percentile(0)
+            for row in self.rows
+            if row.contest.table == PEAK_TABLE and row.contest.gflop and row.precision == precision
+        ]
+        return max(rates, default=None)
+
+
+def read_results(path: Path) -> Results:
+    try:
+        stored = json.loads(path.read_bytes())
+        setting = records.loads(Setting, json.dumps(stored["machine_info"]["eventcap"]), FORMAT)
+        notes = [each["extra_info"] for each in stored["benchmarks"]]
+        rows = tuple(records.parse(Row, each["row"]) for each in notes if "row" in each)
+    except (OSError, ValueError, RecursionError) as error:
+        raise EventcapError(f"{path}: cannot read the results: {first_line(error)}") from error
+    except (KeyError, TypeError) as error:
+        raise EventcapError(f"{path}: not written by pytest benchmarks --benchmark-json") from error
+    if not rows:
+        raise EventcapError(f"{path}: it holds no CPU benchmark")
+    return Results(setting, rows)

@@ -1,0 +1,134 @@
+"""A run's results as Markdown."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from benchmarks.results import (
+    PEAK_TABLE,
+    SCALING_TABLE,
+    TABLES,
+    Contest,
+    Results,
+    Row,
+    best_batch,
+)
+from benchmarks.targets import targets
+
+Cells = dict[str, str]
+
+
+def figure(value: float) -> str:
+    """To three digits, which is more than the noise allows."""
+    return f"{value:,.{max(0, 2 - math.floor(math.log10(value)))}f}" if value > 0 else "0"
+
+
+def duration(seconds: float) -> str:
+    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
+    return f"{figure(seconds * scale)} {unit}"
+
+
+def _markdown(lines: Sequence[Cells]) -> str:
+    """Leaves out the columns that are empty."""
+    heads = [head for head in lines[0] if any(each[head] for each in lines)]
+    cells = [heads, ["---"] * len(heads), *([each[head] for head in heads] for each in lines)]
+    return "\n".join(f"| {' | '.join(each)} |" for each in cells)
+
+
+def _setting(results: Results) -> str:
+    setting = results.setting
+    versions = ", ".join(f"{name} {version}" for name, version in setting.versions.items())
+    quick = "**A quick run: it tries every row, and its figures mean nothing.** " * setting.quick
+    return (
+        f"{quick}{setting.cpu}, {setting.kernels} kernels. Cores: {setting.cores}. "
+        f"Threads: {setting.threads}. {versions}."
+    )
+
+
+def target_table(results: Results) -> str:
+    return _markdown(
+        [
+            {
+                "Target": each.claim,
+                "Wanted": f"{'at most' if each.at_most else 'at least'} {each.bound:,g}{each.unit}",
+                "Measured": "" if each.measured is None else figure(each.measured) + each.unit,
+                "Result": each.verdict,
+            }
+            for each in targets(results)
+        ]
+    )
+
+
+def _line(rows: Sequence[Row], baseline: Sequence[Row], alone: bool) -> Cells:
+    first, best, contest = rows[0], best_batch(rows), rows[0].contest
+    growth = contest.table == SCALING_TABLE
+    name = first.name + " (default)" * (first.default and not first.name.endswith("default"))
+    name += f", batch {first.batch}" * (first.batch > 1)
+    swept = len(rows) > 1 or len(baseline) > 1
+    ratio = baseline[0].speedup(first) if growth else first.speedup(baseline[0])
+    return {
+        "Work": f"{contest.name}, per {contest.unit}" if rows is baseline else "",
+        "Contender": name,
+        "Median": duration(first.median),
+        "p95": duration(first.percentile(95)),
+        "Rounds": str(len(first.turns)),
+        "Times as long" if growth else "Times as fast": "" if alone else figure(ratio),
+        "Best batch": f"{best.batch} of {', '.join(str(each.batch) for each in rows)}" * swept,
+        "Median there": duration(best.median) * swept,
+        "Times as fast there": figure(best.speedup(best_batch(baseline))) * swept,
+        "Peak MB": f"{first.megabytes:,.0f}" if first.megabytes else "",
+        **{
+            score: f"{first.quality[score]:.1f}" if score in first.quality else ""
+            for score in ("F1", "CIDEr")
+        },
+    }
+
+
+def _floor(results: Results, contest: Contest) -> str:
+    ours = [row for row in results.rows if row.contest == contest and not row.peer]
+    parts = []
+    for precision in dict.fromkeys(row.precision for row in ours):
+        if contest.gflop and (peak := results.peak(precision)):
+            floor = contest.gflop / peak
+            fastest = min(row.median for row in ours if row.precision == precision)
+            parts.append(
+                f"{duration(floor)} in {precision} (eventcap's best median is "
+                f"{fastest / floor:.2f} times that)"
+            )
+    return (
+        f" The floor for its {contest.gflop:.1f} GFLOP is {' and '.join(parts)}." if parts else ""
+    )
+
+
+def _peaks(results: Results) -> str:
+    lines = [
+        {
+            "Product": row.contest.name,
+            "Runtime": row.name,
+            "Best GFLOP/s": figure(row.contest.gflop / row.percentile(0)),
+            "Median GFLOP/s": figure(row.contest.gflop / row.median),
+        }
+        for row in results.rows
+        if row.contest.table == PEAK_TABLE and row.contest.gflop
+    ]
+    return _markdown(lines)
+
+
+def _table(results: Results, contests: Sequence[Contest]) -> Iterator[str]:
+    lines = []
+    for contest in contests:
+        found = list(results.contenders(contest.name).values())
+        lines += [_line(rows, found[0], len(found) == 1) for rows in found]
+    yield _markdown(lines)
+    notes = [f"- {e.name}: {e.sample}.{_floor(results, e)}" for e in contests if e.sample]
+    if notes:
+        yield "\n".join(notes)
+
+
+def as_markdown(results: Results, chart: str | None = None) -> str:
+    parts = [_setting(results), *([f"![Median times]({chart})"] if chart else [])]
+    parts += ["### Targets", target_table(results)]
+    for table in TABLES:
+        if contests := results.contests(table):
+            parts.append(f"### {table}")
+            parts += [_peaks(results)] if table == PEAK_TABLE else _table(results, contests)
+    return "\n\n".join(parts) + "\n"

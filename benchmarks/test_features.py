@@ -1,0 +1,75 @@
+"""Features to events with the starter model, over the stitched set."""
+
+from functools import partial
+from importlib.util import find_spec
+
+import pytest
+
+from benchmarks import ours
+from benchmarks.peers import runtimes, search
+from benchmarks.peers.pytorch import BatchedTorch
+from benchmarks.quality import assert_alike, event_quality
+from benchmarks.race import Contender, Course
+from benchmarks.results import BASELINE, FEATURES, FEATURES_TABLE, Contest
+from engine import Captioner
+from engine.feature_files import read_features
+from tests.support.events import assert_same_events
+
+PARTS = 4  # each round takes one, so the rounds together are the whole set
+
+
+@pytest.fixture
+def videos(request, plan, quick):
+    folder = request.config.getoption("--features") or pytest.skip("needs --features")
+    return {
+        name: read_features(folder / f"{name}.npy") for name in list(plan)[: 2 if quick else None]
+    }
+
+
+def contenders(default_precision, threads):
+    def peer(name, engine, *arguments, every=2):
+        opened = partial(search.features_to_events, partial(engine, *arguments, None, threads))
+        return Contender(name, opened, {1: 1, 4: every}, peer=True)
+
+    yield peer(BASELINE, BatchedTorch, every=1)
+    yield peer("plain ONNX Runtime", runtimes.PlainRuntime, runtimes.onnx_runtime)
+    if find_spec("openvino"):
+        yield peer("OpenVINO", runtimes.PlainRuntime, runtimes.openvino)
+    for precision in ("fp32", "int8"):
+        yield Contender(
+            f"eventcap, {precision}",
+            partial(ours.features_to_events, precision, threads),
+            {1: 1, 32: 1},
+            precision,
+            default=precision == default_precision,
+        )
+
+
+def test_features_to_events(race, videos, plan, msrvtt, default_precision, quick, threads):
+    count = 1 if quick else PARTS
+    parts = [list(videos)[at::count] for at in range(count)]
+    known = list(videos.values())[:3]
+    wanted = Captioner(None, "reference", "fp32", threads=threads).caption_many(known)
+    Captioner(None, "ort", "int8", threads=threads).caption(known[0])  # fills the cache
+
+    def check(contender, _, run):
+        (assert_same_events if contender.precision == "fp32" else assert_alike)(run(known), wanted)
+
+    def score(outputs):
+        found = {}
+        for names, events in zip(parts, outputs, strict=True):
+            found.update(zip(names, events, strict=True))
+        return event_quality(found, plan, msrvtt.val)
+
+    def inputs(round_, _):
+        return [videos[name] for name in parts[round_]], len(parts[round_])
+
+    sample = (
+        f"{len(videos)} videos, {sum(map(len, videos.values())):,} frames of fp32 features, "
+        "a part of them in each round"
+    )
+    race(
+        Contest(FEATURES_TABLE, FEATURES, "video", sample, varied=True),
+        contenders(default_precision, threads),
+        Course(count, inputs, check, score),
+    )

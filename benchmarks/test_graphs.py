@@ -1,0 +1,67 @@
+"""Each graph of the reference model at the round's shapes, beside the module it came from."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+import torch
+
+from benchmarks.peers.runtimes import onnx_runtime
+from benchmarks.race import Contender, Course
+from benchmarks.reference_model import SIZES
+from benchmarks.results import GRAPHS_TABLE, Contest
+from benchmarks.round import BEAMS, PROPOSALS
+from engine.model.folder import GRAPHS
+from engine.runners.graphs import GraphFiles
+from export.graphs import example_inputs
+from training.checkpoint import load_model_folder
+from training.models.graphs import graph_modules
+
+BATCHES = {1: 1, 4: 1}
+MOST_ERROR = {"fp32": 1e-4, "int8": 0.05}  # as a share of the output's length
+
+
+@pytest.fixture(scope="module")
+def modules(reference_model):
+    return graph_modules(load_model_folder(reference_model).model, fold=True)
+
+
+@pytest.mark.parametrize("graph", GRAPHS)
+def test_graph(race, reference_model, modules, graph, threads):
+    module = modules[graph]
+
+    @cache
+    def inputs(videos):
+        axes = {"frames": SIZES.max_frames, "beams": BEAMS, "words": SIZES.max_words}
+        axes |= {
+            "videos": videos,
+            "proposals": videos * len(PROPOSALS),
+            "sentences": len(PROPOSALS),
+        }
+        made = example_inputs(module, SIZES, axes)
+        for name in made.keys() & {"h1", "h2"}:  # an LSTM's outputs, which int8 knows to be bounded
+            made[name].tanh_()
+        return {name: each.numpy() for name, each in made.items()}
+
+    @torch.inference_mode()
+    def in_torch(given, _):
+        found = module(*map(torch.from_numpy, given.values()))
+        return dict(zip(module.outputs, (each.numpy() for each in found), strict=True))
+
+    def on_ort(precision):
+        session = onnx_runtime(GraphFiles(reference_model, precision)(graph), threads)
+        name = f"ONNX Runtime, {precision}"
+        return Contender(name, lambda: lambda given, _: session(given), BATCHES, precision)
+
+    def check(contender, batch, run):
+        found = run(inputs(batch))
+        for name, wanted in in_torch(inputs(batch), batch).items():
+            error = np.sqrt(np.square(found[name] - wanted).sum() / np.square(wanted).sum())
+            assert error <= MOST_ERROR[contender.precision], name
+
+    precisions = ("fp32", "int8") if graph.startswith("step") else ("fp32",)
+    race(
+        Contest(GRAPHS_TABLE, graph, "video"),
+        [Contender("PyTorch", lambda: in_torch, BATCHES, peer=True), *map(on_ort, precisions)],
+        Course(8, lambda _, batch: (inputs(batch), batch), check, processes=False, repeats=2),
+    )

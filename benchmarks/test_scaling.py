@@ -1,0 +1,61 @@
+"""The same work once and ten times over, with default options."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+from benchmarks import footage, ours
+from benchmarks.race import Contender, Course
+from benchmarks.results import SCALING_TABLE, Contest
+from engine import Captioner
+
+
+@pytest.fixture
+def scale(race, default_precision, threads):
+    def scale(name, sample, sources, known, rounds):
+        """`sources` has the small work and then the large, by name."""
+        wanted = Captioner(None, "ort", threads=threads).caption_many(known)
+
+        def check(_, __, run):
+            assert all(wanted) and run(known) == wanted
+
+        race(
+            Contest(SCALING_TABLE, name, "call", sample),
+            [
+                Contender(size, partial(ours.captioning, own, threads), precision=default_precision)
+                for size, own in sources.items()
+            ],
+            Course(rounds, lambda *_: (None, 1), check),
+        )
+
+    return scale
+
+
+def looped(features, frames):
+    return np.resize(features, (frames, features.shape[1]))
+
+
+# The first pair crosses from one window to several, and the second is in windows throughout.
+@pytest.mark.parametrize("frames", [60, 360])
+def test_frames_of_features(scale, demo_features, frames, quick):
+    least = frames // 6 if quick else frames
+    sources = {f"{n:,} frames": [looped(demo_features, n)] for n in (least, 10 * least)}
+    sample = "the demo's features in a loop"
+    scale(f"the features, from {least}", sample, sources, [looped(demo_features, least)], 5)
+
+
+def test_videos(scale, demo_features, quick):
+    few = [np.roll(demo_features, at, 0) for at in range(1 if quick else 16)]
+    sources = {f"{len(own)} videos": own for own in (few, 10 * few)}
+    scale("the videos", "the demo's features, from different starts", sources, few, 5)
+
+
+def test_frames_of_video(scale, pictures, short_video, quick, tmp_path):
+    few = pictures[: 1 if quick else None]
+    sources = {
+        f"{len(own)} s": [footage.write_pictures(tmp_path / f"{len(own)}.mp4", own)]
+        for own in (few, 10 * few)
+    }
+    sample = "a demo clip at one frame a second, in a loop"
+    scale("the length of a video file", sample, sources, [short_video], 2)

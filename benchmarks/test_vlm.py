@@ -1,0 +1,52 @@
+"""One sentence for each of some real clips, beside a small vision-language model."""
+
+from functools import partial
+
+import pytest
+from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
+
+from benchmarks import ours
+from benchmarks.peers import video as peer
+from benchmarks.race import Contender, Course
+from benchmarks.results import CLIPS, VIDEO_TABLE, Contest
+from engine.options import Runtime
+from training.scoring.captions import cider, has_java
+
+SAMPLE, FRAMES = 30, 4
+# What the short video shows.
+STREET = {"street", "road", "city", "car", "cars", "traffic", "vehicle", "driving", "riding"}
+STREET |= {"bike", "bicycle", "motorcycle", "taxi", "bus", "van"}
+
+
+def test_clips(msrvtt, race, short_video, default_precision, quick, threads):
+    try:
+        folder = peer.smolvlm_folder()
+    except (HfHubHTTPError, LocalEntryNotFoundError) as error:
+        pytest.skip(f"cannot download {peer.SMOLVLM}: {error}")
+    clips = list(msrvtt.val)[:: max(len(msrvtt.val) // SAMPLE, 1)][: 1 if quick else SAMPLE]
+    frames = 1 if quick else FRAMES
+
+    def check(_, __, run):
+        sentence = run(short_video)
+        assert STREET & set(sentence.lower().strip(".").split()), sentence
+
+    def score(sentences):
+        print(*sentences, sep="\n")  # -s shows them
+        references = {clip: msrvtt.val[clip] for clip in clips}
+        said = dict(zip(clips, sentences, strict=True))
+        return {"CIDEr": cider(said, references)} if has_java() else {}
+
+    sample = (
+        f"{len(clips)} of the {len(msrvtt.val)} `val` clips, one in each round, each against its "
+        f'own captions. SmolVLM2 sees {frames} frames, and is asked "{peer.QUESTION[:-1]}"'
+    )
+    theirs = partial(peer.smolvlm, folder, frames, threads)
+    own = partial(ours.clip_to_sentence, Runtime("ort", "cpu", threads=threads))
+    race(
+        Contest(VIDEO_TABLE, CLIPS, "clip", sample, varied=True),
+        [
+            Contender(peer.SMOLVLM.split("/")[1], theirs, peer=True),
+            Contender("eventcap, default", own, precision=default_precision, default=True),
+        ],
+        Course(len(clips), lambda at, _: (msrvtt.video(clips[at]), 1), check, score),
+    )
