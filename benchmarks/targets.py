@@ -77,6 +77,9 @@ def targets(results: Results) -> Iterator[Target]:
     yield Target("Peak memory on a 720p file", memory, 1000, " MB", True)
     for scaling in results.contests(named.SCALING_TABLE):
         once, *tenfold = (rows[0] for rows in results.contenders(scaling.name).values())
-        yield Target(f"Time for ten times {scaling.name}", _against(once, tenfold), 11, "x", True)
+        for row in tenfold:
+            yield Target(
+                f"Time for {row.name}, against {once.name}", once.speedup(row), 11, "x", True
+            )
     if not results.contests(named.SCALING_TABLE):
         yield Target("Time for ten times the work", None, 11, "x", True)

@@ -37,25 +37,25 @@ def looped(features, frames):
 
 
 # The first pair crosses from one window to several, and the second is in windows throughout.
-@pytest.mark.parametrize("frames", [60, 360])
-def test_frames_of_features(scale, demo_features, frames, quick):
+@pytest.mark.parametrize(("name", "frames"), [("Short features", 60), ("Long features", 360)])
+def test_frames_of_features(scale, demo_features, name, frames, quick):
     least = frames // 6 if quick else frames
     sources = {f"{n:,} frames": [looped(demo_features, n)] for n in (least, 10 * least)}
     sample = "the demo's features in a loop"
-    scale(f"the features, from {least}", sample, sources, [looped(demo_features, least)], 5)
+    scale(name, sample, sources, [looped(demo_features, least)], 5)
 
 
 def test_videos(scale, demo_features, quick):
-    few = [np.roll(demo_features, at, 0) for at in range(1 if quick else 16)]
+    few = [np.roll(demo_features, at, 0) for at in range(2 if quick else 16)]
     sources = {f"{len(own)} videos": own for own in (few, 10 * few)}
-    scale("the videos", "the demo's features, from different starts", sources, few, 5)
+    scale("Many videos", "the demo's features, from different starts", sources, few, 5)
 
 
 def test_frames_of_video(scale, pictures, short_video, quick, tmp_path):
     few = pictures[: 1 if quick else None]
     sources = {
-        f"{len(own)} s": [footage.write_pictures(tmp_path / f"{len(own)}.mp4", own)]
+        f"{len(own)} s of video": [footage.write_pictures(tmp_path / f"{len(own)}.mp4", own)]
         for own in (few, 10 * few)
     }
     sample = "a demo clip at one frame a second, in a loop"
-    scale("the length of a video file", sample, sources, [short_video], 2)
+    scale("A video file", sample, sources, [short_video], 2)

@@ -68,7 +68,13 @@ def test_backbone(race, known, threads):
         return pictures[np.arange(max(batch, 2)) % len(pictures)], max(batch, 2)
 
     race(
-        Contest(GRAPHS_TABLE, BACKBONE, "frame", "SigLIP", gflop=backbone_gflop(TowerConfig())),
+        Contest(
+            GRAPHS_TABLE,
+            BACKBONE,
+            "frame",
+            "SigLIP, on pictures already at its size",
+            gflop=backbone_gflop(TowerConfig()),
+        ),
         contenders,
         Course(
             3, inputs, lambda each, _, run: assert_features(run(pictures), known[1], each.precision)

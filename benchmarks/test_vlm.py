@@ -9,6 +9,8 @@ from benchmarks import ours
 from benchmarks.peers import video as peer
 from benchmarks.race import Contender, Course
 from benchmarks.results import CLIPS, VIDEO_TABLE, Contest
+from engine import Captioner
+from engine.kernels.host import split_words
 from engine.options import Runtime
 from training.scoring.captions import cider, has_java
 
@@ -24,11 +26,15 @@ def test_clips(msrvtt, race, short_video, default_precision, quick, threads):
     except (HfHubHTTPError, LocalEntryNotFoundError) as error:
         pytest.skip(f"cannot download {peer.SMOLVLM}: {error}")
     clips = list(msrvtt.val)[:: max(len(msrvtt.val) // SAMPLE, 1)][: 1 if quick else SAMPLE]
-    frames = 1 if quick else FRAMES
+    frames = 2 if quick else FRAMES
+    (wanted,) = Captioner(None, "reference", "fp32", threads=threads).describe(
+        short_video, [(0, 2)]
+    )
 
-    def check(_, __, run):
-        sentence = run(short_video)
-        assert STREET & set(sentence.lower().strip(".").split()), sentence
+    def check(contender, _, run):
+        words, oracles = set(split_words(run(short_video))), set(wanted.sentence.split())
+        # In int8 a word may change, so eventcap need not give the oracle's very sentence.
+        assert words & STREET if contender.peer else len(words & oracles) >= len(oracles) / 2, words
 
     def score(sentences):
         print(*sentences, sep="\n")  # -s shows them

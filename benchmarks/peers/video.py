@@ -36,10 +36,18 @@ def siglip_folder() -> Path:
     return download(SIGLIP, ("config.json", "preprocessor_config.json", "model.safetensors"))
 
 
+def _set_up(threads: int) -> None:
+    from transformers.utils import logging
+
+    logging.set_verbosity_error()  # it lists every weight of the text tower as unexpected
+    logging.disable_progress_bar()
+    torch.set_num_threads(threads)
+
+
 def pictures_to_features(threads: int) -> Run:
+    _set_up(threads)
     from transformers import SiglipImageProcessor, SiglipVisionModel
 
-    torch.set_num_threads(threads)
     processor = SiglipImageProcessor.from_pretrained(siglip_folder())
     model = SiglipVisionModel.from_pretrained(siglip_folder()).eval()
 
@@ -79,7 +87,7 @@ def smolvlm(folder: Path, frames: int, threads: int) -> Run:
     from transformers import AutoModelForImageTextToText, AutoTokenizer
     from transformers.models.smolvlm import processing_smolvlm as theirs
 
-    torch.set_num_threads(threads)
+    _set_up(threads)
     tokenizer = AutoTokenizer.from_pretrained(folder)
     model = AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32).eval()
     size = model.config.vision_config.image_size
