@@ -174,7 +174,8 @@ def race(benchmark, request, quick, measured):
 
 @pytest.fixture(scope="session")
 def check(reference_model, threads):
-    features, model = fresh_features(), load_model_folder(reference_model).model
+    features = fresh_features(np.random.default_rng(0))  # the same whichever tests have run
+    model = load_model_folder(reference_model).model
     oracle = open_engine(reference_model, Runtime("reference", threads=threads)).engine
     wanted_words, wanted_scores = engine_round(oracle, features)
 

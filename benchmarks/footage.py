@@ -38,7 +38,7 @@ def _moving_frames() -> Iterator[av.VideoFrame]:
             with av.open(path) as container:
                 for frame in container.decode(video=0):
                     if mirrored:
-                        picture = np.ascontiguousarray(frame.to_ndarray(format="rgb24")[:, ::-1])
+                        picture = np.array(frame.to_ndarray(format="rgb24")[:, ::-1], np.uint8)
                         frame = av.VideoFrame.from_ndarray(picture, format="rgb24")
                     yield frame
 

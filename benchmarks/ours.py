@@ -42,7 +42,7 @@ def captioning(sources: Sequence[Source], threads: int) -> Run:
     return lambda given, _: captioner.caption_many(given or sources)
 
 
-def pictures_to_features(precision: str, threads: int) -> Run:
+def backbone_graph(precision: str, threads: int) -> Run:
     model = open_model()
     runner = OrtRunner(GraphFiles(model, precision), CpuDevice(), precision, threads)
 
@@ -51,6 +51,14 @@ def pictures_to_features(precision: str, threads: int) -> Run:
         return np.concatenate([embed(runner, x, model.manifest.sizes.features) for x in groups])
 
     return run
+
+
+def extractor(precision: str, threads: int) -> Run:
+    """The backbone as eventcap runs it on a video: several frames side by side."""
+    opened = open_engine(open_model(), Runtime("ort", "cpu", precision, threads, every_frame=True))
+    assert opened.extractor
+    rows = opened.extractor.rows
+    return lambda pictures, _: np.concatenate(list(rows(pictures)))
 
 
 def video_to_events(runtime: Runtime) -> Run:

@@ -15,8 +15,8 @@ PROPOSALS = [Proposal(0, span) for span in fixed_proposals(SIZES.max_frames)]
 _random = np.random.default_rng(0)
 
 
-def fresh_features() -> np.ndarray:
-    return _random.standard_normal((SIZES.max_frames, SIZES.features), np.float32)
+def fresh_features(random: np.random.Generator = _random) -> np.ndarray:
+    return random.standard_normal((SIZES.max_frames, SIZES.features), np.float32)
 
 
 def round_gflop() -> float:

@@ -78,7 +78,7 @@ def _line(rows: Sequence[Row], baseline: Sequence[Row], alone: bool) -> Cells:
         "Peak MB": f"{first.megabytes:,.0f}" if first.megabytes else "",
         **{
             score: f"{first.quality[score]:.1f}" if score in first.quality else ""
-            for score in ("F1", "CIDEr")
+            for score in ("% embedded", "F1", "CIDEr")
         },
     }
 

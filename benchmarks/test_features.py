@@ -22,12 +22,12 @@ PARTS = 4  # each round takes one, so the rounds together are the whole set
 def videos(request, plan, quick):
     folder = request.config.getoption("--features") or pytest.skip("needs --features")
     return {
-        name: read_features(folder / f"{name}.npy") for name in list(plan)[: 2 if quick else None]
+        name: read_features(folder / f"{name}.npy") for name in list(plan)[: 3 if quick else None]
     }
 
 
 def contenders(default_precision, threads):
-    def peer(name, engine, *arguments, every=2):
+    def peer(name, engine, *arguments, every=PARTS):
         opened = partial(search.features_to_events, partial(engine, *arguments, None, threads))
         return Contender(name, opened, {1: 1, 4: every}, peer=True)
 
@@ -65,7 +65,7 @@ def test_features_to_events(race, videos, plan, msrvtt, default_precision, quick
         return [videos[name] for name in parts[round_]], len(parts[round_])
 
     sample = (
-        f"{len(videos)} videos, {sum(map(len, videos.values())):,} frames of fp32 features, "
+        f"{len(videos)} videos, {sum(map(len, videos.values())):,} frames, "
         "a part of them in each round"
     )
     race(

@@ -11,6 +11,7 @@ from benchmarks.race import Contender, Course
 from benchmarks.reference_model import SIZES
 from benchmarks.results import KERNELS_TABLE, Contest
 from benchmarks.round import BEAMS, PROPOSALS
+from engine.backbone.lookalikes import Lookalikes
 from engine.devices.cpu import CpuDevice, view
 from engine.kernels import host
 from engine.kernels.abi import FIRST_WORD
@@ -18,6 +19,7 @@ from tests.support import oracles
 from training.models.masks import keep, within
 
 FRAMES, WIDTH = SIZES.max_frames, SIZES.width
+UNITS = {"resize": "720p frame", "lookalike": "two frames"}
 
 
 class Replay(CpuDevice):
@@ -145,7 +147,14 @@ def host_cases():
     def pillow():
         return np.asarray(Image.fromarray(picture).resize((224, 224), Image.Resampling.BICUBIC))
 
+    small = pillow()
+
+    def seen_again():
+        lookalike = Lookalikes()
+        return lookalike(small), lookalike(small)
+
     return {
+        "lookalike": (seen_again, (0, 1), {}),
         "fixed_proposals": (lambda: host.fixed_proposals(FRAMES)[-1], (112, 128), {}),
         "tag": (lambda: host.tag(fit[1], 2)[0], scenes[1], {}),
         "change_points": (partial(host.change_points, features, 3), scenes, {}),
@@ -168,7 +177,7 @@ def host_cases():
 def test_host_kernel(race, kernel):
     call, wanted, peers = host_cases()[kernel]
     race(
-        Contest(KERNELS_TABLE, kernel, "720p frame" if kernel == "resize" else "call"),
+        Contest(KERNELS_TABLE, kernel, UNITS.get(kernel, "call")),
         [
             Contender(name, lambda own=own: lambda *_: own(), peer=name in peers)
             for name, own in (peers | {"eventcap": call}).items()

@@ -25,9 +25,9 @@ def same_as_in_python(source, threads):
 
 
 def test_start_up(race, demo_features, default_precision, threads, tmp_path):
-    np.save(path := tmp_path / "demo.npy", demo_features)
+    np.save(path := tmp_path / "demo.npy", np.resize(demo_features, (120, demo_features.shape[1])))
     race(
-        Contest(PROCESS_TABLE, START_UP, "process", f"the demo's {len(demo_features)} frames"),
+        Contest(PROCESS_TABLE, START_UP, "process", "120 frames, the demo's in a loop"),
         [command(default_precision, threads)],
         Course(10, lambda *_: (path, 1), same_as_in_python(path, threads)),
     )

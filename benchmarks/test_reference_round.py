@@ -14,8 +14,8 @@ from engine.options import Runtime
 from engine.runners.graphs import GraphFiles
 
 ROUNDS = 9
-# A peer's larger batches take seconds, so they join only every fourth round.
-PEERS, OURS = {1: 1, 4: 4}, {1: 1, 4: 1, 16: 4}
+# A peer's larger batches take seconds, so they join only the first round and the last.
+PEERS, OURS = {1: 1, 4: ROUNDS - 1}, {1: 1, 4: 1, 16: 4}
 
 
 def contenders(model, threads):
@@ -29,7 +29,7 @@ def contenders(model, threads):
 
     plain, oracle = runtimes.PlainRuntime, Runtime("reference", threads=threads)
     yield peer(BASELINE, BatchedTorch, model, threads)
-    yield peer("Algorithm 2 as written", ours.engine, model, oracle, batches={1: 2})
+    yield peer("Algorithm 2 as written", ours.engine, model, oracle, batches={1: 4})
     yield peer("torch.compile", BatchedTorch, model, threads, True)
     for precision in ("fp32", "int8"):
         arguments = runtimes.onnx_runtime, model, threads, precision

@@ -27,7 +27,7 @@ from engine.video import VideoReader
 from tests.support.events import assert_same_events
 from training.starter import stitched
 
-STITCHED_VIDEOS = 6
+STITCHED_VIDEOS, LONGEST = 6, 40
 LEAST_COSINE = {"fp32": 0.9999, "int8": 0.97}
 
 
@@ -48,24 +48,34 @@ def assert_features(found, wanted, precision):
     assert (found * wanted).sum(1).min() >= LEAST_COSINE[precision]
 
 
+def share_embedded(outputs):
+    """Frames that share their features have the very same row."""
+    rows = [features for features, _ in outputs]
+    return {"% embedded": 100 * sum(len(np.unique(x, axis=0)) for x in rows) / sum(map(len, rows))}
+
+
 def backbone_gflop(tower):
     tokens, width = (tower.image_size // tower.patch_size) ** 2, tower.hidden_size
     block = 12 * width * width + 2 * tokens * width
-    ends = 3 * tower.patch_size**2 * width + 2 * width * width  # the patches, and the pooling head
-    return 2e-9 * tokens * (tower.num_hidden_layers * block + ends)
+    return 2e-9 * tokens * (tower.num_hidden_layers * block + 3 * tower.patch_size**2 * width)
 
 
-def test_backbone(race, known, threads):
+def test_backbone(race, known, quick, threads):
     size = TowerConfig.image_size
     pictures = np.stack([resize(each, size) for each in known[0]])
     theirs = partial(peer.pictures_to_features, threads)
-    contenders = [Contender("transformers", theirs, {1: 1, 4: 1, 12: 1}, peer=True)]
+    contenders = [Contender("transformers", theirs, {1: 1, 4: 1, 8: 1}, peer=True)]
     for precision in ("fp32", "int8"):
-        opened = partial(ours.pictures_to_features, precision, threads)
-        contenders.append(Contender(f"eventcap, {precision}", opened, {1: 1, 4: 1}, precision))
+        graph = partial(ours.backbone_graph, precision, threads)
+        extractor = partial(ours.extractor, precision, threads)
+        contenders += [
+            Contender(f"ONNX Runtime, {precision}", graph, {1: 1, 4: 1}, precision),
+            Contender(f"frames side by side, {precision}", extractor, precision=precision),
+        ]
 
     def inputs(_, batch):
-        return pictures[np.arange(max(batch, 2)) % len(pictures)], max(batch, 2)
+        count = batch if quick else max(batch, 4)
+        return pictures[np.arange(count) % len(pictures)], count
 
     race(
         Contest(
@@ -103,7 +113,7 @@ def video_race(race, measured, short_video, known, default_precision, threads):
             name, opened, {1: every}, precision or default_precision, default=not precision
         )
 
-    def video_race(contest, files, every, score=None):
+    def video_race(contest, files, every, score=share_embedded):
         """`files` has a path and its seconds for each round."""
         contenders = [
             Contender(TRANSFORMERS, partial(peer.video_to_features, threads), batches, peer=True),
@@ -117,18 +127,19 @@ def video_race(race, measured, short_video, known, default_precision, threads):
 
 def test_stitched_videos(plan, msrvtt, video_race, quick, tmp_path):
     seconds = {name: stitched.events_of(pieces)[-1][1] for name, pieces in plan.items()}
-    step = -(-len(plan) // STITCHED_VIDEOS)
-    names = [min(plan, key=seconds.get)] if quick else list(plan)[::step]
+    short = [name for name in plan if seconds[name] <= LONGEST]
+    spread = short[:: -(-len(short) // STITCHED_VIDEOS)]
+    names = [min(plan, key=seconds.get)] if quick else spread
     for name in names:
         stitched.write_video(plan[name], msrvtt, tmp_path / f"{name}.mkv")
 
     def score(outputs):
         found = {name: events for name, (_, events) in zip(names, outputs, strict=True) if events}
-        return event_quality(found, plan, msrvtt.val) if found else {}
+        return share_embedded(outputs) | (event_quality(found, plan, msrvtt.val) if found else {})
 
     sample = (
-        f"{len(names)} of the {len(plan)}, {sum(map(seconds.get, names))} s in all, one in each "
-        "round. The files are lossless, 224 pixels square and at one frame a second"
+        f"{len(names)} of those up to {LONGEST} s long, {sum(map(seconds.get, names))} s in all, "
+        "one in each round. The files are lossless, 224 pixels square and at one frame a second"
     )
     video_race(
         Contest(VIDEO_TABLE, VIDEOS, "second of video", sample, varied=True),

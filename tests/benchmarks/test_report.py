@@ -1,0 +1,148 @@
+"""The race's fairness, and the report's arithmetic. The times here are made up."""
+
+import json
+from dataclasses import asdict, replace
+from xml.etree import ElementTree
+
+import pytest
+
+from benchmarks import report, results
+from benchmarks.race import Contender, Course, run_race
+from benchmarks.results import Contest, Row, Setting, Turn
+
+ROUND = Contest(results.ROUND_TABLE, results.ROUND, "video", "made up", gflop=10.0)
+VIDEOS = Contest(results.VIDEO_TABLE, results.VIDEOS, "second", varied=True)
+SCALING = Contest(results.SCALING_TABLE, "Many videos", "call")
+PEAK = Contest(results.PEAK_TABLE, "a product", "product", gflop=2.0)
+SETTING = Setting("Some CPU", "avx2", 2, 2, False, {"torch": "9.9"})
+
+
+def row(contest, name, *seconds, batch=1, **fields):
+    turns = tuple(Turn(at, each * batch, batch) for at, each in enumerate(seconds))
+    return Row(contest, name, turns, batch, **fields)
+
+
+ROWS = [
+    row(ROUND, results.BASELINE, 0.8, 1.6, 0.8, peer=True),
+    row(ROUND, "OpenVINO", 0.2, 0.4, 0.2, peer=True),
+    row(ROUND, "OpenVINO", 0.04, 0.08, 0.04, peer=True, batch=4),
+    row(ROUND, "eventcap, fp32", 0.1, 0.2, 0.1, megabytes=1234.0),
+    row(ROUND, "eventcap, fp32", 0.08, 0.16, 0.08, batch=4),
+    row(VIDEOS, results.TRANSFORMERS, 1.0, 1.0, 1.0, peer=True),
+    row(VIDEOS, "eventcap, default", 0.1, 0.1, 1.0, default=True, quality={"CIDEr": 51.26}),
+    row(SCALING, "1 video", 0.1),
+    row(SCALING, "10 videos", 1.2),
+    row(PEAK, "ONNX Runtime", 0.02, 0.01, 0.04),
+]
+
+
+def stored(rows=ROWS, setting=SETTING, version=results.FORMAT):
+    return json.dumps(
+        {
+            "machine_info": {"eventcap": {"format": version, **asdict(setting)}},
+            "benchmarks": [{"extra_info": {"row": asdict(each)}} for each in rows],
+        }
+    )
+
+
+@pytest.fixture
+def run(tmp_path, capsys):
+    def run(text, *flags):
+        (tmp_path / "run.json").write_text(text)
+        status = report.main([str(each) for each in (tmp_path / "run.json", *flags)])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "wanted",
+    [
+        "Some CPU, avx2 kernels. Cores: 2. Threads: 2. torch 9.9.",
+        "in fp32, against batched PyTorch | at least 6.5x | 8.00x | met |",
+        "fastest fp32 peer | at least 1x | 2.00x | met |",
+        "fastest fp32 peer, each at its best batch | at least 1x | 0.500x | **missed** |",
+        "in int8, against batched PyTorch | at least 12x |  | not measured |",
+        # By the totals: the two easy videos of three would make the median 10.
+        "extracting features | at least 3x | 2.50x | **missed** |",
+        "Time for 10 videos, against 1 video | at most 11x | 12.0x | **missed** |",
+        "| eventcap, fp32 | 100 ms | 190 ms | 3 | 8.00 | 4 of 1, 4 | 80.0 ms | 10.0 | 1,234 |",
+        "| OpenVINO | 200 ms | 380 ms | 3 | 4.00 | 4 of 1, 4 | 40.0 ms | 20.0 |",
+        "| 2.50 | 51.3 |",
+        "The floor for its 10.0 GFLOP is 50.0 ms in fp32 (eventcap's best median is 1.60 times",
+        "| a product | ONNX Runtime | 200 | 100 |",
+    ],
+)
+def test_the_tables_follow_from_the_turns(run, wanted):
+    assert wanted in run(stored())[1]
+
+
+def test_a_quick_run_says_so(run):
+    assert "quick" not in run(stored())[1]
+    assert "figures mean nothing" in run(stored(setting=replace(SETTING, quick=True)))[1]
+
+
+def test_only_the_marked_part_of_a_page_changes(run, tmp_path):
+    pytest.importorskip("matplotlib")
+    page = tmp_path / "speed.md"
+    page.write_text(f"# Speed\n{report.BEGIN}\nstale\n{report.END}\nWhy\n")
+    assert run(stored(), "--page", page)[:2] == (0, "")
+    once = page.read_text("utf-8")
+    assert once.startswith(f"# Speed\n{report.BEGIN}") and once.endswith(f"{report.END}\nWhy\n")
+    assert "stale" not in once and "(speed.svg)" in once
+    assert {"OpenVINO", "40.0 ms"} <= set(
+        ElementTree.parse(tmp_path / "speed.svg").getroot().itertext()
+    )
+    run(stored(), "--page", page)
+    assert page.read_text("utf-8") == once
+
+
+def test_a_page_without_marks_is_left_alone(run, tmp_path):
+    (page := tmp_path / "notes.md").write_text("mine")
+    status, _, err = run(stored(), "--page", page)
+    assert (status, page.read_text()) == (2, "mine") and report.BEGIN in err
+
+
+def test_the_docs_have_the_marks(request):
+    page = (request.config.rootpath / "docs" / "speed.md").read_text("utf-8")
+    assert page.index(report.BEGIN) < page.index(report.END)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["", "[]", '{"benchmarks": []}', stored([]), stored(version=99), stored().replace("1.6", "-1")],
+    ids=["empty", "a list", "another project's", "no rows", "newer", "negative"],
+)
+def test_other_files_are_refused_in_one_line(run, text):
+    status, out, err = run(text)
+    assert (status, out, err.count("\n")) == (2, "", 1) and "run.json" in err
+
+
+def racing(check):
+    calls = []
+
+    def contender(name, batches):
+        return Contender(name, lambda: lambda given, n: calls.append(f"{name}{n} {given}"), batches)
+
+    contenders = [contender("a", {1: 1}), contender("b", {1: 1, 4: 2})]
+    course = Course(3, lambda round_, batch: (round_, batch), check, processes=False)
+    return calls, lambda: run_race(ROUND, contenders, course)
+
+
+def test_contenders_are_all_checked_and_then_take_turns():
+    calls, race = racing(lambda _, __, run: run("check"))
+    rows = race()
+    assert ", ".join(calls) == (
+        "a1 check, b1 check, b4 check, a1 0, b1 0, b4 0, b1 1, a1 1, a1 2, b1 2, b4 2"
+    )
+    assert [(each.round, each.units) for each in rows[2].turns] == [(0, 4), (2, 4)]
+
+
+def test_nothing_is_timed_after_a_wrong_answer():
+    def check(contender, _, __):
+        assert contender.name == "a"
+
+    calls, race = racing(check)
+    with pytest.raises(AssertionError, match="while checking b at batch 1"):
+        race()
+    assert not calls
