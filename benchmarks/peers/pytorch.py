@@ -28,7 +28,7 @@ def _step(
 ) -> tuple[Tensor, State]:
     """values and keys are (P, T, H), or (T, H) for one video; mask (P, T) and tokens (P, B)."""
     query = model.attention.query(state.h1).view(*tokens.shape, 1, -1)
-    relevance = (keys.unsqueeze(-3) + query).tanh() @ model.attention.weight
+    relevance = (keys.unsqueeze(-3) + query).tanh_() @ model.attention.weight
     context = keep(relevance, mask[:, None]).softmax(-1) @ values
     h1, c1 = model.lstm1(context.flatten(0, 1), (state.h1, state.c1))
     joined = torch.cat([model.embed(tokens.flatten()), h1], dim=-1)
