@@ -25,14 +25,16 @@ def reliability_lines(events: Mapping[str, Event], references: Captions) -> Iter
     right = np.array([is_right(each.sentence, references[name]) for name, each in events.items()])
     for low, high in pairwise(_BANDS):
         if (band := (low <= confidence) & (confidence < high)).any():
-            yield f"  confidence {low:.1f} to {high:.1f}: {band.sum():3}, of which {right[band].mean():.0%} right"
+            share = f"{right[band].mean():.0%} of {band.sum()}"
+            yield f"  confidence {low:.1f} to {high:.1f}: {share} sentences are right"
 
 
 def nothing_lines(pipeline: Pipeline, what: str, pictures: np.ndarray) -> Iterator[str]:
     """Each picture's features are held for ten seconds."""
     stills = {str(at): np.tile(row, (10, 1)) for at, row in enumerate(pictures)}
     confidence = [each.confidence for each in described(pipeline, stills).values()]
-    yield f"{len(stills)} {what}: confidence {np.median(confidence):.2f} at the median, {max(confidence):.2f} at most"
+    median, most = np.median(confidence), max(confidence)
+    yield f"{len(stills)} {what}: confidence {median:.2f} at the median, {most:.2f} at most"
 
 
 def _paired(score: Callable[[np.ndarray], float], ours: np.ndarray, exact: np.ndarray) -> str:

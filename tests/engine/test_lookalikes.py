@@ -1,0 +1,65 @@
+"""Frames that look like a recent one share its features."""
+
+import numpy as np
+import pytest
+
+from engine import Captioner
+from engine.backbone.extractor import Extractor
+from engine.backbone.lookalikes import Lookalikes
+from engine.backbone.weights import backbone_graph
+from engine.devices.cpu import CpuDevice
+from engine.runners.ort import OrtRunner
+from tests.support import planted
+from tests.support.media import write_video
+
+
+def scene(seed, shift=0):
+    blocks = np.random.default_rng(seed).integers(0, 256, (4, 4, 3), np.uint8)
+    return np.roll(blocks.repeat(8, 0).repeat(8, 1), shift, axis=1)
+
+
+def sources(pictures):
+    return list(map(Lookalikes(), pictures))
+
+
+def test_a_cut_is_embedded_and_a_return_to_a_recent_shot_is_not():
+    assert sources([scene(0), scene(1), scene(0), scene(1), scene(2)]) == [0, 0, 2, 1, 0]
+
+
+def test_only_four_shots_are_remembered():
+    assert sources([scene(seed) for seed in (0, 1, 2, 3, 0, 4, 0)]) == [0, 0, 0, 0, 4, 0, 0]
+
+
+def test_motion_is_looked_at_again_after_three_frames():
+    assert sources([scene(0), *[scene(0, 1)] * 5]) == [0, 1, 1, 1, 0, 1]
+
+
+def test_a_still_is_embedded_once():
+    assert sources([scene(0)] * 200) == [0] + [1] * 199
+
+
+def test_the_same_colours_in_other_places_are_another_shot():
+    assert sources([scene(0), scene(0)[::-1]]) == [0, 0]
+
+
+@pytest.mark.parametrize(("workers", "batch"), [(1, 1), (3, 1), (1, 4)])
+def test_rows_keep_their_order_however_they_are_embedded(tiny_siglip, workers, batch):
+    graph = backbone_graph(tiny_siglip.spec, tiny_siglip.folder, "fp32")
+    runner = OrtRunner(lambda _: graph, CpuDevice(), "fp32", 1)
+    runner.device.max_pictures = batch
+    seeds = [0, 1, 0, 2, 3, 4, 5, 3, *[6] * 150, 7]
+
+    def rows(pictures, *how):
+        return np.concatenate(
+            list(Extractor(lambda: runner, 32, planted.WIDTH, *how).rows(pictures))
+        )
+
+    each = np.concatenate([rows([scene(seed)]) for seed in range(8)])
+    np.testing.assert_allclose(rows(map(scene, seeds), workers, False), each[seeds], 0, 1e-6)
+
+
+@pytest.mark.parametrize(("every_frame", "distinct"), [(False, 1), (True, 3)])
+def test_every_frame_turns_it_off(video_model, tmp_path, every_frame, distinct):
+    path = write_video(tmp_path / "pan.mp4", [scene(0, 0), scene(0, 1), scene(0, -1)])
+    captioner = Captioner(video_model[1], backbone=video_model[3], every_frame=every_frame)
+    assert len(np.unique(captioner._pipeline.read(path).features, axis=0)) == distinct
