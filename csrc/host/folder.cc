@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
+#include "confine.h"
 #include "failure.h"
 
 namespace ec {
@@ -80,6 +81,7 @@ Folder::Folder(std::filesystem::path path) : path_(std::filesystem::absolute(pat
 }
 
 void Folder::read_manifest() {
+  require_confined(path_, {{"manifest.json", ""}});
   const json manifest = json::parse(open(path_ / "manifest.json"));
   constexpr int kLarge = 1 << 24;
   if (whole(manifest, "format", 1, kLarge) > kFormat)
@@ -87,6 +89,7 @@ void Folder::read_manifest() {
   if (manifest.at("kind") != "ec-sl")
     throw std::invalid_argument("this library cannot run a model of its kind");
   manifest.at("files").get_to(hashes_);
+  require_confined(path_, hashes_);
 
   // Buffers are allocated from these sizes, so they must be the weights' own.
   const json &stated = manifest.at("sizes"), &search = manifest.at("tuning"),

@@ -9,7 +9,7 @@ namespace ec {
 namespace {
 
 using Spans = std::vector<ec_span>;
-constexpr int kPaperProposals = 15, kProposalsPerSentence = 2, kLocateProposals = 32;
+constexpr int kPaperProposals = 15, kProposalsPerSentence = 2;
 
 // The spans that a kernel writes, given room for `capacity`.
 template <class Kernel>
@@ -195,21 +195,6 @@ std::vector<Caption> describe(Engine& engine, const Clip& clip, const Spans& spa
     captions.push_back(caption_given(engine, {{0, engine.frames()}}, options)[0]);
   }
   return captions;
-}
-
-std::vector<Found> locate(Engine& engine, const Words& sentence, int most) {
-  const std::vector<float> curve = engine.localize({sentence});
-  std::vector<Found> places;
-  for (const ec_span span : tag(curve.data(), engine.frames(), kLocateProposals)) {
-    const auto overlaps = [&](const Found& other) {
-      return span.first < other.span.stop && other.span.first < span.stop;
-    };
-    if (static_cast<int>(places.size()) == most ||
-        std::any_of(places.begin(), places.end(), overlaps))
-      continue;
-    places.push_back({span, {sentence, mean_over(curve.data(), span)}});
-  }
-  return places;
 }
 
 }  // namespace ec

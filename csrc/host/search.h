@@ -23,7 +23,4 @@ std::vector<Found> find_events(Engine& engine, const SearchOptions& options);
 std::vector<Caption> describe(Engine& engine, const Clip& clip, const std::vector<ec_span>& spans,
                               const SearchOptions& options);
 
-// Up to `most` separate places for the sentence, the best first.
-std::vector<Found> locate(Engine& engine, const Words& sentence, int most);
-
 }  // namespace ec

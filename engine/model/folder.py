@@ -10,6 +10,7 @@ from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 
+from engine.confinement import require_confined
 from engine.errors import EventcapError, first_line
 from engine.model import records
 from engine.model.manifest import FORMAT, Manifest, Sizes
@@ -75,8 +76,13 @@ def open_model(source: str | os.PathLike[str] | None = None) -> ModelFolder:
         hint = " (for a training run: python -m export RUN --output DIR)"
         is_run = os.path.exists(path / "checkpoint.safetensors")
         raise EventcapError(f"{path}: not a model folder: no {MANIFEST}{hint * is_run}")
+    foreign = source is not None  # some installers link a package's own files
+    if foreign:
+        require_confined(path, [MANIFEST])
     with _reading(path, MANIFEST) as file:
         manifest = records.loads(Manifest, file.read_bytes(), FORMAT)
+    if foreign:
+        require_confined(path, {*FILES, *manifest.files})
     for name in FILES:
         _verify(path, name, manifest)
     with _reading(path, VOCABULARY) as file:

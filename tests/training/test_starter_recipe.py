@@ -53,7 +53,7 @@ def test_self_critical_training_follows_the_reward_and_spares_the_localizer(
 
     at_first = length()
     self_critical.self_critical(
-        trained, lambda r: clips[r.integers(40)], lambda words, _: -len(words), 50
+        trained, lambda r: clips[r.integers(40)], lambda words, _: -1.0 * len(words), 50
     )
     assert length() < at_first - 1
     changed = {
