@@ -4,10 +4,12 @@
 #include "kernel_args.h"
 
 #ifdef __CUDACC__
-#define EC_SHARED __host__ __device__ inline
+#define EC_SHARED __device__ inline
+#define EC_MINUS_INFINITY __int_as_float(static_cast<int>(0xff800000u))
 #else
 #include <math.h>
 #define EC_SHARED inline
+#define EC_MINUS_INFINITY (-INFINITY)
 #endif
 
 namespace ec {
@@ -56,14 +58,18 @@ EC_SHARED void offer_sentence(const ec_advance_args& a, long long proposal, cons
 // Ends a step, once the proposal's beams have been extended and sorted.
 EC_SHARED void close_step(const ec_advance_args& a, long long proposal) {
   const int length = ++a.steps[proposal];
-  const float leader = a.scores[proposal * a.beams];
+  float* scores = a.scores + proposal * a.beams;
   if (length == a.max_words) {
     offer_sentence(a, proposal, a.history + proposal * a.beams * a.max_words, length, length,
-                   leader);
+                   scores[0]);
   }
-  // More words only lower a log-probability, so this bounds what any live beam can reach.
-  const bool can_win = penalized(a, leader, a.max_words) > a.best_scores[2 * proposal];
-  a.done[proposal] = length == a.max_words || !can_win;
+  // More words only lower a log-probability, so this bounds what a beam can reach. One that cannot
+  // win is dropped: whatever takes its continuations' places is worse still, and cannot win either.
+  const float best = a.best_scores[2 * proposal];
+  int live = a.beams;
+  while (live > 0 && !(penalized(a, scores[live - 1], a.max_words) > best))
+    scores[--live] = EC_MINUS_INFINITY;
+  a.done[proposal] = length == a.max_words || live == 0;
 }
 
 }  // namespace ec

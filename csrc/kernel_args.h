@@ -37,8 +37,8 @@ typedef struct {
  * Every live beam may end here, if it has `min_words`; the proposal keeps the finished sentence
  * with the best log-probability / tokens^length_penalty. The best continuations by real words stay
  * live. Ties go to the lower beam, then the lower word, and to the sentence that finished first.
- * At `max_words` the best live beam finishes as it is. A proposal is done then, or as soon as no
- * live beam can still win. */
+ * At `max_words` the best live beam finishes as it is. A beam that can no longer win dies, and a
+ * proposal is done at `max_words` or when it has no live beam. */
 typedef struct {
   int dtype, proposals, beams, vocabulary;
   int min_words, max_words;

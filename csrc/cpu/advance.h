@@ -78,28 +78,31 @@ void reorder(const ec_advance_args& a, int64_t p, const Continuation* top) {
   }
 }
 
-EC_TARGET int advance(const ec_advance_args* args, void*) {
+EC_TARGET void advance_one(const ec_advance_args& a, int64_t p) {
+  const int length = a.steps[p];
+  Continuation top[EC_MAX_BEAMS];
+  for (int beam = 0; beam < a.beams; ++beam) {
+    const int64_t row = p * a.beams + beam;
+    if (a.scores[row] == -INFINITY) continue;
+    const float* logits = static_cast<const float*>(a.logits) + row * a.vocabulary;
+    const int* words = a.history + row * a.max_words;
+    const float highest = highest_of(logits, a.vocabulary);
+    const float offset =
+        a.scores[row] - highest - std::log(sum_of_exp(logits, a.vocabulary, highest));
+    if (length >= a.min_words)
+      ec::offer_sentence(a, p, words, length, length + 1, logits[EC_END] + offset);
+    if (highest + offset > top[a.beams - 1].score)
+      collect(a, logits, offset, beam, words, length, top);
+  }
+  reorder(a, p, top);
+  ec::close_step(a, p);
+}
+
+int advance(const ec_advance_args* args, void*) {
   const ec_advance_args& a = *args;
   if (a.dtype != EC_FLOAT32 || !ec::valid(a)) return EC_BAD_ARGUMENT;
   for (int64_t p = 0; p < a.proposals; ++p) {
-    if (a.done[p]) continue;
-    const int length = a.steps[p];
-    Continuation top[EC_MAX_BEAMS];
-    for (int beam = 0; beam < a.beams; ++beam) {
-      const int64_t row = p * a.beams + beam;
-      if (a.scores[row] == -INFINITY) continue;
-      const float* logits = static_cast<const float*>(a.logits) + row * a.vocabulary;
-      const int* words = a.history + row * a.max_words;
-      const float highest = highest_of(logits, a.vocabulary);
-      const float offset =
-          a.scores[row] - highest - std::log(sum_of_exp(logits, a.vocabulary, highest));
-      if (length >= a.min_words)
-        ec::offer_sentence(a, p, words, length, length + 1, logits[EC_END] + offset);
-      if (highest + offset > top[a.beams - 1].score)
-        collect(a, logits, offset, beam, words, length, top);
-    }
-    reorder(a, p, top);
-    ec::close_step(a, p);
+    if (!a.done[p]) advance_one(a, p);
   }
   return EC_OK;
 }

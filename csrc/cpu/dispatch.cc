@@ -1,5 +1,20 @@
 // Finds the instruction sets that this CPU has.
+#include "../guard.h"
 #include "isa.h"
+
+namespace {
+
+using NewDecoder = ec_decoder* (*)(const ec_decoder_args&);
+
+NewDecoder decoder_of([[maybe_unused]] const ec_step_kernels* kernels) {
+#if defined(__x86_64__)
+  if (kernels == &ec::kAvx512) return ec::new_avx512_decoder;
+  if (kernels == &ec::kAvx2) return ec::new_avx2_decoder;
+#endif
+  return nullptr;
+}
+
+}  // namespace
 
 int ec_abi_version(void) { return EC_ABI_VERSION; }
 
@@ -8,7 +23,8 @@ const ec_step_kernels* ec_cpu_kernels(int index) {
   int count = 0;
 #if defined(__x86_64__)
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq"))
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512bw"))
       usable[count++] = &ec::kAvx512;
     usable[count++] = &ec::kAvx2;
   }
@@ -17,4 +33,24 @@ const ec_step_kernels* ec_cpu_kernels(int index) {
 #endif
   usable[count++] = &ec::kScalar;
   return index >= 0 && index < count ? usable[index] : nullptr;
+}
+
+int ec_decoder_exists(const ec_step_kernels* kernels) { return decoder_of(kernels) != nullptr; }
+
+int ec_decoder_open(const ec_step_kernels* kernels, const ec_decoder_args* args,
+                    ec_decoder** decoder) {
+  if (!decoder_of(kernels) || args->width < 1 || args->width % 4 || args->vocabulary < 1 ||
+      args->threads < 1)
+    return EC_BAD_ARGUMENT;
+  return ec::guarded([&] {
+    *decoder = decoder_of(kernels)(*args);
+    return EC_OK;
+  });
+}
+
+void ec_decoder_close(ec_decoder* decoder) { delete decoder; }
+
+int ec_decoder_step(ec_decoder* decoder, const ec_attend_args* attend,
+                    const ec_advance_args* advance) {
+  return ec::guarded([&] { return decoder->step(*attend, *advance); });
 }

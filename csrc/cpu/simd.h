@@ -33,6 +33,16 @@ EC_INLINE Vec load_tail(const float* source, int count, float fill) {
 
 EC_INLINE void store(float* target, Vec v) { std::memcpy(target, &v, sizeof v); }
 
+// As `load` and `store`, where the row has only `left` elements left. Missing ones read as zero.
+EC_INLINE Vec load_some(const float* source, int left) {
+  return left >= kLanes ? load(source) : load_tail(source, left, 0);
+}
+
+EC_INLINE void store_some(float* target, int left, Vec v) {
+  if (left >= kLanes) return store(target, v);
+  for (int lane = 0; lane < left; ++lane) target[lane] = v[lane];
+}
+
 EC_INLINE float sum_lanes(Vec v) {
   float sum = 0;
   for (int lane = 0; lane < kLanes; ++lane) sum += v[lane];
@@ -45,9 +55,10 @@ EC_INLINE float max_lanes(Vec v) {
   return most;
 }
 
+constexpr float kRound = 12582912.0f;  // 1.5 * 2^23: adding it leaves round(x) in the low bits
+
 // 2^x for |x| <= 126, to a relative error of 3e-7.
 EC_INLINE Vec exp2_in_range(Vec x) {
-  constexpr float kRound = 12582912.0f;  // 1.5 * 2^23: adding it leaves round(x) in the low bits
   const Vec shifted = x + kRound;
   const Vec f = x - (shifted - kRound);
   Vec p = splat(1.33908634e-3f);  // interpolates 2^f at the Chebyshev nodes of [-1/2, 1/2]
@@ -64,9 +75,11 @@ constexpr float kLog2e = 1.44269504f;
 // e^x for x <= 0. It never goes denormal, which would be slow.
 EC_INLINE Vec exp_nonpositive(Vec x) { return exp2_in_range(vmax(splat(-100.0f), x * kLog2e)); }
 
-EC_INLINE Vec vtanh(Vec x) {
-  const Vec exponent = vmin(splat(60.0f), vmax(splat(-60.0f), x * (2 * kLog2e)));
-  return 1.0f - 2.0f / (exp2_in_range(exponent) + 1.0f);
+EC_INLINE Vec one_plus_exp2(Vec x) {
+  return exp2_in_range(vmin(splat(60.0f), vmax(splat(-60.0f), x))) + 1.0f;
 }
+
+EC_INLINE Vec vtanh(Vec x) { return 1.0f - 2.0f / one_plus_exp2(x * (2 * kLog2e)); }
+EC_INLINE Vec vsigmoid(Vec x) { return 1.0f / one_plus_exp2(x * -kLog2e); }
 
 }  // namespace

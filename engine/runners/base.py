@@ -1,11 +1,12 @@
 """What the search needs of a runtime."""
 
 from collections.abc import Callable, Mapping
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from engine.devices.base import Buffer, Device
+from engine.kernels.decoder import Decoder
 
 
 class Runner(Protocol):
@@ -23,6 +24,13 @@ class Runner(Protocol):
 
         It may run `step` while it prepares.
         """
+
+
+@runtime_checkable
+class HasDecoder(Protocol):
+    """A runner that may offer a whole step of the search as one kernel."""
+
+    def decoder(self) -> Decoder | None: ...
 
 
 def run_once(runner: Runner, graph: str, buffers: Mapping[str, Buffer]) -> None:

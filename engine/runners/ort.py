@@ -7,9 +7,15 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from engine.devices.base import Buffer, Device
+from engine.devices.cpu import CpuDevice
 from engine.errors import EventcapError, Unavailable, first_line
+from engine.kernels.abi import chosen_cpu_kernels
+from engine.kernels.decoder import Decoder, has_decoder, read_weights
 from engine.runners.base import activation_type, describe
+from engine.runners.graphs import GraphFiles
 
 _CUDA = "CUDAExecutionProvider"
 
@@ -66,6 +72,8 @@ class OrtRunner:
         self.description = describe("ort", device, precision, capture=False)
         self._graphs, self._threads = graphs, threads
         self._sessions: dict[str, Any] = {}
+        self._int8 = precision == "int8"
+        self._decoder: Decoder | None = None
         self._run_options = runtime.RunOptions()
         self._run_options.log_severity_level = 4
         if device.stream is not None:
@@ -81,6 +89,16 @@ class OrtRunner:
                 self._graphs(graph), self._threads, self.device.stream
             )
         return self._sessions[graph]
+
+    def decoder(self) -> Decoder | None:
+        device, graphs = self.device, self._graphs
+        usable = isinstance(device, CpuDevice) and self.dtype is np.float32
+        if not self._decoder and usable and isinstance(graphs, GraphFiles):
+            kernels = chosen_cpu_kernels()
+            if has_decoder(kernels):
+                weights = read_weights(graphs.model)
+                self._decoder = Decoder(kernels, weights, self._int8, self._threads)
+        return self._decoder
 
     def bind(self, graph: str, buffers: Mapping[str, Buffer]) -> Callable[[], None]:
         session = self._session(graph)

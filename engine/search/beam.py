@@ -1,4 +1,7 @@
-"""Beam search over many proposals at once. A step is attend, the step graph and advance."""
+"""Beam search over many proposals at once.
+
+A step is attend, the step graph and advance, or else the one kernel that does all three.
+"""
 
 import math
 from collections.abc import Callable
@@ -9,7 +12,7 @@ from engine.devices.base import Buffer
 from engine.errors import EventcapError
 from engine.kernels import abi
 from engine.model.manifest import Manifest
-from engine.runners.base import Runner
+from engine.runners.base import HasDecoder, Runner
 from engine.search.records import Caption
 
 _CARRIED = ("h1", "c1", "h2", "c2")
@@ -51,17 +54,12 @@ class BeamSearch:
     def _make_step(self, rows: int) -> Callable[[], None]:
         graph, sizes, tuning = self._graph, self._manifest.sizes, self._manifest.tuning
         shared = {"dtype": abi.DTYPES[np.dtype(self._runner.dtype).name], "proposals": rows}
-        attend = self._device.attend(
-            abi.AttendArgs(
-                **shared,
-                **{name: self._frames[name].address for name in ("keys", "values", "weight")},
-                **{name: graph[name].address for name in ("query", "context")},
-                width=sizes.width,
-                spans=self._spans.address,
-            )
-        )
-        forward = self._runner.bind(
-            "step", {name: each.rows(0, rows) for name, each in graph.items()}
+        attend_args = abi.AttendArgs(
+            **shared,
+            **{name: self._frames[name].address for name in ("keys", "values", "weight")},
+            **{name: graph[name].address for name in ("query", "context")},
+            width=sizes.width,
+            spans=self._spans.address,
         )
         carries = tuple(
             abi.Carry(
@@ -72,20 +70,24 @@ class BeamSearch:
             )
             for name in _CARRIED
         )
-        advance = self._device.advance(
-            abi.AdvanceArgs(
-                **shared,
-                **{name: each.address for name, each in self._books.items()},
-                **{name: graph[name].address for name in ("logits", "tokens")},
-                beams=self.beams,
-                vocabulary=sizes.vocabulary,
-                min_words=tuning.min_words,
-                max_words=sizes.max_words,
-                no_repeat=tuning.no_repeat,
-                length_penalty=tuning.length_penalty,
-                carry_count=len(carries),
-                carries=carries,
-            )
+        advance_args = abi.AdvanceArgs(
+            **shared,
+            **{name: each.address for name, each in self._books.items()},
+            **{name: graph[name].address for name in ("logits", "tokens")},
+            beams=self.beams,
+            vocabulary=sizes.vocabulary,
+            min_words=tuning.min_words,
+            max_words=sizes.max_words,
+            no_repeat=tuning.no_repeat,
+            length_penalty=tuning.length_penalty,
+            carry_count=len(carries),
+            carries=carries,
+        )
+        if isinstance(self._runner, HasDecoder) and (decoder := self._runner.decoder()):
+            return decoder.step(attend_args, advance_args)
+        attend, advance = self._device.attend(attend_args), self._device.advance(advance_args)
+        forward = self._runner.bind(
+            "step", {name: each.rows(0, rows) for name, each in graph.items()}
         )
 
         def step() -> None:

@@ -102,8 +102,10 @@ def advance_oracle(rules, state, logits):
         state["steps"][p] += 1
         if last := length + 1 == rules.max_words:
             finish(p, state["history"][p, 0].tolist(), rules.max_words, kept[0][0])
-        reach = np.float32(kept[0][0] / rules.max_words**rules.length_penalty)
-        state["done"][p] = last or not reach > state["best_scores"][p, 0]
+        reach = np.float32([each[0] / rules.max_words**rules.length_penalty for each in kept])
+        can_win = reach > state["best_scores"][p, 0]
+        state["scores"][p, ~can_win] = -np.inf
+        state["done"][p] = last or not can_win.any()
     return state, parents
 
 

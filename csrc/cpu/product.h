@@ -1,0 +1,163 @@
+// Products of scattered rows with a Matrix. See simd.h for how this file is included.
+// Each result is summed in the order of the depth, so it does not depend on the other rows.
+#pragma once
+
+#include <immintrin.h>
+
+#include "matrix.h"
+
+namespace {
+
+typedef uint16_t Shorts __attribute__((vector_size(4 * kLanes)));
+typedef int32_t Ints __attribute__((vector_size(4 * kLanes)));
+
+// fma: a * b + c. pair_products: unsigned bytes times signed, neighbours summed. pair_sums: signed.
+#if EC_LANES == 8
+EC_INLINE Vec fma(Vec a, Vec b, Vec c) { return _mm256_fmadd_ps(a, b, c); }
+EC_INLINE Shorts pair_products(Bits a, Bits b) {
+  return Shorts(_mm256_maddubs_epi16(__m256i(a), __m256i(b)));
+}
+EC_INLINE Ints pair_sums(Shorts a) {
+  return Ints(_mm256_madd_epi16(__m256i(a), _mm256_set1_epi16(1)));
+}
+#elif defined(EC_AVX512)
+EC_INLINE Vec fma(Vec a, Vec b, Vec c) { return _mm512_fmadd_ps(a, b, c); }
+EC_INLINE Shorts pair_products(Bits a, Bits b) {
+  return Shorts(_mm512_maddubs_epi16(__m512i(a), __m512i(b)));
+}
+EC_INLINE Ints pair_sums(Shorts a) {
+  return Ints(_mm512_madd_epi16(__m512i(a), _mm512_set1_epi16(1)));
+}
+#else  // any width, for testing one that the CPU lacks
+typedef int16_t Signed __attribute__((vector_size(4 * kLanes)));
+EC_INLINE Vec fma(Vec a, Vec b, Vec c) { return a * b + c; }
+EC_INLINE Shorts pair_products(Bits a, Bits b) {
+  return (Shorts(a) & 255) * Shorts(Signed(Shorts(b) << 8) >> 8) +
+         (Shorts(a) >> 8) * Shorts(Signed(b) >> 8);
+}
+EC_INLINE Ints pair_sums(Shorts a) { return (Ints(Bits(a) << 16) >> 16) + (Ints(a) >> 16); }
+#endif
+
+template <class T>
+EC_INLINE T read(const uint8_t* source) {
+  T value;
+  std::memcpy(&value, source, sizeof value);
+  return value;
+}
+
+struct Row {
+  const void* input;  // floats, or bytes from `quantize`
+  float scale;        // of those bytes
+  float* output;
+};
+
+constexpr int kTileRows = 5;
+constexpr size_t kBlockBytes = 64 << 10;  // of weights, which stay in L2 while all rows pass
+
+// While one block is multiplied, the next is fetched from memory at an even pace.
+struct Prefetch {
+  uintptr_t address, stride;
+  EC_INLINE void next() {
+    for (int at = 0; at < kLine; at += 64)
+      __builtin_prefetch(reinterpret_cast<const void*>(address + at), 0, 2);
+    address += stride;
+  }
+};
+
+#define EC_EACH_SUM                                   \
+  _Pragma("GCC unroll 8") for (int r = 0; r < R; ++r) \
+      _Pragma("GCC unroll 2") for (int v = 0; v < 2; ++v)
+
+template <int R>
+EC_INLINE void sum_floats(const uint8_t* line, int depth, const Row* rows, Prefetch& ahead,
+                          Vec (&sums)[R][2]) {
+  EC_EACH_SUM sums[r][v] = Vec{};
+#pragma GCC unroll 2
+  for (int64_t i = 0; i < depth; ++i, line += kLine) {
+    const Vec weights[2] = {read<Vec>(line), read<Vec>(line + kLine / 2)};
+    EC_EACH_SUM {
+      const Vec input = splat(static_cast<const float*>(rows[r].input)[i]);
+      sums[r][v] = fma(input, weights[v], sums[r][v]);
+    }
+    ahead.next();
+  }
+}
+
+template <int R>
+EC_INLINE void sum_bytes(const uint8_t* line, int depth, const Row* rows, Prefetch& ahead,
+                         Vec (&sums)[R][2]) {
+  Ints totals[R][2];
+  EC_EACH_SUM totals[r][v] = Ints{};
+  for (int64_t chunk = 0; chunk < depth; chunk += kChunk) {
+    Shorts halves[R][2];
+    EC_EACH_SUM halves[r][v] = read<Shorts>(line + v * kLine / 2);
+    line += kLine;
+    const int64_t stop = std::min<int64_t>(chunk + kChunk, depth);
+    for (int64_t i = chunk; i < stop; i += 4, line += kLine) {
+      const Bits weights[2] = {read<Bits>(line), read<Bits>(line + kLine / 2)};
+      EC_EACH_SUM {
+        const Bits input = Bits{} + read<uint32_t>(static_cast<const uint8_t*>(rows[r].input) + i);
+        halves[r][v] += pair_products(input, weights[v]);
+      }
+      ahead.next();
+    }
+    EC_EACH_SUM totals[r][v] += pair_sums(halves[r][v]);
+  }
+  EC_EACH_SUM sums[r][v] = __builtin_convertvector(totals[r][v], Vec) * rows[r].scale;
+}
+
+// `count` <= R rows times the panels from `first` to `stop`.
+template <bool kInt8, int R = kTileRows>
+EC_TARGET void multiply_tile(const Matrix& m, int first, int stop, const Row* rows, int count,
+                             Prefetch ahead) {
+  if constexpr (R > 1) {
+    if (count < R) return multiply_tile<kInt8, R - 1>(m, first, stop, rows, count, ahead);
+  }
+  for (int panel = first; panel < stop; ++panel) {
+    Vec sums[R][2];
+    if constexpr (kInt8) {
+      sum_bytes<R>(&m.bytes[panel * m.panel_bytes], m.depth, rows, ahead, sums);
+    } else {
+      sum_floats<R>(&m.bytes[panel * m.panel_bytes], m.depth, rows, ahead, sums);
+    }
+    const int column = panel * kPanel, left = m.columns - column;
+    const float *bias = &m.bias[column], *scale = &m.scale[column];
+    EC_EACH_SUM {
+      const Vec offset = load(bias + v * kLanes);
+      sums[r][v] = kInt8 ? fma(sums[r][v], load(scale + v * kLanes), offset) : sums[r][v] + offset;
+    }
+    if (left >= kPanel) {
+      EC_EACH_SUM store(rows[r].output + column + v * kLanes, sums[r][v]);
+    } else {
+      float last[R][kPanel];
+      EC_EACH_SUM store(last[r] + v * kLanes, sums[r][v]);
+      for (int r = 0; r < R; ++r) std::copy_n(last[r], left, rows[r].output + column);
+    }
+  }
+}
+
+// Each row's output = its input times the matrix, plus the bias. A task is a block of columns.
+struct Product {
+  const Matrix& matrix;
+  const std::vector<Row>& rows;
+
+  int block_panels() const { return std::max<int>(kBlockBytes / matrix.panel_bytes, 1); }
+  int tasks() const { return ceil_div(matrix.panels, block_panels()); }
+
+  void run(int task) const {
+    const int first = task * block_panels(), stop = std::min(first + block_panels(), matrix.panels);
+    const size_t tiles = ceil_div(static_cast<int>(rows.size()), kTileRows);
+    const size_t lines = (stop - first) * matrix.panel_bytes / kLine;
+    const auto following =
+        reinterpret_cast<uintptr_t>(matrix.bytes.get()) + stop * matrix.panel_bytes;
+    for (size_t tile = 0; tile < tiles; ++tile) {
+      const size_t top = rows.size() * tile / tiles, bottom = rows.size() * (tile + 1) / tiles;
+      const Prefetch ahead{following + lines * kLine * tile / tiles, (kLine + tiles - 1) / tiles};
+      (matrix.int8 ? multiply_tile<true> : multiply_tile<false>)(matrix, first, stop, &rows[top],
+                                                                 static_cast<int>(bottom - top),
+                                                                 ahead);
+    }
+  }
+};
+
+}  // namespace

@@ -1,0 +1,208 @@
+// The decoder of ../decoder.h. See simd.h for how this file is included.
+#pragma once
+
+#include "advance.h"
+#include "attend.h"
+#include "isa.h"
+#include "product.h"
+#include "team.h"
+
+namespace {
+
+// The pointwise half of an LSTM cell, whose gates are the sum of `parts`.
+template <int N>
+EC_TARGET void update_lstm(const float* const (&parts)[N], int width, const float* cell,
+                           float* next_hidden, float* next_cell) {
+  for (int i = 0; i < width; i += kLanes) {
+    const int left = width - i;
+    Vec gates[4] = {};  // write, forget, new, read
+#pragma GCC unroll 4
+    for (int gate = 0; gate < 4; ++gate) {
+      for (const float* part : parts) gates[gate] += load_some(part + gate * width + i, left);
+    }
+    const Vec kept = vsigmoid(gates[1]) * load_some(cell + i, left);
+    const Vec updated = kept + vsigmoid(gates[0]) * vtanh(gates[2]);
+    store_some(next_cell + i, left, updated);
+    store_some(next_hidden + i, left, vsigmoid(gates[3]) * vtanh(updated));
+  }
+}
+
+// The rows of one product, with room for their inputs in int8 and for their outputs.
+class Batch {
+ public:
+  void reset(const Matrix& matrix, size_t most_rows, bool own_outputs) {
+    matrix_ = &matrix;
+    rows.clear();
+    if (matrix.int8 && levels_.size() < most_rows * matrix.depth)
+      levels_.resize(most_rows * matrix.depth);
+    if (own_outputs && outputs_.size() < most_rows * matrix.columns)
+      outputs_.resize(most_rows * matrix.columns);
+  }
+
+  int add(const float* input, float* output = nullptr) {
+    rows.push_back({input, 1, output ? output : &outputs_[rows.size() * matrix_->columns]});
+    return static_cast<int>(rows.size()) - 1;
+  }
+
+  // To be called once for each row, when its input has been computed.
+  void ready(int index) {
+    if (!matrix_->int8) return;
+    Row& row = rows[index];
+    uint8_t* levels = &levels_[static_cast<size_t>(index) * matrix_->depth];
+    row.scale = quantize(static_cast<const float*>(row.input), matrix_->depth, kMostInput,
+                         kInputZero, levels);
+    row.input = levels;
+  }
+
+  Product product() const { return {*matrix_, rows}; }
+
+  std::vector<Row> rows;
+
+ private:
+  const Matrix* matrix_ = nullptr;
+  std::vector<uint8_t> levels_;
+  std::vector<float> outputs_;
+};
+
+// Which rows a step computes.
+struct Plan {
+  struct Proposal {
+    int64_t index;
+    int first_beam, stop_beam, first_state, stop_state;
+  };
+  struct Beam {
+    int64_t row;
+    int state;
+  };
+  std::vector<Proposal> proposals;
+  std::vector<Beam> beams;
+  Batch context, recurrent, video, query;  // a row for each proposal
+  Batch state;                             // for each distinct h2
+  Batch output;                            // for each beam
+};
+
+class Decoder final : public ec_decoder {
+ public:
+  explicit Decoder(const ec_decoder_args& a)
+      : width_(a.width),
+        gates_(4 * a.width),
+        context_(a.lstm1.weight_ih, gates_, width_, width_, a.int8),
+        recurrent_(a.lstm1.weight_hh, gates_, width_, width_, a.int8),
+        video_(a.lstm2.weight_ih + width_, gates_, width_, 2 * width_, a.int8),
+        query_(a.query, width_, width_, width_, a.int8),
+        state_(a.lstm2.weight_hh, gates_, width_, width_, a.int8),
+        output_(a.output_weight, a.vocabulary, width_, width_, a.int8),
+        word_gates_(allocate<float>(static_cast<size_t>(a.vocabulary) * gates_)),
+        team_(a.threads) {
+    context_.add_bias(a.lstm1.bias_ih);
+    recurrent_.add_bias(a.lstm1.bias_hh);
+    output_.add_bias(a.output_bias);
+    Matrix words(a.lstm2.weight_ih, gates_, width_, 2 * width_, false);
+    words.add_bias(a.lstm2.bias_ih);
+    words.add_bias(a.lstm2.bias_hh);
+    std::vector<Row> rows;
+    for (int64_t word = 0; word < a.vocabulary; ++word)
+      rows.push_back({a.embed + word * width_, 1, &word_gates_[word * gates_]});
+    multiply({words, rows});
+  }
+
+  int step(const ec_attend_args& attention, const ec_advance_args& a) override {
+    if (a.dtype != EC_FLOAT32 || !ec::valid(a) || a.carry_count != kCarries ||
+        a.vocabulary != output_.columns || attention.width != width_) {
+      return EC_BAD_ARGUMENT;
+    }
+    static thread_local Plan reused;
+    Plan& plan = reused;  // the team's threads must see this thread's
+    make_plan(attention, a, plan);
+    const auto for_each_proposal = [&](auto body) {
+      team_.run(static_cast<int>(plan.proposals.size()),
+                [&](int at) { body(at, plan.proposals[at]); });
+    };
+
+    for_each_proposal([&](int at, const Plan::Proposal& p) {
+      attend_one(attention, p.index);
+      plan.context.ready(at);
+      plan.recurrent.ready(at);
+      for (int state = p.first_state; state < p.stop_state; ++state) plan.state.ready(state);
+    });
+    for (const Batch* batch : {&plan.context, &plan.recurrent}) multiply(batch->product());
+    for_each_proposal([&](int at, const Plan::Proposal& p) {
+      update_lstm({plan.context.rows[at].output, plan.recurrent.rows[at].output}, width_,
+                  now(a, kC1, p.index), next(a, kH1, p.index), next(a, kC1, p.index));
+      plan.video.ready(at);
+      plan.query.ready(at);
+    });
+    for (const Batch* batch : {&plan.query, &plan.video, &plan.state}) multiply(batch->product());
+    for_each_proposal([&](int at, const Plan::Proposal& p) {
+      for (int beam = p.first_beam; beam < p.stop_beam; ++beam) {
+        const auto [row, state] = plan.beams[beam];
+        const float* word = &word_gates_[static_cast<size_t>(a.tokens[row]) * gates_];
+        update_lstm({word, plan.video.rows[at].output, plan.state.rows[state].output}, width_,
+                    now(a, kC2, row), next(a, kH2, row), next(a, kC2, row));
+        plan.output.ready(beam);
+      }
+    });
+    multiply(plan.output.product());
+    for_each_proposal([&](int, const Plan::Proposal& p) { advance_one(a, p.index); });
+    return EC_OK;
+  }
+
+ private:
+  enum { kH1, kC1, kH2, kC2, kCarries };
+
+  static float* row_of(const void* array, int64_t row, int width) {
+    return static_cast<float*>(const_cast<void*>(array)) + row * width;
+  }
+  const float* now(const ec_advance_args& a, int carry, int64_t row) const {
+    return row_of(a.carries[carry].target, row, width_);
+  }
+  float* next(const ec_advance_args& a, int carry, int64_t row) const {
+    return row_of(a.carries[carry].source, row, width_);
+  }
+
+  void make_plan(const ec_attend_args& attention, const ec_advance_args& a, Plan& plan) const {
+    const size_t most_beams = static_cast<size_t>(a.proposals) * a.beams;
+    plan.proposals.clear();
+    plan.beams.clear();
+    plan.context.reset(context_, a.proposals, true);
+    plan.recurrent.reset(recurrent_, a.proposals, true);
+    plan.video.reset(video_, a.proposals, true);
+    plan.query.reset(query_, a.proposals, false);
+    plan.state.reset(state_, most_beams, true);
+    plan.output.reset(output_, most_beams, false);
+    for (int64_t p = 0; p < a.proposals; ++p) {
+      if (a.done[p]) continue;
+      plan.context.add(row_of(attention.context, p, width_));
+      plan.recurrent.add(now(a, kH1, p));
+      plan.video.add(next(a, kH1, p));
+      plan.query.add(next(a, kH1, p), row_of(attention.query, p, width_));
+      const int first_beam = static_cast<int>(plan.beams.size());
+      const int first_state = static_cast<int>(plan.state.rows.size());
+      int stop_state = first_state;
+      for (int64_t row = p * a.beams; row < (p + 1) * a.beams; ++row) {
+        if (a.scores[row] == -INFINITY) continue;
+        // Beams with the same parent have the same h2, and share its product.
+        const float* h2 = now(a, kH2, row);
+        int state = first_state;
+        while (state < stop_state && std::memcmp(plan.state.rows[state].input, h2, 4 * width_))
+          ++state;
+        if (state == stop_state) stop_state = plan.state.add(h2) + 1;
+        plan.beams.push_back({row, state});
+        plan.output.add(next(a, kH2, row), row_of(a.logits, row, a.vocabulary));
+      }
+      plan.proposals.push_back(
+          {p, first_beam, static_cast<int>(plan.beams.size()), first_state, stop_state});
+    }
+  }
+
+  void multiply(const Product& product) {
+    team_.run(product.tasks(), [&](int task) { product.run(task); });
+  }
+
+  const int width_, gates_;
+  Matrix context_, recurrent_, video_, query_, state_, output_;
+  const Memory<float> word_gates_;  // (vocabulary, gates): each word's share of LSTM 2's gates
+  ec::Team team_;
+};
+
+}  // namespace

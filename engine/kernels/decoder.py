@@ -1,0 +1,83 @@
+"""The whole step of a search as one threaded CPU kernel. It mirrors csrc/decoder.h."""
+
+import ctypes
+import functools
+import weakref
+from collections.abc import Callable
+from ctypes import POINTER, Structure, c_int, c_void_p
+
+import numpy as np
+from safetensors import safe_open
+
+from engine.errors import EventcapError
+from engine.kernels.abi import AdvanceArgs, AttendArgs, StepKernels, checked, library
+from engine.model.folder import WEIGHTS, ModelFolder
+from engine.model.manifest import Sizes
+
+
+def _shapes(sizes: Sizes) -> dict[str, tuple[int, ...]]:
+    """The captioner's weights, in the order of ec_decoder_args."""
+    width, words = sizes.width, sizes.vocabulary
+    shapes: dict[str, tuple[int, ...]] = {
+        "embed.weight": (words, width),
+        "attention.query.weight": (width, width),
+        "output.weight": (words, width),
+        "output.bias": (words,),
+    }
+    for lstm, inputs in (("lstm1", width), ("lstm2", 2 * width)):
+        shapes[f"{lstm}.weight_ih"] = (4 * width, inputs)
+        shapes[f"{lstm}.weight_hh"] = (4 * width, width)
+        shapes[f"{lstm}.bias_ih"] = shapes[f"{lstm}.bias_hh"] = (4 * width,)
+    return shapes
+
+
+class DecoderArgs(Structure):
+    _fields_ = (
+        *((name, c_int) for name in ("width", "vocabulary", "int8", "threads")),
+        ("weights", c_void_p * 12),
+    )
+
+
+@functools.cache
+def _library() -> ctypes.CDLL:
+    loaded = library()
+    loaded.ec_decoder_exists.argtypes = [POINTER(StepKernels)]
+    loaded.ec_decoder_open.argtypes = [POINTER(StepKernels), POINTER(DecoderArgs), c_void_p]
+    loaded.ec_decoder_close.argtypes, loaded.ec_decoder_close.restype = [c_void_p], None
+    loaded.ec_decoder_step.argtypes = [c_void_p, POINTER(AttendArgs), POINTER(AdvanceArgs)]
+    return loaded
+
+
+def has_decoder(kernels: StepKernels) -> bool:
+    return bool(_library().ec_decoder_exists(kernels))
+
+
+def read_weights(model: ModelFolder) -> list[np.ndarray]:
+    weights = []
+    with safe_open(model.path / WEIGHTS, "np") as file:
+        stored = set(file.keys())
+        for name, shape in _shapes(model.manifest.sizes).items():
+            key = f"captioner.{name}"
+            weight = file.get_tensor(key) if key in stored else None
+            if weight is None or (weight.shape, weight.dtype) != (shape, np.float32):
+                raise EventcapError(f"{model.path / WEIGHTS}: {key} is not {shape} of float32")
+            weights.append(weight)
+    return weights
+
+
+class Decoder:
+    def __init__(
+        self, kernels: StepKernels, weights: list[np.ndarray], int8: bool, threads: int
+    ) -> None:
+        words, width = weights[0].shape
+        args = DecoderArgs(width, words, int8, threads, tuple(x.ctypes.data for x in weights))
+        self._handle = handle = c_void_p()
+        checked(_library().ec_decoder_open(kernels, args, ctypes.byref(handle)), "step")
+        # Not at exit, when a daemon thread may still be in a step.
+        weakref.finalize(self, _library().ec_decoder_close, handle).atexit = False
+
+    def step(self, attend: AttendArgs, advance: AdvanceArgs) -> Callable[[], None]:
+        def call() -> None:
+            checked(_library().ec_decoder_step(self._handle, attend, advance), "step")
+
+        return call
