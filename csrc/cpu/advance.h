@@ -10,16 +10,18 @@
 
 namespace {
 
-constexpr int kBlock = 8 * kLanes;
+// Few words are good enough, so they are passed over by the stretch, and then by the block.
+constexpr int kBlock = kWays * kLanes, kStretch = 8 * kBlock;
 
 EC_INLINE float highest_of(const float* x, int count) {
-  Vec even = splat(-INFINITY), odd = even;
+  Vec lanes[kWays];
+  EC_EACH(n, kWays) lanes[n] = splat(-INFINITY);
   int i = 0;
-  for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
-    even = vmax(load(x + i), even);
-    odd = vmax(load(x + i + kLanes), odd);
+  for (; i + kWays * kLanes <= count; i += kWays * kLanes) {
+    EC_EACH(n, kWays) lanes[n] = vmax(load(x + i + n * kLanes), lanes[n]);
   }
-  float most = max_lanes(vmax(even, odd));
+  EC_EACH(n, kWays) lanes[0] = vmax(lanes[n], lanes[0]);
+  float most = max_lanes(lanes[0]);
   for (; i < count; ++i) most = std::max(most, x[i]);
   return most;
 }
@@ -27,8 +29,17 @@ EC_INLINE float highest_of(const float* x, int count) {
 EC_INLINE float sum_of_exp(const float* x, int count, float highest) {
   Vec sum{};
   int i = 0;
-  for (; i + kLanes <= count; i += kLanes) sum += exp_nonpositive(load(x + i) - highest);
-  if (i < count) sum += exp_nonpositive(load_tail(x + i, count - i, -INFINITY) - highest);
+  for (; i + kWays * kLanes <= count; i += kWays * kLanes) {
+    Vec terms[kWays];
+    EC_EACH(n, kWays) terms[n] = load(x + i + n * kLanes) - highest;
+    exp_nonpositive(terms);
+    sum += (terms[0] + terms[1]) + (terms[2] + terms[3]);
+  }
+  for (; i < count; i += kLanes) {
+    Vec term[] = {load_tail(x + i, count - i, -INFINITY) - highest};
+    exp_nonpositive(term);
+    sum += term[0];
+  }
   return sum_lanes(sum);
 }
 
@@ -44,15 +55,19 @@ EC_INLINE void collect(const ec_advance_args& a, const float* logits, float offs
   int banned[EC_MAX_WORDS];
   const int banned_count = ec::list_repeats(words, length, a.no_repeat, banned);
   const float& worst = top[a.beams - 1].score;
-  for (int block = EC_FIRST_WORD; block < a.vocabulary; block += kBlock) {
-    const int stop = std::min(block + kBlock, a.vocabulary);
-    if (!(highest_of(logits + block, stop - block) + offset > worst)) continue;
-    for (int word = block; word < stop; ++word) {
-      const float score = logits[word] + offset;
-      if (!(score > worst) || ec::contains(banned, banned_count, word)) continue;
-      int rank = a.beams - 1;
-      for (; rank > 0 && score > top[rank - 1].score; --rank) top[rank] = top[rank - 1];
-      top[rank] = {score, beam, word};
+  for (int start = EC_FIRST_WORD; start < a.vocabulary; start += kStretch) {
+    const int end = std::min(start + kStretch, a.vocabulary);
+    if (!(highest_of(logits + start, end - start) + offset > worst)) continue;
+    for (int block = start; block < end; block += kBlock) {
+      const int stop = std::min(block + kBlock, end);
+      if (!(highest_of(logits + block, stop - block) + offset > worst)) continue;
+      for (int word = block; word < stop; ++word) {
+        const float score = logits[word] + offset;
+        if (!(score > worst) || ec::contains(banned, banned_count, word)) continue;
+        int rank = a.beams - 1;
+        for (; rank > 0 && score > top[rank - 1].score; --rank) top[rank] = top[rank - 1];
+        top[rank] = {score, beam, word};
+      }
     }
   }
 }

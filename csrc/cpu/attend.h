@@ -12,11 +12,16 @@ namespace {
 EC_INLINE float relevance(const float* key, const float* query, const float* weight, int width) {
   Vec sum{};
   int i = 0;
-  for (; i + kLanes <= width; i += kLanes)
-    sum += load(weight + i) * vtanh(load(key + i) + load(query + i));
-  if (const int rest = width - i) {
-    sum += load_tail(weight + i, rest, 0) *
-           vtanh(load_tail(key + i, rest, 0) + load_tail(query + i, rest, 0));
+  for (; i + kWays * kLanes <= width; i += kWays * kLanes) {
+    Vec x[kWays];
+    EC_EACH(n, kWays) x[n] = load(key + i + n * kLanes) + load(query + i + n * kLanes);
+    tanh(x);
+    EC_EACH(n, kWays) sum += load(weight + i + n * kLanes) * x[n];
+  }
+  for (; i < width; i += kLanes) {
+    Vec x[] = {load_some(key + i, width - i) + load_some(query + i, width - i)};
+    tanh(x);
+    sum += load_some(weight + i, width - i) * x[0];
   }
   return sum_lanes(sum);
 }

@@ -2,8 +2,6 @@
 // Each result is summed in the order of the depth, so it does not depend on the other rows.
 #pragma once
 
-#include <immintrin.h>
-
 #include "matrix.h"
 
 namespace {

@@ -3,8 +3,13 @@
 // Attributes, not compiler flags, so that no wide instruction leaks into shared inline code.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
 
 #define EC_INLINE EC_TARGET inline __attribute__((always_inline))
 
@@ -15,8 +20,13 @@ typedef float Vec __attribute__((vector_size(4 * kLanes)));
 typedef uint32_t Bits __attribute__((vector_size(4 * kLanes)));
 
 EC_INLINE Vec splat(float x) { return x - Vec{}; }
+#if EC_LANES == 8  // against a constant, GCC would compare and blend
+EC_INLINE Vec vmax(Vec a, Vec b) { return _mm256_max_ps(a, b); }
+EC_INLINE Vec vmin(Vec a, Vec b) { return _mm256_min_ps(a, b); }
+#else
 EC_INLINE Vec vmax(Vec a, Vec b) { return a > b ? a : b; }
 EC_INLINE Vec vmin(Vec a, Vec b) { return a < b ? a : b; }
+#endif
 
 EC_INLINE Vec load(const float* source) {
   Vec v;
@@ -49,37 +59,65 @@ EC_INLINE float sum_lanes(Vec v) {
   return sum;
 }
 
-EC_INLINE float max_lanes(Vec v) {
-  float most = v[0];
-  for (int lane = 1; lane < kLanes; ++lane) most = v[lane] > most ? v[lane] : most;
-  return most;
+template <int N>
+EC_INLINE float max_of(const float* lanes) {
+  if constexpr (N <= 4) {
+    return std::max(std::max(lanes[0], lanes[1 % N]), std::max(lanes[2 % N], lanes[3 % N]));
+  } else {
+    float half[N / 2];
+    for (int i = 0; i < N / 2; ++i) half[i] = std::max(lanes[i], lanes[i + N / 2]);
+    return max_of<N / 2>(half);
+  }
 }
+
+EC_INLINE float max_lanes(Vec v) {
+  float lanes[kLanes];
+  store(lanes, v);
+  return max_of<kLanes>(lanes);
+}
+
+// The functions below are long chains of dependent instructions. They work in place on N vectors,
+// a stage at a time, so that the CPU always has independent work.
+constexpr int kWays = 4;
+#define EC_EACH(n, count) _Pragma("GCC unroll 8") for (int n = 0; n < count; ++n)
 
 constexpr float kRound = 12582912.0f;  // 1.5 * 2^23: adding it leaves round(x) in the low bits
-
-// 2^x for |x| <= 126, to a relative error of 3e-7.
-EC_INLINE Vec exp2_in_range(Vec x) {
-  const Vec shifted = x + kRound;
-  const Vec f = x - (shifted - kRound);
-  Vec p = splat(1.33908634e-3f);  // interpolates 2^f at the Chebyshev nodes of [-1/2, 1/2]
-  p = p * f + 9.67603192e-3f;
-  p = p * f + 5.55035711e-2f;
-  p = p * f + 2.40221075e-1f;
-  p = p * f + 6.93147188e-1f;
-  p = p * f + 1.00000008f;
-  return p * reinterpret_cast<Vec>((reinterpret_cast<Bits>(shifted) + 127u) << 23);
-}
-
 constexpr float kLog2e = 1.44269504f;
 
-// e^x for x <= 0. It never goes denormal, which would be slow.
-EC_INLINE Vec exp_nonpositive(Vec x) { return exp2_in_range(vmax(splat(-100.0f), x * kLog2e)); }
-
-EC_INLINE Vec one_plus_exp2(Vec x) {
-  return exp2_in_range(vmin(splat(60.0f), vmax(splat(-60.0f), x))) + 1.0f;
+// 2^x for |x| <= 126, to a relative error of 3e-7.
+template <int N>
+EC_INLINE void exp2_in_range(Vec (&x)[N]) {
+  Vec shifted[N], p[N];
+  EC_EACH(n, N) shifted[n] = x[n] + kRound;
+  EC_EACH(n, N) x[n] -= shifted[n] - kRound;
+  // Interpolates 2^x at the Chebyshev nodes of [-1/2, 1/2].
+  EC_EACH(n, N) p[n] = x[n] * 1.33908634e-3f + 9.67603192e-3f;
+  EC_EACH(n, N) p[n] = p[n] * x[n] + 5.55035711e-2f;
+  EC_EACH(n, N) p[n] = p[n] * x[n] + 2.40221075e-1f;
+  EC_EACH(n, N) p[n] = p[n] * x[n] + 6.93147188e-1f;
+  EC_EACH(n, N) p[n] = p[n] * x[n] + 1.00000008f;
+  EC_EACH(n, N) x[n] = p[n] * Vec((Bits(shifted[n]) + 127u) << 23);
 }
 
-EC_INLINE Vec vtanh(Vec x) { return 1.0f - 2.0f / one_plus_exp2(x * (2 * kLog2e)); }
-EC_INLINE Vec vsigmoid(Vec x) { return 1.0f / one_plus_exp2(x * -kLog2e); }
+// e^x for x <= 0. It never goes denormal, which would be slow.
+template <int N>
+EC_INLINE void exp_nonpositive(Vec (&x)[N]) {
+  EC_EACH(n, N) x[n] = vmax(splat(-100.0f), x[n] * kLog2e);
+  exp2_in_range(x);
+}
+
+// The sigmoid of x * slope.
+template <int N>
+EC_INLINE void sigmoid(Vec (&x)[N], float slope = 1) {
+  EC_EACH(n, N) x[n] = vmin(splat(60.0f), vmax(splat(-60.0f), x[n] * (slope * -kLog2e)));
+  exp2_in_range(x);
+  EC_EACH(n, N) x[n] = 1.0f / (x[n] + 1.0f);
+}
+
+template <int N>
+EC_INLINE void tanh(Vec (&x)[N]) {
+  sigmoid(x, 2);
+  EC_EACH(n, N) x[n] = 2.0f * x[n] - 1.0f;
+}
 
 }  // namespace

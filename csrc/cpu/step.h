@@ -9,22 +9,38 @@
 
 namespace {
 
-// The pointwise half of an LSTM cell, whose gates are the sum of `parts`.
-template <int N>
-EC_TARGET void update_lstm(const float* const (&parts)[N], int width, const float* cell,
-                           float* next_hidden, float* next_cell) {
-  for (int i = 0; i < width; i += kLanes) {
-    const int left = width - i;
-    Vec gates[4] = {};  // write, forget, new, read
-#pragma GCC unroll 4
-    for (int gate = 0; gate < 4; ++gate) {
-      for (const float* part : parts) gates[gate] += load_some(part + gate * width + i, left);
+// The pointwise half of an LSTM cell, whose gates are the sum of `parts`: N vectors from element
+// `at` on, each with `left` elements or a full set.
+template <int N, int kParts>
+EC_INLINE void update_cells(const float* const (&parts)[kParts], int width, int at, int left,
+                            const float* cell, float* next_hidden, float* next_cell) {
+  enum { kWrite, kForget, kNew, kRead };
+  Vec gates[4][N], updated[N];
+  EC_EACH(gate, 4) {
+    EC_EACH(n, N) {
+      const int i = gate * width + at + n * kLanes;
+      gates[gate][n] = load_some(parts[0] + i, left);
+      EC_EACH(part, kParts - 1) gates[gate][n] += load_some(parts[part + 1] + i, left);
     }
-    const Vec kept = vsigmoid(gates[1]) * load_some(cell + i, left);
-    const Vec updated = kept + vsigmoid(gates[0]) * vtanh(gates[2]);
-    store_some(next_cell + i, left, updated);
-    store_some(next_hidden + i, left, vsigmoid(gates[3]) * vtanh(updated));
+    gate == kNew ? tanh(gates[gate]) : sigmoid(gates[gate]);
   }
+  EC_EACH(n, N) {
+    updated[n] = gates[kForget][n] * load_some(cell + at + n * kLanes, left) +
+                 gates[kWrite][n] * gates[kNew][n];
+    store_some(next_cell + at + n * kLanes, left, updated[n]);
+  }
+  tanh(updated);
+  EC_EACH(n, N) store_some(next_hidden + at + n * kLanes, left, gates[kRead][n] * updated[n]);
+}
+
+template <int kParts>
+EC_TARGET void update_lstm(const float* const (&parts)[kParts], int width, const float* cell,
+                           float* next_hidden, float* next_cell) {
+  int at = 0;
+  for (; at + kWays * kLanes <= width; at += kWays * kLanes)
+    update_cells<kWays>(parts, width, at, kLanes, cell, next_hidden, next_cell);
+  for (; at < width; at += kLanes)
+    update_cells<1>(parts, width, at, width - at, cell, next_hidden, next_cell);
 }
 
 // The rows of one product, with room for their inputs in int8 and for their outputs.
