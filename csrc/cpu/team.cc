@@ -103,7 +103,11 @@ void Team::run(int count, const std::function<void(int)>& task) {
   if (s.sleepers) s.wake_all();
   s.drain(0);
   s.open = 0;
-  while (s.inside) std::this_thread::yield();
+  // On a busy machine yielding costs a whole time slice, and the last tasks are shorter than that.
+  const auto until = std::chrono::steady_clock::now() + kStayAwake;
+  while (s.inside) {
+    if (std::chrono::steady_clock::now() > until) std::this_thread::yield();
+  }
 }
 
 }  // namespace ec

@@ -69,6 +69,8 @@ Call BeamSearch::make_step(int rows) {
     advance.carries[advance.carry_count++] = {graph_["next_" + name].data(), graph_[name].data(),
                                               sizes.width, per_beam};
   }
+  if (ec_decoder* decoder = lane_.decoder)
+    return [=] { checked(ec_decoder_step(decoder, &attend, &advance), "step"); };
   Tensors first_rows;
   for (const auto& [name, tensor] : graph_) first_rows[name] = tensor.cut(0, rows);
   return [&lane = lane_, attend, forward = lane_.bind("step", first_rows), advance] {

@@ -46,6 +46,7 @@ Tensors Engine::padded_frames() const {
 
 void Engine::encode(const std::vector<float>& features) {
   frames_count_ = static_cast<int>(features.size() / folder.sizes.features);
+  located_.clear();
   const Tensors tensors = padded_frames();
   lane_->zero(tensors.at("features"));
   lane_->write(tensors.at("features"), features);
@@ -63,27 +64,43 @@ std::vector<Caption> Engine::caption(const std::vector<ec_span>& spans, int beam
   return (*search_)(spans, poll);
 }
 
-std::vector<float> Engine::localize(const std::vector<Words>& sentences) {
+void Engine::locate(const std::vector<Words>& sentences) {
   const int max_words = folder.sizes.max_words, padded = round_up(frames_count_, kPadTo);
-  std::vector<float> curves;
+  int length = lane_->fixed_shapes ? max_words : 1;
+  for (const Words& words : sentences) length = std::clamp<int>(words.size(), length, max_words);
   for (size_t first = 0; first < sentences.size(); first += kMostSentences) {
     const int count = static_cast<int>(std::min<size_t>(sentences.size() - first, kMostSentences)),
               rows = round_up(count, 2);
-    std::vector<int> tokens(rows * max_words, EC_PAD);
+    std::vector<int> tokens(rows * length, EC_PAD);
     for (int row = 0; row < rows; ++row) {
       const Words words = row < count ? sentences[first + row] : Words{EC_UNKNOWN};
-      std::copy_n(words.begin(), std::min<size_t>(words.size(), max_words),
-                  tokens.begin() + row * max_words);
+      std::copy_n(words.begin(), std::min<size_t>(words.size(), length),
+                  tokens.begin() + row * length);
     }
     Tensors tensors = padded_frames();
-    for (const auto& [name, tensor] : localizer_) tensors[name] = tensor.cut(1, rows);
-    tensors["frame_weights"].shape[2] = padded;
+    for (const auto& [name, tensor] : localizer_) {
+      tensors[name] = tensor.cut(1, rows);
+      tensors[name].shape[2] = name == "frame_weights" ? padded : length;
+    }
     lane_->write(tensors["tokens"], tokens);
     lane_->bind("localizer", tensors)();
     const auto weights = lane_->read<float>(tensors["frame_weights"]);
-    for (int row = 0; row < count; ++row)
-      std::copy_n(weights.begin() + row * padded, frames_count_, std::back_inserter(curves));
+    for (int row = 0; row < count; ++row) {
+      const auto curve = weights.begin() + row * padded;
+      located_[sentences[first + row]].assign(curve, curve + frames_count_);
+    }
   }
+}
+
+std::vector<float> Engine::localize(const std::vector<Words>& sentences) {
+  std::vector<Words> unknown;
+  for (const Words& words : sentences) {
+    if (!located_.count(words)) unknown.push_back(words);
+  }
+  locate(unknown);
+  std::vector<float> curves;
+  for (const Words& words : sentences)
+    curves.insert(curves.end(), located_.at(words).begin(), located_.at(words).end());
   return curves;
 }
 

@@ -27,10 +27,12 @@ class Engine {
 
  private:
   Tensors padded_frames() const;
+  void locate(const std::vector<Words>& sentences);
 
   std::unique_ptr<Lane> lane_;
   Tensors frames_, localizer_, backbone_;
   std::optional<BeamSearch> search_;
+  std::map<Words, std::vector<float>> located_;  // W^v, for the video last encoded
   int frames_count_ = 0;
 };
 

@@ -1,13 +1,16 @@
 // ONNX Runtime on the CPU, with the SIMD kernels.
 #include <onnxruntime_cxx_api.h>
+#include <sched.h>
 
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <mutex>
+#include <thread>
 
 #include "failure.h"
 #include "runner.h"
+#include "step_weights.h"
 
 namespace ec {
 namespace {
@@ -18,6 +21,16 @@ const ec_step_kernels* chosen_kernels() {
     if (!wanted || !*wanted || !std::strcmp(wanted, kernels->name)) return kernels;
   }
   throw Failure(EVENTCAP_UNAVAILABLE, "EVENTCAP_ISA names an instruction set that this CPU lacks");
+}
+
+// As in Python: in a container this process may not have all of the machine's.
+int usable_cores() {
+  int cores = static_cast<int>(std::thread::hardware_concurrency());
+#ifdef __linux__
+  if (cpu_set_t allowed; !sched_getaffinity(0, sizeof allowed, &allowed))
+    cores = CPU_COUNT(&allowed);
+#endif
+  return std::clamp(cores, 1, 16);
 }
 
 Ort::Value as_value(const Tensor& tensor) {
@@ -34,8 +47,28 @@ class OrtRunner : public Runner {
   OrtRunner(const Folder& folder, std::string precision, int threads)
       : folder_(folder), precision_(std::move(precision)), threads_(threads) {}
 
-  void load(const std::string& graph) override { session(graph); }
+  void load(const std::string& graph) override {
+    if (graph != "step" || !decoder()) session(graph);
+  }
   std::unique_ptr<Lane> new_lane() override;
+
+  // Null where the step graph runs instead.
+  ec_decoder* decoder() {
+    const std::lock_guard lock(mutex_);
+    if (!decoder_ && ec_decoder_exists(kernels)) {
+      // It needs no bundled step, but a damaged folder is refused on every CPU alike.
+      if (folder_.lists(precision_ + "/step.onnx")) file_of("step");
+      StepWeights weights(folder_);
+      weights.args.int8 = precision_ == "int8";
+      weights.args.threads = threads_ > 0 ? threads_ : usable_cores();
+      ec_decoder* opened = nullptr;
+      checked(ec_decoder_open(kernels, &weights.args, &opened), "step");
+      decoder_.reset(opened);
+    }
+    return decoder_.get();
+  }
+
+  const ec_step_kernels* const kernels = chosen_kernels();
 
   Ort::Session& session(const std::string& graph) {
     const std::lock_guard lock(mutex_);
@@ -68,12 +101,14 @@ class OrtRunner : public Runner {
   Ort::Env environment_{ORT_LOGGING_LEVEL_FATAL, "eventcap"};
   std::mutex mutex_;
   std::map<std::string, Ort::Session> sessions_;
+  std::unique_ptr<ec_decoder, decltype(&ec_decoder_close)> decoder_{nullptr, ec_decoder_close};
 };
 
 class OrtLane : public Lane {
  public:
   explicit OrtLane(OrtRunner& runner) : runner_(runner) {
-    kernels = chosen_kernels();
+    kernels = runner.kernels;
+    decoder = runner.decoder();
     options_.SetRunLogSeverityLevel(ORT_LOGGING_LEVEL_FATAL);
   }
 

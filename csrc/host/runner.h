@@ -8,8 +8,8 @@
 #include <memory>
 #include <numeric>
 
+#include "decoder.h"
 #include "folder.h"
-#include "kernels.h"
 
 namespace ec {
 
@@ -72,10 +72,12 @@ class Lane {
   // The batch size at which to run this many proposals.
   virtual int bucket(int proposals) const { return proposals; }
 
+  bool fixed_shapes = false;  // whether a new shape costs more than padding does
   Type activations = Type::kFloat32;
   const ec_step_kernels* kernels = nullptr;
-  void* stream = nullptr;       // for those kernels
-  int steps_between_looks = 1;  // at whether a search has finished
+  void* stream = nullptr;         // for those kernels
+  ec_decoder* decoder = nullptr;  // if there is one, it takes the place of those and the step graph
+  int steps_between_looks = 1;    // at whether a search has finished
 
  private:
   virtual std::shared_ptr<void> allocate(size_t bytes) = 0;

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -28,12 +28,14 @@ class Buffer:
         if not 0 <= first <= stop <= self.shape[0]:
             raise IndexError(f"rows {first} to {stop} of {self.shape}")
         offset = first * math.prod(self.shape[1:]) * self.dtype.itemsize
-        return replace(self, address=self.address + offset, shape=(stop - first, *self.shape[1:]))
+        return Buffer(
+            self.address + offset, (stop - first, *self.shape[1:]), self.dtype, self.owner
+        )
 
     def reshape(self, *shape: int) -> "Buffer":
         if math.prod(shape) != math.prod(self.shape):
             raise ValueError(f"cannot see {self.shape} as {shape}")
-        return replace(self, shape=shape)
+        return Buffer(self.address, shape, self.dtype, self.owner)
 
 
 class Device(Protocol):

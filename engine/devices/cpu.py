@@ -4,6 +4,7 @@ import ctypes
 import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -14,9 +15,14 @@ _CACHE_LINE = 64
 
 
 def view(buffer: Buffer) -> np.ndarray:
-    """A host buffer as an array, valid while the buffer is."""
-    raw = (ctypes.c_byte * buffer.nbytes).from_address(buffer.address)
-    return np.ctypeslib.as_array(raw).view(buffer.dtype).reshape(buffer.shape)
+    """A host buffer as an array: the same memory, not a copy."""
+    interface = {
+        "shape": buffer.shape,
+        "typestr": buffer.dtype.str,
+        "data": (buffer.address, False),
+        "version": 3,
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface, keep=buffer))
 
 
 class CpuDevice:

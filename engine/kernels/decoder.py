@@ -12,12 +12,10 @@ from safetensors import safe_open
 from engine.errors import EventcapError
 from engine.kernels.abi import AdvanceArgs, AttendArgs, StepKernels, checked, library
 from engine.model.folder import WEIGHTS, ModelFolder
-from engine.model.manifest import Sizes
 
 
-def _shapes(sizes: Sizes) -> dict[str, tuple[int, ...]]:
+def weight_shapes(width: int, words: int) -> dict[str, tuple[int, ...]]:
     """The captioner's weights, in the order of ec_decoder_args."""
-    width, words = sizes.width, sizes.vocabulary
     shapes: dict[str, tuple[int, ...]] = {
         "embed.weight": (words, width),
         "attention.query.weight": (width, width),
@@ -53,10 +51,10 @@ def has_decoder(kernels: StepKernels) -> bool:
 
 
 def read_weights(model: ModelFolder) -> list[np.ndarray]:
-    weights = []
+    weights, sizes = [], model.manifest.sizes
     with safe_open(model.path / WEIGHTS, "np") as file:
         stored = set(file.keys())
-        for name, shape in _shapes(model.manifest.sizes).items():
+        for name, shape in weight_shapes(sizes.width, sizes.vocabulary).items():
             key = f"captioner.{name}"
             weight = file.get_tensor(key) if key in stored else None
             if weight is None or (weight.shape, weight.dtype) != (shape, np.float32):

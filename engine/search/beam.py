@@ -121,9 +121,12 @@ class BeamSearch:
         scores = self._device.read(self._books["best_scores"].rows(0, len(spans)))
         if not np.isfinite(scores).all():
             raise EventcapError("the captioner's scores are not finite; its weights may be damaged")
+        lengths = (words != abi.PAD).sum(1).tolist()
         return [
-            Caption(tuple(word for word in row if word != abi.PAD), score, math.exp(mean))
-            for row, (score, mean) in zip(words.tolist(), scores.tolist(), strict=True)
+            Caption(tuple(row[:length]), score, math.exp(mean))
+            for row, length, (score, mean) in zip(
+                words.tolist(), lengths, scores.tolist(), strict=True
+            )
         ]
 
     def __call__(self, spans: np.ndarray) -> list[Caption]:

@@ -39,6 +39,14 @@ class _Group:
         rows = buffer.rows(self.start, self.start + len(self.videos) * self.frames)
         return rows.reshape(len(self.videos), self.frames, buffer.shape[1])
 
+    def singly(self) -> list["_Group"]:
+        return [
+            _Group(
+                [video], self.frames, self.start + at * self.frames, self.lengths.rows(at, at + 1)
+            )
+            for at, video in enumerate(self.videos)
+        ]
+
 
 class GraphEngine:
     def __init__(self, runner: Runner, manifest: Manifest) -> None:
@@ -49,6 +57,9 @@ class GraphEngine:
         self._groups: list[_Group] = []
         self._lengths: list[int] = []
         self._starts: dict[int, int] = {}
+        self._on_cpu = self._device.name == "cpu"
+        # For each video, W^s and W^v of the sentences localized so far.
+        self._located: list[dict[Words, tuple[np.ndarray, np.ndarray]]] = []
 
     def _reserve(self, rows: int) -> None:
         """Steps are bound to these buffers' addresses, so they grow seldom and in large strides."""
@@ -88,6 +99,7 @@ class GraphEngine:
 
     def encode(self, videos: Sequence[np.ndarray]) -> None:
         self._lengths = [len(each) for each in videos]
+        self._located = [{} for _ in videos]
         rows = self._lay_out()
         self._reserve(rows)
         self._device.zero(self._frames["features"].rows(0, rows))
@@ -127,24 +139,45 @@ class GraphEngine:
             buffers["frame_weights"]
         )
 
-    def localize(self, sentences: Sequence[Sequence[Words]]) -> list[Localization]:
-        located: dict[int, Localization] = {}
-        max_words = self.manifest.sizes.max_words
-        for group in self._groups:
-            own = [list(sentences[video]) for video in group.videos]
-            # Even: runtimes round a product of one row differently, and it means fewer shapes.
-            count = _round_up(max(map(len, own)), 2)
-            tokens = np.stack(
-                [pad_words(each + [(UNKNOWN,)] * (count - len(each)), max_words) for each in own]
+    def _locate(self, group: _Group, sentences: list[list[Words]]) -> None:
+        """Localizes a list of sentences for each of the group's videos."""
+        max_words = length = self.manifest.sizes.max_words
+        if self._on_cpu:
+            length = min(max(1, *(len(words) for own in sentences for words in own)), max_words)
+        # Even: runtimes round a product of one row differently, and it means fewer shapes.
+        count = _round_up(max(map(len, sentences)), 2)
+        tokens = np.stack(
+            [pad_words(own + [(UNKNOWN,)] * (count - len(own)), length) for own in sentences]
+        )
+        word_weights = np.zeros((len(sentences), count, max_words), np.float32)
+        frame_weights = np.empty((len(sentences), count, group.frames), np.float32)
+        for at in range(0, count, MAX_SENTENCES):
+            part = slice(at, at + MAX_SENTENCES)
+            word_weights[:, part, :length], frame_weights[:, part] = self._localize(
+                group, tokens[:, part]
             )
-            parts = [
-                self._localize(group, tokens[:, at : at + MAX_SENTENCES])
-                for at in range(0, count, MAX_SENTENCES)
-            ]
-            words, frames = (np.concatenate(each, axis=1) for each in zip(*parts, strict=True))
-            for row, video in enumerate(group.videos):
-                kept = len(own[row])
-                located[video] = Localization(
-                    words[row, :kept], frames[row, :kept, : self._lengths[video]]
-                )
-        return [located[video] for video in range(len(sentences))]
+        for row, (video, own) in enumerate(zip(group.videos, sentences, strict=True)):
+            found = zip(
+                word_weights[row], frame_weights[row, :, : self._lengths[video]], strict=True
+            )
+            self._located[video].update(zip(own, found, strict=False))  # without the padding
+
+    def localize(self, sentences: Sequence[Sequence[Words]]) -> list[Localization]:
+        for group in self._groups:
+            # On the CPU a run for each video is cheaper than padding their sentences alike.
+            for part in group.singly() if self._on_cpu else [group]:
+                new = [
+                    [words for words in sentences[video] if words not in self._located[video]]
+                    for video in part.videos
+                ]
+                if any(new):
+                    self._locate(part, new)
+        return [
+            Localization(
+                np.array([known[words][0] for words in own], np.float32).reshape(
+                    len(own), self.manifest.sizes.max_words
+                ),
+                np.array([known[words][1] for words in own], np.float32).reshape(len(own), frames),
+            )
+            for own, known, frames in zip(sentences, self._located, self._lengths, strict=True)
+        ]

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from engine.kernels import abi
-from tests.support import oracles
+from tests.support import decoding, oracles
 from tests.support.native import CSRC, SERVER_SOURCES, ServedDevice, build
 
 
@@ -38,4 +38,9 @@ def test_the_sixteen_lanes_of_avx512_on_avx2_instructions(tmp_path):
     assert wide != avx2.read_text()
     (tmp_path / "wide.cc").write_text(wide)
     sources = [tmp_path / "wide.cc" if each == avx2 else each for each in SERVER_SOURCES]
-    check(build(tmp_path / "server", sources, "-O1", "-Wno-psabi", f"-I{CSRC / 'cpu'}"), "avx2")
+    server = build(tmp_path / "server", sources, "-O1", "-Wno-psabi", f"-I{CSRC / 'cpu'}")
+    check(server, "avx2")
+    with ServedDevice(server, "avx2") as device:
+        for int8 in (False, True):
+            for width, vocabulary in ((8, 5), (136, 601)):
+                decoding.check_step(device, device.open_decoder, int8, width, vocabulary)

@@ -5,7 +5,8 @@ import pytest
 
 from engine import EventcapError
 from engine.kernels import abi
-from tests.support import oracles
+from engine.kernels.decoder import has_decoder
+from tests.support import decoding, oracles
 from tests.support.native import CSRC, SanitizerReport, ServedDevice, build_server
 from tests.support.oracles import RULES, SPANS, Rules
 
@@ -117,3 +118,13 @@ def test_cpu_kernels_stay_inside_their_arrays(address_server, kernels):
             oracles.check_attend(device, width, SPANS)
         for rules in RULES:
             oracles.check_search(device, rules, oracles.peaked)
+
+
+@pytest.mark.parametrize(
+    "kernels", [name for name, each in abi.cpu_kernels().items() if has_decoder(each)]
+)
+def test_the_decoder_has_no_races_and_stays_inside_its_arrays(server, kernels):
+    with ServedDevice(server, kernels) as device:
+        for int8 in (False, True):
+            for width, vocabulary in ((8, 5), (136, 601)):
+                decoding.check_step(device, device.open_decoder, int8, width, vocabulary)

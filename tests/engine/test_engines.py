@@ -2,10 +2,12 @@
 
 import json
 
+import numpy as np
 import pytest
 
 from engine import Captioner, EventcapError, SearchOptions
 from engine.engines import open_engine
+from engine.kernels.abi import cpu_kernels
 from engine.model.answers import check_answers
 from engine.model.folder import open_model
 from engine.options import Runtime
@@ -45,10 +47,23 @@ def test_long_sentences_are_blocked_and_cut_like_the_reference(model_copy):
     assert [len(set(event.sentence.split())) for event in found] == [8, 8]
 
 
-def test_int8_does_not_depend_on_the_rest_of_the_batch(model):
-    captioner = Captioner(model, precision="int8")
+@pytest.mark.parametrize("precision", ["fp32", "int8"])
+def test_results_do_not_depend_on_the_rest_of_the_batch(model, precision):
+    captioner = Captioner(model, precision=precision)
     videos = [video.features for video in planted.videos(40, seed=6)]  # more than one batch
     assert captioner.caption_many(videos) == [captioner.caption(video) for video in videos]
+
+
+def test_sentences_that_were_localized_before_match_the_reference(model):
+    short, long, cut = (5,), (4, 6, 7, 5), (6,) * 11
+    engines = [open_engine(open_model(model), Runtime(e)).engine for e in ("ort", "reference")]
+    for videos in (VIDEOS[:2], VIDEOS[2:4]):
+        for engine in engines:
+            engine.encode(videos)
+        for sentences in ([[short], [long]], [[long, short, long], [long]], [[cut], [short, long]]):
+            for found, wanted in zip(*(each.localize(sentences) for each in engines), strict=True):
+                np.testing.assert_allclose(found.word_weights, wanted.word_weights, 0, 1e-5)
+                np.testing.assert_allclose(found.frame_weights, wanted.frame_weights, 0, 1e-5)
 
 
 def test_int8_is_close_to_fp32_but_really_another_precision(model):
@@ -60,17 +75,20 @@ def test_int8_is_close_to_fp32_but_really_another_precision(model):
     assert rough != exact
 
 
-def test_a_cut_off_cache_is_made_again(model):
+def test_a_cut_off_cache_is_made_again(model, monkeypatch):
+    monkeypatch.setenv("EVENTCAP_ISA", "scalar")  # whose step is a graph
     before = Captioner(model, precision="int8").caption(VIDEOS[0])
     (graph,) = (cache_root() / "models" / open_model(model).digest).glob("step-int8*/step.onnx")
     graph.write_bytes(graph.read_bytes()[:100])
     assert Captioner(model, precision="int8").caption(VIDEOS[0]) == before
 
 
+@pytest.mark.parametrize("kernels", cpu_kernels())  # some have a decoder, and some run the graph
 @pytest.mark.parametrize(
     ("engine", "precision"), [("ort", "fp32"), ("ort", "int8"), ("torch", "fp32")]
 )
-def test_known_answers_pass(model, engine, precision):
+def test_known_answers_pass(model, engine, precision, kernels, monkeypatch):
+    monkeypatch.setenv("EVENTCAP_ISA", kernels)
     folder = open_model(model)
     check_answers(open_engine(folder, Runtime(engine, "cpu", precision)).engine, folder, precision)
 

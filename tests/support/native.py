@@ -12,6 +12,8 @@ import pytest
 
 from engine.devices.base import Buffer
 from engine.kernels.abi import checked
+from engine.kernels.decoder import DecoderArgs
+from tests.support.oracles import upload
 
 CSRC = Path(__file__).parents[2] / "csrc"
 EMULATOR = Path(__file__).parents[1] / "csrc" / "emulator"
@@ -96,3 +98,14 @@ class ServedDevice:
 
     def advance(self, args):
         return lambda: checked(self._number(4, len(bytes(args)), bytes(args)), "advance")
+
+    def open_decoder(self, weights, int8, threads):
+        """The server holds one at a time, for which this device stands."""
+        addresses = tuple(each.address for each in upload(self, dict(enumerate(weights))).values())
+        args = bytes(DecoderArgs(*weights[0].shape[::-1], int8, threads, addresses))
+        checked(self._number(5, len(args), args), "step")
+        return self
+
+    def step(self, attend, advance):
+        args = bytes(attend) + bytes(advance)
+        return lambda: checked(self._number(6, len(args), args), "step")

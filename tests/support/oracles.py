@@ -8,7 +8,7 @@ import numpy as np
 from engine.kernels import abi
 
 
-def _upload(device, arrays):
+def upload(device, arrays):
     buffers = {name: device.empty(x.shape, x.dtype.type) for name, x in arrays.items()}
     for name, array in arrays.items():
         device.write(buffers[name], array)
@@ -37,7 +37,7 @@ def attend_oracle(query, keys, values, weight, spans):
 
 def run_attend(device, arrays):
     query = arrays["query"]
-    buffers = _upload(device, arrays | {"context": np.full_like(query, np.nan)})
+    buffers = upload(device, arrays | {"context": np.full_like(query, np.nan)})
     addresses = {name: each.address for name, each in buffers.items()}
     device.attend(abi.AttendArgs(abi.DTYPES[query.dtype.name], *query.shape, **addresses))()
     return device.read(buffers["context"])
@@ -114,7 +114,7 @@ def run_advance(device, rules, state, logits, per_beam, per_proposal):
     carried = {"beam_source": per_beam, "proposal_source": per_proposal}
     for kind in ("beam", "proposal"):
         carried[f"{kind}_target"] = np.full_like(carried[f"{kind}_source"], np.nan)
-    moved, buffers = _upload(device, carried), _upload(device, state | {"logits": logits})
+    moved, buffers = upload(device, carried), upload(device, state | {"logits": logits})
     carries = tuple(
         abi.Carry(
             moved[f"{kind}_source"].address, moved[f"{kind}_target"].address, x.shape[-1], flag

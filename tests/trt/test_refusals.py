@@ -80,7 +80,7 @@ def test_the_doctor_checks_what_runs_and_explains_the_rest(eventcap, model):
 
 @no_gpu
 def test_the_doctor_fails_when_an_engine_is_wrong(eventcap, model, monkeypatch):
-    monkeypatch.setattr("engine.devices.cpu.CpuDevice.attend", lambda *_: lambda: None)
+    monkeypatch.setattr("engine.kernels.abi.START", 5)
     result = eventcap("doctor", "--model", model)
     assert result.status == 1 and "FAILED" in result.out
 

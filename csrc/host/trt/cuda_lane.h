@@ -44,6 +44,7 @@ class CudaLane : public Lane {
         cudaDeviceGetAttribute(&launcher_.multiprocessors, cudaDevAttrMultiProcessorCount, gpu));
     kernels = ec_cuda_kernels();
     stream = &launcher_;
+    fixed_shapes = true;
     steps_between_looks = 12;  // most sentences have ended by then
   }
 

@@ -5,15 +5,16 @@
 #include <cstdlib>
 #include <cstring>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include "kernels.h"
+#include "decoder.h"
 
 extern "C" int launch_on_threads(void*, const char*, int, int, int, int, const void*);
 
 namespace {
 
-enum Request : int64_t { kAllocate, kWrite, kRead, kAttend, kAdvance };
+enum Request : int64_t { kAllocate, kWrite, kRead, kAttend, kAdvance, kOpenDecoder, kStep };
 
 void receive(void* target, size_t bytes) {
   if (std::fread(target, 1, bytes, stdin) != bytes) std::exit(3);
@@ -23,10 +24,16 @@ void reply(int64_t number) { std::fwrite(&number, sizeof number, 1, stdout); }
 
 // The size check holds Python's mirror of the structure to the real one.
 template <class Args>
-void call(int (*kernel)(const Args*, void*), size_t bytes, ec_cuda_stream& stream) {
+Args receive(size_t bytes) {
   Args args;
   if (bytes != sizeof args) std::exit(4);
   receive(&args, bytes);
+  return args;
+}
+
+template <class Args>
+void call(int (*kernel)(const Args*, void*), size_t bytes, ec_cuda_stream& stream) {
+  const auto args = receive<Args>(bytes);
   reply(kernel(&args, &stream));
 }
 
@@ -43,6 +50,7 @@ int main(int, char** argv) {
                         std::atoi(argv[3])};
 
   std::vector<std::vector<char>> memory;
+  ec_decoder* decoder = nullptr;
   for (int64_t request[3]; std::fread(request, sizeof request, 1, stdin); std::fflush(stdout)) {
     void* address = reinterpret_cast<void*>(request[1]);
     const size_t bytes = request[2];
@@ -62,6 +70,19 @@ int main(int, char** argv) {
       case kAdvance:
         call(kernels->advance, bytes, stream);
         break;
+      case kOpenDecoder: {
+        const auto args = receive<ec_decoder_args>(bytes);
+        ec_decoder_close(std::exchange(decoder, nullptr));
+        reply(ec_decoder_open(kernels, &args, &decoder));
+        break;
+      }
+      case kStep: {
+        const auto attend = receive<ec_attend_args>(sizeof(ec_attend_args));
+        const auto advance = receive<ec_advance_args>(bytes - sizeof attend);
+        reply(ec_decoder_step(decoder, &attend, &advance));
+        break;
+      }
     }
   }
+  ec_decoder_close(decoder);
 }

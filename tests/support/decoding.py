@@ -1,0 +1,109 @@
+"""The decoder's step in float64, and a harness that runs the kernel on NumPy arrays."""
+
+from dataclasses import asdict
+
+import numpy as np
+
+from engine.kernels import abi
+from engine.kernels.decoder import weight_shapes
+from tests.support import oracles
+
+CARRIED = ("h1", "c1", "h2", "c2")
+COMPUTED = (*(f"next_{name}" for name in CARRIED), "query", "logits")
+
+
+def random_weights(width, vocabulary):
+    random = np.random.default_rng(0)
+    return {
+        name: random.normal(0, 2 * width**-0.5, shape).astype(np.float32)
+        for name, shape in weight_shapes(width, vocabulary).items()
+    }
+
+
+def midway(rules, width, proposals):
+    """A search under way: some proposals are done, some beams dead, and some share a parent."""
+    random = np.random.default_rng(1)
+    spans = [(at % 3, 4 + at) for at in range(proposals)]
+    x = oracles.attend_inputs(width, spans) | oracles.first_state(rules, proposals)
+    for name in CARRIED:
+        shape = (proposals, rules.beams, width) if "2" in name else (proposals, width)
+        x[name] = random.uniform(-1, 1, shape).astype(np.float32)
+    x["h2"][::2, -1] = x["h2"][::2, 0]
+    x["tokens"][:] = random.integers(rules.vocabulary, size=x["tokens"].shape)
+    x["scores"][:] = -np.sort(random.uniform(0, 2, x["scores"].shape))
+    x["scores"][1::3, 2:] = -np.inf
+    x["done"][2::4] = 1
+    return x
+
+
+def live_beams(x):
+    return (x["done"] == 0)[:, None] & np.isfinite(x["scores"])
+
+
+def step_oracle(weights, x):
+    w = {name: each.astype(float) for name, each in weights.items()}
+
+    def lstm(name, inputs, hidden, cell):
+        gates = inputs @ w[f"{name}.weight_ih"].T + hidden @ w[f"{name}.weight_hh"].T
+        gates = np.split(gates + w[f"{name}.bias_ih"] + w[f"{name}.bias_hh"], 4, -1)
+        write, forget, _, read = (0.5 + np.tanh(each / 2) / 2 for each in gates)
+        cell = forget * cell + write * np.tanh(gates[2])
+        return read * np.tanh(cell), cell
+
+    context = oracles.attend_oracle(*(x[n] for n in ("query", "keys", "values", "weight", "spans")))
+    h1, c1 = lstm("lstm1", context, x["h1"], x["c1"])
+    joined = np.dstack(np.broadcast_arrays(w["embed.weight"][x["tokens"]], h1[:, None]))
+    h2, c2 = lstm("lstm2", joined, x["h2"], x["c2"])
+    logits = h2 @ w["output.weight"].T + w["output.bias"]
+    computed = h1, c1, h2, c2, h1 @ w["attention.query.weight"].T, logits
+    return dict(zip(COMPUTED, computed, strict=True))
+
+
+def run_step(device, decoder, rules, x):
+    """Every array after one step. What it does not compute is NaN."""
+    proposals, width = x["h1"].shape
+    blank = {f"next_{name}": x[name].shape for name in CARRIED}
+    blank |= {"context": x["h1"].shape, "logits": (proposals, rules.beams, rules.vocabulary)}
+    buffers = oracles.upload(
+        device, x | {name: np.full(shape, np.nan, np.float32) for name, shape in blank.items()}
+    )
+
+    def addresses(kind):
+        return {name: buffers[name].address for name, _ in kind._fields_ if name in buffers}
+
+    carries = tuple(
+        abi.Carry(buffers[f"next_{name}"].address, buffers[name].address, width, "2" in name)
+        for name in CARRIED
+    )
+    decoder.step(
+        abi.AttendArgs(0, proposals, width, **addresses(abi.AttendArgs)),
+        abi.AdvanceArgs(
+            0,
+            proposals,
+            **asdict(rules),
+            **addresses(abi.AdvanceArgs),
+            carry_count=4,
+            carries=carries,
+        ),
+    )()
+    return {name: device.read(each) for name, each in buffers.items()}
+
+
+def check_step(device, open_decoder, int8, width, vocabulary, proposals=7, beams=5):
+    """`open_decoder` takes the weights, `int8` and a number of threads."""
+    rules, weights = oracles.Rules(beams, vocabulary), random_weights(width, vocabulary)
+    x = midway(rules, width, proposals)
+    found = run_step(device, open_decoder(list(weights.values()), int8, 3), rules, x)
+    live = live_beams(x)
+    for name, wanted in step_oracle(weights, x).items():
+        rows = live if wanted.ndim == 3 else live.any(1)
+        error = found[name][rows] - wanted[rows]
+        assert np.abs(error).max() < (0.2 if int8 else 3e-5), name
+        assert error.std() < 0.03, name
+        assert name == "query" or np.isnan(found[name][~rows]).all(), name
+    books = {name: x[name] for name in oracles.first_state(rules, 0)}
+    after, parents = oracles.advance_oracle(rules, books, np.nan_to_num(found["logits"]))
+    for name, wanted in after.items():
+        np.testing.assert_allclose(found[name], wanted, 0, 1e-4, False, name)
+    followed = np.take_along_axis(found["next_h2"], parents[..., None], 1)
+    np.testing.assert_array_equal(found["h2"][live.any(1)], followed[live.any(1)])
