@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import io
+import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -72,6 +73,7 @@ class OrtRunner:
         self.description = describe("ort", device, precision, capture=False)
         self._graphs, self._threads = graphs, threads
         self._sessions: dict[str, Any] = {}
+        self._opening = threading.Lock()  # several threads may bind and run at once
         self._int8 = precision == "int8"
         self._decoder: Decoder | None = None
         self._run_options = runtime.RunOptions()
@@ -84,11 +86,16 @@ class OrtRunner:
                 self._session("step")  # so that a CUDA which does not start is refused at once
 
     def _session(self, graph: str) -> Any:
-        if graph not in self._sessions:
-            self._sessions[graph] = open_session(
-                self._graphs(graph), self._threads, self.device.stream
-            )
-        return self._sessions[graph]
+        with self._opening:
+            if graph not in self._sessions:
+                self._sessions[graph] = open_session(
+                    self._graphs(graph), self._threads, self.device.stream
+                )
+            return self._sessions[graph]
+
+    def load(self, graph: str) -> None:
+        """Now, and not when it is first bound."""
+        self._session(graph)
 
     def decoder(self) -> Decoder | None:
         device, graphs = self.device, self._graphs
