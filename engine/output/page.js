@@ -1,11 +1,12 @@
 
 "use strict";
-// Names and sentences reach the page only as textContent, so they are never markup.
+// Names and sentences reach the page only as textContent or escaped, so they are never markup.
 const videos = [...document.querySelectorAll('script[type="application/json"]')].map(
   (script) => JSON.parse(script.textContent),
 );
 const $ = (id) => document.getElementById(id);
 const player = $("player");
+const subtitles = Object.assign(player.addTextTrack("subtitles", "Events", "en"), { mode: "showing" });
 const TICK_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 86400];
 let video, chosen, zoom, time, fallbacks;
 
@@ -160,11 +161,14 @@ function open(index) {
   $("summary").textContent = `${count} event${count === 1 ? "" : "s"} · ${clock(video.duration)}`;
   $("list").replaceChildren();
   $("blocks").replaceChildren();
+  for (const cue of [...(subtitles.cues ?? [])]) subtitles.removeCue(cue);
   const laneEnds = [0]; // events that overlap go one above the other
   for (const event of video.events) {
     const free = laneEnds.findIndex((end) => end <= event.start), lane = free < 0 ? laneEnds.length : free;
     laneEnds[lane] = event.end;
     Object.assign(event, { row: addRow(event), block: addBlock(event, lane) });
+    const text = event.sentence.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
+    subtitles.addCue(new VTTCue(event.start, event.end, text));
   }
   $("blocks").style.setProperty("--lanes", laneEnds.length);
   $("curve").setAttribute("viewBox", `0 -0.06 ${video.duration} 1.06`);

@@ -1,0 +1,176 @@
+"""Every format, read back by a parser that is not ours."""
+
+import html
+import io
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import av
+import numpy as np
+import pytest
+import srt
+import webvtt
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from engine import Event
+from engine.command import printable
+from engine.library.records import Item, Result
+from engine.output.formats import FORMATS, Style, render
+from engine.pipeline import Pipeline
+from tests.support import jobs, planted
+
+AWKWARD = [
+    "<b>tom</b> & <i>jerry &amp;",
+    "one\n\n2\n00:00:01,000 --> 00:00:02,000\ntwo",
+    r"{\an8}up\Ndown",
+    "a=b; #1 [CHAPTER] back\\",
+    "café 日本語 \x1b[31m",
+]
+
+
+def written(name, events, key="clip"):
+    result = Result(max((each.end for each in events), default=1), tuple(events))
+    return render([(Item(Path("clip.npy"), key, "clip"), result)], Style(FORMATS[name]))
+
+
+def shown(sentence):
+    return printable(" ".join(sentence.split()))
+
+
+def from_srt(text):
+    return [
+        (cue.start.total_seconds(), cue.end.total_seconds(), cue.content.replace("\u2060", ""))
+        for cue in srt.parse(text)
+    ]
+
+
+def from_vtt(text):
+    def seconds(time):
+        return 3600 * time.hours + 60 * time.minutes + time.seconds + time.milliseconds / 1000
+
+    cues = webvtt.from_string(text)
+    return [(seconds(c.start_time), seconds(c.end_time), html.unescape(c.text)) for c in cues]
+
+
+def assert_same_cues(cues, events):
+    assert [cue[2] for cue in cues] == [shown(each.sentence) for each in events]
+    times = [(each.start, each.end) for each in events]
+    np.testing.assert_allclose([cue[:2] for cue in cues], times, rtol=0, atol=1e-3)
+
+
+@pytest.mark.parametrize(("name", "parse"), [("srt", from_srt), ("vtt", from_vtt)])
+@settings(derandomize=True, max_examples=60, deadline=None, database=None)
+@given(
+    st.lists(
+        st.tuples(
+            st.floats(0, 90_000) | st.sampled_from([59.9996, 3599.9999]),
+            st.floats(0.001, 500),
+            st.sampled_from(AWKWARD) | st.text(min_size=1).filter(str.strip),
+        ),
+        min_size=1,
+        max_size=5,
+    )
+)
+def test_subtitles_read_back_in_order(name, parse, rows):
+    events = [Event(start, start + length, text, 0.5) for start, length, text in rows]
+    assert_same_cues(parse(written(name, events)), sorted(events, key=lambda e: (e.start, e.end)))
+
+
+def test_ffmpeg_sees_no_markup_in_srt():
+    events = [Event(at, at + 1, text, 1) for at, text in enumerate(AWKWARD)]
+    with av.open(io.BytesIO(written("srt", events).encode()), format="srt") as file:
+        cues = [cue for packet in file.demux() for cue in packet.decode()]
+    styled = [cue.ass.decode() for cue in cues]
+    assert len(cues) == len(AWKWARD)
+    assert not any(code in text for text in styled for code in ("{\\", "\\N"))
+    assert "<b>tom</b>" in styled[0].replace("\u2060", "")
+
+
+def test_no_events_make_valid_files():
+    assert (written("srt", []), written("vtt", [])) == ("", "WEBVTT\n\n")
+
+
+def test_ffmpeg_reads_the_chapters():
+    events = [Event(2.5 * at, 2.5 * at + 4, text, 1) for at, text in enumerate(AWKWARD)]
+    with av.open(io.BytesIO(written("ffmetadata", events).encode()), format="ffmetadata") as file:
+        chapters = file.chapters()
+    assert [each["metadata"]["title"].strip() for each in chapters] == list(map(shown, AWKWARD))
+    assert [each["start"] for each in chapters] == [0, 2500, 5000, 7500, 10000]
+    assert [each["end"] for each in chapters] == [2500, 5000, 7500, 10000, 14000]
+
+
+def test_chapters_start_at_zero_and_rise():
+    events = [(3, "first", 1), (59.7, "weak", 0.1), (60.2, "strong\nline", 0.9), (3725, "late", 1)]
+    text = written("chapters", [Event(start, start + 0.4, *rest) for start, *rest in events])
+    assert text == "0:00 first\n1:00 strong line\n1:02:05 late\n"
+
+
+def test_json_lines_hold_any_name_and_sentence():
+    key = 'a "b"\n\u2028\udce9'
+    lines = written("jsonl", [Event(0, 1, text, 0.5) for text in AWKWARD], key).splitlines()
+    assert [json.loads(line) for line in lines] == [
+        {"video": key, "start": 0, "end": 1, "sentence": text, "confidence": 0.5}
+        for text in AWKWARD
+    ]
+
+
+@pytest.mark.parametrize(("name", "parse"), [("a.SRT", from_srt), ("a.vtt", from_vtt)])
+def test_the_command_writes_subtitles_by_suffix(eventcap, model, features_file, name, parse):
+    output, command = features_file.with_name(name), ["run", features_file, "--model", model]
+    lines = map(json.loads, eventcap(*command, "--format", "jsonl").out.splitlines())
+    events = [Event(each["start"], each["end"], each["sentence"], 0) for each in lines]
+    assert events and eventcap(*command, "--output", output).status == 0
+    assert_same_cues(parse(output.read_text()), events)
+    assert (
+        eventcap(*command, "--format", name[2:].lower(), "--no-overlaps").out == output.read_text()
+    )
+
+
+def test_subtitles_for_several_videos_need_a_folder(eventcap, model, tmp_path):
+    jobs.write_features(tmp_path, 2)
+    for flags in (["--format", "srt"], ["--output", tmp_path / "all.vtt"]):
+        assert "FOLDER/" in eventcap.refused("run", tmp_path, "--model", model, *flags)
+
+
+def test_flags_choose_among_events(eventcap, model, features_file):
+    def found(*flags):
+        done = eventcap("run", features_file, "--model", model, "--format", "jsonl", *flags)
+        return [json.loads(line) for line in done.out.splitlines()]
+
+    confidences = sorted(each["confidence"] for each in found())
+    assert [each["confidence"] for each in found("--top-k", 1)] == confidences[-1:]
+    assert found("--min-confidence", sum(confidences[-2:]) / 2) == found("--top-k", 1)
+
+    def overlaps(events):
+        return any(
+            a["start"] <= b["start"] < a["end"] for a in events for b in events if a is not b
+        )
+
+    assert overlaps(found("--search", "paper"))
+    assert not overlaps(found("--search", "paper", "--no-overlaps"))
+
+
+@pytest.mark.parametrize("flags", [["text"], ["jsonl"], ["srt", "--no-overlaps"]])
+def test_a_lone_video_prints_events_as_found(eventcap, model, features_file, monkeypatch, flags):
+    def stream(*_):
+        yield Event(0, 1, planted.SENTENCES[0], 1)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Pipeline, "stream", stream)
+    done = eventcap("run", features_file, "--model", model, "--format", *flags)
+    assert done.status == 130 and planted.SENTENCES[0] in done.out
+
+
+def test_captioning_features_loads_nothing_heavy(model, features_file):
+    script = (
+        "import os, sys; from engine.run import main; main(sys.argv[1:]);"
+        "print(os.environ['ORT_DISABLE_TELEMETRY'], *sys.modules)"
+    )
+    command = [sys.executable, "-c", script, features_file, "--model", model, "--engine", "ort"]
+    output = subprocess.check_output(command, text=True)
+    telemetry_off, *loaded = output.splitlines()[-1].split()
+    assert telemetry_off == "1" and "onnxruntime" in loaded
+    assert not {"ray", "av", "torch", "h5py", "tqdm", "engine.output.page"} & set(loaded)

@@ -1,0 +1,152 @@
+"""The HTML page, in a real browser."""
+
+import json
+import shutil
+from importlib.util import find_spec
+
+import pytest
+
+from engine import Event
+from engine.clip import Explanation
+from engine.library.records import Item, Result
+from engine.output import page as page_module
+from tests.support import browser, media, planted
+
+pytestmark = pytest.mark.skipif(
+    not (browser.CHROMIUM and find_spec("playwright")), reason="needs Playwright and chromium"
+)
+
+LEVELS = [30] * 4 + [130] * 4 + [230] * 4
+EVENTS = tuple(Event(4 * at, 4 * at + 4, planted.SENTENCES[at], 0.5) for at in range(3))
+GRAY = """(element) => {
+    const canvas = document.createElement("canvas").getContext("2d");
+    canvas.drawImage(element, 0, 0, 8, 8);
+    return canvas.getImageData(4, 4, 1, 1).data[0];
+}"""
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    with browser.chromium() as running:
+        yield running
+
+
+@pytest.fixture
+def visit(chromium):
+    page, faults = chromium.new_page(), []
+    page.requested = []
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("console", lambda note: "Security Policy" in note.text and faults.append(note.text))
+    page.on("request", lambda request: page.requested.append(request.url))
+
+    def open_(path):
+        page.goto(path.as_uri())
+        return page
+
+    yield open_
+    page.close()
+    assert faults == []
+
+
+def write_page(path, *results, embed=True):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(page_module.as_page(list(results), path.parent, embed), "utf-8")
+    return path
+
+
+def gray_video(path, codec="libx264"):
+    media.write_video(path, media.gray_frames(LEVELS), codec=codec, format="mp4")
+    return Item(path, path.stem, path.stem), Result(12.0, EVENTS)
+
+
+def on_show(page):
+    browser.wait_for_picture(page)
+    video = page.locator("video")
+    return video.evaluate("video => video.currentTime"), video.evaluate(GRAY)
+
+
+@pytest.mark.parametrize("codec", ["libx264", "mpeg4"])  # browsers play only the first
+def test_a_page_alone_shows_the_video_and_clicks_seek(visit, tmp_path, codec):
+    path = write_page(tmp_path / "page.html", gray_video(tmp_path / "a.mp4", codec))
+    (tmp_path / "a.mp4").unlink()
+    page = visit(path)
+    thumbnails = [each.evaluate(GRAY) for each in page.locator("#list img").all()]
+    assert thumbnails == pytest.approx([30, 130, 230], abs=6)
+    assert page.locator("#notice").is_visible() == (codec == "mpeg4")
+
+    page.locator("#list button").nth(2).click()
+    assert on_show(page) == (8, pytest.approx(230, abs=6))
+    page.locator(".block").nth(1).press("Enter")
+    assert on_show(page) == (4, pytest.approx(130, abs=6))
+    width = page.locator("#curve").bounding_box()["width"]
+    page.locator("#curve").click(position={"x": width / 8, "y": 20})
+    assert on_show(page) == (pytest.approx(1.5, abs=0.05), pytest.approx(30, abs=6))
+
+    page.locator("video").evaluate("video => { video.currentTime = 9; }")
+    page.locator('#list [aria-current="true"]', has_text=planted.SENTENCES[2]).wait_for()
+    assert [url for url in page.requested if not url.startswith(("blob:", "data:"))] == [page.url]
+
+
+def test_a_large_video_plays_from_its_file_or_else_its_preview(visit, tmp_path, monkeypatch):
+    monkeypatch.setattr(page_module, "VIDEO_BYTES", 100)
+    video = tmp_path / "a: b#1?%20.mp4"
+    path = write_page(tmp_path / "pages" / "a.html", gray_video(video))
+    linked = write_page(tmp_path / "linked.html", gray_video(video), embed=False)
+    for each in (path, linked):
+        page = visit(each)
+        browser.wait_for_picture(page)
+        assert page.locator("video").evaluate("video => video.currentSrc").startswith("file:")
+
+    moved = shutil.move(video, tmp_path / "moved.mp4")
+    assert on_show(visit(path))[1] == pytest.approx(30, abs=6)
+    assert "preview" in page.locator("#notice").inner_text()
+    visit(linked).get_by_text("The video is missing").wait_for()
+    page.locator("#file").set_input_files(moved)
+    page.locator("#list button").nth(1).click()
+    assert on_show(page) == (4, pytest.approx(130, abs=6))
+
+
+def test_a_turned_video_has_upright_pictures(visit, tmp_path):
+    result = gray_video(tmp_path / "a.mp4", "mpeg4")
+    media.set_display_matrix(tmp_path / "a.mp4", 0, 1, -1, 0)
+    page = visit(write_page(tmp_path / "page.html", result))
+    browser.wait_for_picture(page)
+    assert page.locator("video").evaluate("v => [v.videoWidth, v.videoHeight]") == [32, 48]
+    assert page.locator("img").first.evaluate("i => [i.naturalWidth, i.naturalHeight]") == [32, 48]
+
+
+def test_names_and_sentences_stay_text(visit, tmp_path):
+    text = """</script></title><!-- <img src=x> {{script}} &amp; "é" $&"""
+    result = Result(5.0, (Event(0, 5, text, 1),), (Explanation(0, 5, (1.0,), ((text, 1.0),)),))
+    page = visit(write_page(tmp_path / "page.html", (Item(tmp_path / "a.npy", text, "a"), result)))
+    assert page.title().startswith(text) and page.locator("img").count() == 0
+    for part in ("h1", ".sentence", ".block", ".word", "option"):
+        assert page.locator(part).text_content().startswith(text)
+    cue = "video => video.textTracks[0].cues[0].getCueAsHTML().textContent"
+    assert page.locator("video").evaluate(cue) == text
+
+
+def test_the_command_shows_each_events_curve_and_words(visit, eventcap, model, features_file):
+    other, path = features_file.with_name("other.npy"), features_file.with_name("page.html")
+    command = ["run", features_file, shutil.copy(features_file, other), "--model", model]
+    # Results that were kept for another format lack the curves.
+    eventcap(*command, "--output", path.with_suffix(".json"))
+    assert eventcap(*command, "--output", path).status == 0
+    events = json.loads(path.with_suffix(".json").read_text())["results"]["other"]
+    page = visit(path)
+    page.locator("#videos").select_option(index=1)
+    assert page.locator("h1").inner_text() == "other"
+    middles = [sum(each["timestamp"]) / 2 for each in events]
+    under = "(path, times) => times.map((x) => path.isPointInFill(new DOMPoint(x, 0.6)))"
+    for at, event in enumerate(events):
+        page.locator("#list button").nth(at).click()
+        chips = [each.split() for each in page.locator(".word").all_inner_texts()]
+        assert [word for word, _ in chips] == event["sentence"].split()
+        assert sum(int(weight[:-1]) for _, weight in chips) == pytest.approx(100, abs=3)
+        high = page.locator("#curve path").evaluate(under, middles)
+        assert high == [each == at for each in range(len(events))]
+
+    page.locator("#filter").fill(events[1]["sentence"].upper())
+    assert page.locator(".sentence:visible").all_inner_texts() == [events[1]["sentence"]]
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
