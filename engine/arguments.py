@@ -2,7 +2,7 @@
 
 import argparse
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -52,6 +52,11 @@ def add_input_flags(parser: argparse.ArgumentParser, features: bool = True) -> N
     parser.add_argument("--subset", metavar="NAME", help="of the --annotations, such as validation")
 
 
+def add_windows_flag(add: Callable[..., object]) -> None:
+    meaning = "average a long video down and search it as a whole"
+    add("--no-windows", dest="windows", action="store_false", help=meaning)
+
+
 def add_result_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("output").add_argument
     add("--format", choices=FORMATS, help="default: by the --output's suffix, or text")
@@ -83,7 +88,10 @@ def open_pipeline(arguments: argparse.Namespace) -> Pipeline:
 
 
 def plain_job(arguments: argparse.Namespace) -> Job:
-    return Job(arguments.model, arguments.backbone, _runtime(arguments), cache=arguments.cache)
+    runtime = _runtime(arguments)
+    if arguments.gpus_per_worker:
+        runtime = replace(runtime, device=runtime.device or "cuda")
+    return Job(arguments.model, arguments.backbone, runtime, cache=arguments.cache)
 
 
 def chosen_items(

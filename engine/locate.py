@@ -28,7 +28,7 @@ def _locate(arguments: argparse.Namespace) -> int:
     destination = flags.chosen_destination(arguments, items)
     job = replace(
         flags.plain_job(arguments),
-        options=SearchOptions(top_k=per_video),
+        options=SearchOptions(top_k=per_video, windows=arguments.windows),
         sentence=arguments.sentence,
         explain=destination.style.format.explained,
     )
@@ -51,6 +51,7 @@ def main(argv: Sequence[str] | None = None, prog: str = "python -m engine.locate
         help=f"most places to give (default: 1, or {_LIBRARY_PLACES} over several videos)",
     )
     add("--per-video", type=int, metavar="N", help="most from one of several videos (default: 1)")
+    flags.add_windows_flag(parser.add_argument)
     flags.add_result_flags(parser)
     flags.add_library_flags(parser)
     flags.add_model_flags(parser)

@@ -90,12 +90,7 @@ def main(argv: Sequence[str] | None = None, prog: str = "python -m engine.run") 
         help="drop events below this, from 0 to 1",
     )
     add("--no-overlaps", action="store_true", help="give no two events at one time")
-    add(
-        "--no-windows",
-        dest="windows",
-        action="store_false",
-        help="average a long video down and search it as a whole",
-    )
+    flags.add_windows_flag(add)
     add(
         "--no-change-points",
         dest="change_points",

@@ -74,26 +74,34 @@ class Worker:
         return self._cache.get(item.path) if self._cache else None
 
     def _result(self, clip: Clip, events: Sequence[Event]) -> Result:
-        explanations = tuple(self.pipeline.explain(clip, events)) if self._job.explain else None
-        return Result(clip.duration, tuple(events), explanations)
+        if not self._job.explain:
+            return Result(None, tuple(events))
+        return Result(clip.duration, tuple(events), tuple(self.pipeline.explain(clip, events)))
+
+    def _events(self, item: Item, clip: Clip) -> list[Event]:
+        job, pipeline, options = self._job, self.pipeline, self._job.options
+        if job.sentence is not None:
+            count = options.top_k or 1
+            return pipeline.locate(clip, job.sentence, self._words, count, options.windows)
+        if not job.segments:
+            return pipeline.caption([clip], options)[0]
+        try:
+            return pipeline.describe(clip, job.segments, options.beam)
+        except BadInput as error:  # a clip does not know its name
+            raise BadInput(f"{item.path}: {error}") from error
 
     def _alone(self, item: Item, clip: Clip | None) -> Outcome:
         job, pipeline = self._job, self.pipeline
         try:
+            if clip is None and not (self._cache or job.explain or job.segments or self._words):
+                # Nothing needs the features afterwards, so they are never all in memory.
+                rows = pipeline.open(item.path, job.options, None)
+                return Result(None, tuple(pipeline.caption([rows], job.options)[0]))
             if clip is None:
                 clip = self._cache.add(item.path) if self._cache else pipeline.read(item.path)
+            return self._result(clip, self._events(item, clip))
         except BadInput as error:
             return error
-        try:
-            if job.sentence is not None:
-                events = pipeline.locate(clip, job.sentence, self._words, job.options.top_k or 1)
-            elif job.segments:
-                events = pipeline.describe(clip, job.segments, job.options.beam)
-            else:
-                (events,) = pipeline.caption([clip], job.options)
-        except BadInput as error:  # a clip does not know its name
-            return BadInput(f"{item.key}: {error}")
-        return self._result(clip, events)
 
     def _together(self, batch: dict[Item, Clip]) -> Iterator[tuple[Item, Outcome]]:
         if batch:

@@ -5,6 +5,7 @@ A file is named for all that decides its result, so one that is stale is never f
 
 import json
 from dataclasses import asdict
+from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
@@ -54,16 +55,15 @@ def _release() -> str:
 class Journal:
     def __init__(self, folder: Path, identity: str, streams: str | None) -> None:
         self._folder, self._streams = folder / digest(identity, _release()), streams
-        self._stores: dict[Path, str] = {}
+        # A store or an index is shared by thousands of videos.
+        self._store_stamp, self._index = cache(stamp), cache(read_index)
 
     def _source(self, item: Item) -> object:
         if item.is_video:
             return stamp(item.path)
         if item.member is not None:
-            if item.path not in self._stores:
-                self._stores[item.path] = stamp(item.path)
-            return self._stores[item.path], item.member
-        index = None if item.duration else read_index(item.path.parent)
+            return self._store_stamp(item.path), item.member
+        index = None if item.duration else self._index(item.path.parent)
         clock = index and index.videos.get(item.path.stem)
         return [stamp(each) for each in stream_files(item.path, self._streams)[1]], clock
 

@@ -24,7 +24,9 @@ class Item:
 
 @dataclass(frozen=True)
 class Result:
-    duration: float
+    """Only a page needs, and only a job that explains gives, more than the events."""
+
+    duration: float | None
     events: tuple[Event, ...]
     explanations: tuple[Explanation, ...] | None = None  # one for each event
 

@@ -32,18 +32,20 @@ def _link(video: Path, folder: Path | None) -> str:
     return "./" + quote(os.fsencode(os.path.relpath(video.resolve(), folder.resolve())))
 
 
-def _pictures(item: Item, result: Result, budget: int) -> Pictures:
+def _pictures(item: Item, result: Result, duration: float, budget: int) -> Pictures:
     if item.is_video:
         middles = [(event.start + event.end) / 2 for event in result.events]
         try:
-            return take_pictures(item.path, middles, result.duration, budget)
+            return take_pictures(item.path, middles, duration, budget)
         except BadInput as error:  # it has changed since it was captioned
             _log.warning("%s; the page shows no pictures of it", str(error))
     return Pictures()
 
 
 def _video(item: Item, result: Result, folder: Path | None, budget: int) -> dict[str, Any]:
-    pictures = _pictures(item, result, budget)
+    duration = result.duration
+    assert duration is not None
+    pictures = _pictures(item, result, duration, budget)
     events: list[dict[str, Any]] = [
         {
             "start": round(event.start, 3),
@@ -63,7 +65,7 @@ def _video(item: Item, result: Result, folder: Path | None, budget: int) -> dict
     linked = item.is_video and (not budget or (pictures.is_preview and pictures.browsers_play))
     return {
         "name": printable(item.key),
-        "duration": result.duration,
+        "duration": duration,
         "events": sorted(events, key=lambda event: (event["start"], -event["end"])),
         "link": _link(item.path, folder) if linked else None,
         "media": _base64(pictures.media),

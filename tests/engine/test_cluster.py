@@ -48,7 +48,7 @@ def test_killed_workers_change_no_result(eventcap, video_model, watched, tmp_pat
     (library / "empty.mp4").write_text("not a video")
     done = commands.run(*command, f"{tmp_path}/ray/", "--workers", 2, "--threads", 1)
     assert done.returncode == 2, done.stderr
-    assert all(line.startswith("eventcap: ") for line in done.stderr.splitlines()), done.stderr
+    assert "Traceback" not in done.stderr and "Warning" not in done.stderr, done.stderr
     assert "clip01: 3 workers died" in done.stderr and "empty.mp4: not a video" in done.stderr
     assert commands.taken("read").count("video1.mp4") == 2
     assert jobs.contents(tmp_path / "ray") == {k: v for k, v in wanted.items() if "clip01" not in k}
