@@ -81,7 +81,7 @@ def _needed(module: str, path: Path) -> Any:
 
 class FeatureStore(ABC):
     def __init__(self, path: Path, streams: str | None, entries: dict[str, Any]) -> None:
-        self.path, self._join, self._entries = path, streams, entries
+        self.path, self.streams, self._entries = path, streams, entries
         self.ids: Sequence[str] = sorted(entries)
 
     @abstractmethod
@@ -105,7 +105,7 @@ class FeatureStore(ABC):
         name = self._name(video)
         with reading_features(name):
             streams = self._streams(video, name)
-        return checked_features(_joined(streams, self._join, name), name, width)
+        return checked_features(_joined(streams, self.streams, name), name, width)
 
     def close(self) -> None:
         self._entries = {}
@@ -164,7 +164,7 @@ class FolderStore(FeatureStore):
         video = self.find(video)
         own = self._entries[video]
         names = [""] if "" in own else list(_PAIR_OF[min(own)])
-        if self._join and (missing := [each for each in names if each not in own]):
+        if self.streams and (missing := [each for each in names if each not in own]):
             raise BadInput(f"{self.path}: {video!r} lacks its _{missing[0]} stream")
         return [self._only(own[each], video) for each in names if each in own]
 
@@ -207,7 +207,7 @@ class _Hdf5Store(FeatureStore):
             for pair in _PAIRS:
                 if set(pair) <= set(keys):
                     return [self._array(self._child(node, each), name) for each in pair]
-            if self._join and len(keys) == 1 and keys[0] in _PAIR_OF:
+            if self.streams and len(keys) == 1 and keys[0] in _PAIR_OF:
                 raise ValueError(f"it has only its {keys[0]} stream")
             chosen = [each for each in _HDF5_NAMES if each in keys] or keys
             if len(chosen) != 1 or node.name.count("/") > 8:

@@ -1,6 +1,7 @@
 """What users stored with any release still opens. A sample in tests/formats is never changed."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -44,3 +45,10 @@ def test_a_feature_index_keeps_its_clock(version):
         21.25,
     )
     assert index.every_frame == (version == 1)
+
+
+def test_a_stopped_run_of_an_earlier_release_carries_on(eventcap, tmp_path):
+    """The sample fine-tunes model-1 at a rate of zero, and was stopped after two steps of three."""
+    run = shutil.copytree(SAMPLES / "checkpoint-2", tmp_path / "run")
+    result = eventcap("train", "--config", run / "config.toml", "--from", SAMPLES / "model-1")
+    assert result.status == 0 and "resuming after step 2 of 3" in result.err

@@ -43,6 +43,9 @@ class Batch(NamedTuple):
     tokens: Tensor  # (S, L) padded, the longest sentence first
     owner: Tensor  # (S) each sentence's video
 
+    def to(self, device: torch.device) -> "Batch":
+        return Batch(*(each.to(device) for each in self))
+
 
 class Batcher:
     def __init__(self, source: Source, vocabulary: Vocabulary, config: TrainConfig) -> None:
@@ -50,10 +53,13 @@ class Batcher:
         self._words = {sentence: vocabulary.encode(sentence) for sentence in set(source.sentences)}
         self._concept_of, self._concepts = concept_table(vocabulary), len(vocabulary.concepts)
 
-    def __call__(self, step: int) -> Batch:
-        """Depends on the seed and the step alone."""
-        config, random = self._config, np.random.default_rng([self._config.seed, step])
-        examples = self._source.sample(step, random)
+    def __call__(self, step: int, rank: int = 0) -> Batch:
+        """Depends on the seed, the step and the process's rank alone."""
+        random = np.random.default_rng([self._config.seed, step, *[rank] * (rank > 0)])
+        return self.of(self._source.sample(step, random), random)
+
+    def of(self, examples: Sequence[Example], random: np.random.Generator) -> Batch:
+        config = self._config
         features = [
             torch.tensor(pool_frames(each.features, config.max_frames)) for each in examples
         ]

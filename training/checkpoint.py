@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
+from torch import Tensor
 
 from engine.errors import EventcapError, first_line
 from engine.model import records
@@ -17,7 +18,8 @@ from engine.storage import atomic
 from training.models.ecsl import Ecsl
 
 CHECKPOINT = "checkpoint.safetensors"
-FORMAT = 1
+FORMAT = 2
+_STATE = "state/"  # before the names of tensors that are not weights
 
 
 @dataclass(frozen=True)
@@ -28,30 +30,74 @@ class Trained:
 
 
 @dataclass(frozen=True)
+class Progress:
+    """Which run a checkpoint is from, and how far that has come."""
+
+    settings: dict[str, str]
+    data: str  # a digest of the sentences
+    start: str | None  # and of the weights that it fine-tunes
+    processes: int
+    step: int = 0
+    best_step: int | None = None
+    best_loss: float | None = None
+
+
+@dataclass(frozen=True)
+class Saved:
+    trained: Trained
+    progress: Progress | None
+    state: dict[str, Tensor]  # what resuming needs besides the weights
+
+
+@dataclass(frozen=True)
 class _Header:
     manifest: Manifest
     vocabulary: Vocabulary
+    progress: Progress | None = None
 
 
 def weight_bytes(model: Ecsl, metadata: dict[str, str]) -> bytes:
     return save({name: each.cpu() for name, each in model.state_dict().items()}, metadata)
 
 
+def write_checkpoint(saved: Saved, path: Path) -> None:
+    model, header = (
+        saved.trained.model,
+        _Header(saved.trained.manifest, saved.trained.vocabulary, saved.progress),
+    )
+    tensors = model.state_dict() | {_STATE + name: each for name, each in saved.state.items()}
+    with atomic(path) as scratch, scratch.open("wb") as file:
+        metadata = {"eventcap": records.dumps(header, FORMAT)}
+        file.write(save({name: each.cpu() for name, each in tensors.items()}, metadata))
+        file.flush()
+        os.fsync(file.fileno())  # it replaces the only other copy, so it must outlast a power cut
+
+
 def save_checkpoint(trained: Trained, run: Path) -> None:
-    header = records.dumps(_Header(trained.manifest, trained.vocabulary), FORMAT)
-    with atomic(run / CHECKPOINT) as scratch:
-        scratch.write_bytes(weight_bytes(trained.model, {"eventcap": header}))
+    write_checkpoint(Saved(trained, None, {}), run / CHECKPOINT)
 
 
-def _restore(path: Path, manifest: Manifest, vocabulary: Vocabulary) -> Trained:
+def _restore(weights: dict[str, Tensor], manifest: Manifest, vocabulary: Vocabulary) -> Trained:
     with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random numbers alone
         model = Ecsl(manifest.sizes)
-    model.load_state_dict(load_file(path))
+    model.load_state_dict(weights)
     return Trained(model.eval(), replace(manifest, files={}), vocabulary)
 
 
 def load_model_folder(folder: ModelFolder) -> Trained:
-    return _restore(folder.path / WEIGHTS, folder.manifest, folder.vocabulary)
+    return _restore(load_file(folder.path / WEIGHTS), folder.manifest, folder.vocabulary)
+
+
+def read_checkpoint(path: Path) -> Saved:
+    try:
+        with safe_open(path, "pt") as file:
+            header = records.loads(_Header, (file.metadata() or {}).get("eventcap", "{}"), FORMAT)
+        weights = load_file(path)
+        extra = [name for name in weights if name.startswith(_STATE)]
+        state = {name.removeprefix(_STATE): weights.pop(name) for name in extra}
+        return Saved(_restore(weights, header.manifest, header.vocabulary), header.progress, state)
+    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+        raise EventcapError(f"{path}: cannot load the checkpoint: {first_line(error)}") from error
 
 
 def load_trained(source: Path) -> Trained:
@@ -61,9 +107,4 @@ def load_trained(source: Path) -> Trained:
     path = source / CHECKPOINT if source.is_dir() else source
     if not path.is_file():
         raise EventcapError(f"{source}: neither a training run nor a model folder")
-    try:
-        with safe_open(path, "pt") as file:
-            header = records.loads(_Header, (file.metadata() or {}).get("eventcap", "{}"), FORMAT)
-        return _restore(path, header.manifest, header.vocabulary)
-    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
-        raise EventcapError(f"{path}: cannot load the checkpoint: {first_line(error)}") from error
+    return read_checkpoint(path).trained

@@ -11,16 +11,23 @@ def _setting(default: float, meaning: str, least: float = 0, most: float = math.
     return field(default=default, metadata={"help": meaning, "least": least, "most": most})
 
 
+def _choice(meaning: str, *choices: str) -> Any:
+    """The first is the default."""
+    return field(default=choices[0], metadata={"help": meaning, "choices": choices})
+
+
 @dataclass(frozen=True, kw_only=True)
 class TrainConfig:
     width: int = _setting(512, "of every hidden layer; a multiple of 8", 8)
-    words: int = _setting(6000, "most words in the vocabulary", 1)
+    words: int = _setting(6000, "most words that the vocabulary takes from the sentences", 1)
     concepts: int = _setting(2186, "most verbs and nouns in the concept learner", 1)
+    concept_type: str = _choice("which of those concepts to keep", "both", "verbs", "nouns")
+    isab: str = _choice("off leaves only the ISAB's layer norms, as an ablation", "on", "off")
     max_frames: int = _setting(128, "longer videos are averaged down to this many frames", 1)
     max_words: int = _setting(20, "most words in a sentence", 1, 64)
     steps: int = _setting(20_000, "parameter updates", 1)
     warmup: float = _setting(0.3, "share of the steps in which the localizer picks proposals", 0, 1)
-    batch: int = _setting(16, "videos in a step", 2)
+    batch: int = _setting(16, "videos in a step, for each process", 2)
     sentences: int = _setting(6, "most sentences of one video in a step", 1)
     learning_rate: float = _setting(4e-3, "at its peak")
     weight_decay: float = _setting(0.05, "on matrices")
@@ -30,15 +37,19 @@ class TrainConfig:
     contrastive_weight: float = _setting(1.0, "of the contrastive loss")
     mil_weight: float = _setting(0.5, "of the concept learner's loss")
     seed: int = _setting(0, "of the weights, batches and dropout", 0, 2**31)
+    precision: str = _choice("bf16 and fp16 are mixed precision, for a GPU", "fp32", "bf16", "fp16")
+    report_every: int = _setting(200, "steps between reports, validations and checkpoints", 1)
 
     def __post_init__(self) -> None:
         for setting in fields(self):
-            value, least, most = (
-                getattr(self, setting.name),
-                *(setting.metadata[k] for k in ("least", "most")),
-            )
-            if not least <= value <= most:
+            value, rule = getattr(self, setting.name), setting.metadata
+            if "choices" in rule:
+                fits, allowed = value in rule["choices"], f"one of {', '.join(rule['choices'])}"
+            else:
+                least, most = rule["least"], rule["most"]
+                fits = least <= value <= most and value != math.inf
                 allowed = f"{least} or more" if most == math.inf else f"from {least} to {most}"
+            if not fits:
                 raise EventcapError(f"{setting.name} must be {allowed}, not {value}")
         if self.width % 8:
             raise EventcapError(f"width must be a multiple of 8, not {self.width}")

@@ -23,7 +23,9 @@ def _attention_over(
     longest = int((spans[:, 1] - spans[:, 0]).max())
     # On a CPU memory is plentiful, and recomputing for the backward pass would only cost time.
     if values.is_cuda or not torch.is_grad_enabled():
-        return lambda query: attend(query, keys, values, attention.weight, spans, longest)
+        weight = attention.weight  # under mixed precision the others' types differ from its own
+        keys, values = keys.to(weight.dtype), values.to(weight.dtype)
+        return lambda query: attend(query.to(weight.dtype), keys, values, weight, spans, longest)
     frames, inside = frames_of(spans, longest)
     return partial(attention, values[frames], keys[frames], inside)
 

@@ -1,32 +1,36 @@
 """The training loop."""
 
 import logging
-from dataclasses import asdict
+import time
+from collections.abc import Collection
+from contextlib import ExitStack, closing
+from dataclasses import asdict, replace
 from pathlib import Path
 
-import numpy as np
 import torch
 
-from engine.devices.cuda import primary_context
-from engine.errors import EventcapError
 from engine.model.manifest import Manifest, Sizes
 from engine.progress import progress_bar
-from engine.storage import require_writable
-from training.batches import Batch, Batcher, Source
-from training.checkpoint import CHECKPOINT, Trained, save_checkpoint
+from training import run_folder
+from training.batches import Batcher, Source
+from training.checkpoint import CHECKPOINT, Progress, Saved, Trained, write_checkpoint
 from training.config import TrainConfig
+from training.fine_tuning import extended
+from training.learner import Learner, learning_rate
 from training.lexicon import build_vocabulary
-from training.losses import Losses, training_losses
 from training.models.ecsl import Ecsl
-from training.optimizer import Optimizer
+from training.monitor import Monitor
+from training.validation import HeldOut, Validator
+from training.world import World, join
 
 _log = logging.getLogger("eventcap")
-_REPORT_EVERY = 200
-_SCALES = {"whole": slice(0, 1), "half": slice(1, 4), "third": slice(4, 7), "eighth": slice(7, 15)}
+_SAVE_SECONDS = 120  # also between reports, so that a kill costs little however slow a step is
 
 
 def untrained(source: Source, config: TrainConfig) -> Trained:
-    vocabulary = build_vocabulary(source.sentences, config.words, config.concepts)
+    vocabulary = build_vocabulary(
+        source.sentences, config.words, config.concepts, config.concept_type
+    )
     settings = asdict(config)
     sizes = Sizes(
         features=len(source.feature_mean),
@@ -39,53 +43,119 @@ def untrained(source: Source, config: TrainConfig) -> Trained:
     model.feature_mean.copy_(torch.from_numpy(source.feature_mean))
     # Starting from word frequencies (by Zipf's law, as words are sorted) saves many steps.
     model.captioner.output.bias.data.copy_(-torch.arange(1, sizes.vocabulary + 1).log())
-    return Trained(model, Manifest(sizes, fps=source.fps, backbone=source.backbone), vocabulary)
+    streams = getattr(source, "streams", None)
+    manifest = Manifest(sizes, fps=source.fps, backbone=source.backbone, streams=streams)
+    return Trained(model, manifest, vocabulary)
 
 
-def _learning_rate(step: int, config: TrainConfig) -> float:
-    """Rises for 3% of the run, and falls to zero over its last 60%."""
-    done = (step + 0.5) / config.steps
-    return config.learning_rate * min(done / 0.03, 1.0, (1 - done) / 0.6)
+def _first_weights(
+    source: Source, config: TrainConfig, start: Trained | None, saved: Saved | None, world: World
+) -> Trained:
+    if saved:
+        trained = replace(saved.trained, model=Ecsl(saved.trained.manifest.sizes, config.dropout))
+        trained.model.load_state_dict(saved.trained.model.state_dict())
+    elif not start:
+        trained = untrained(source, config)
+    else:
+        trained = extended(start, source, config)
+        new = trained.vocabulary.words[len(start.vocabulary.words) :]
+        _log.info("fine-tuning with %d new words: %s", len(new), " ".join(new[:12]) or "none")
+    if config.isab == "off":
+        trained.model.isab.switch_off()
+    return world.from_leader(trained)  # other kinds of CPU draw other random weights
 
 
-def _report(step: int, losses: list[list[float]], chosen: torch.Tensor) -> None:
-    means = zip(Losses._fields, np.mean(losses, axis=0), strict=True)
-    shares = chosen.bincount(minlength=15) / len(chosen)
-    _log.info(
-        "step %d: %s; chosen proposals: %s",
-        step,
-        ", ".join(f"{name} {mean:.3f}" for name, mean in means),
-        ", ".join(f"{name} {shares[part].sum():.0%}" for name, part in _SCALES.items()),
-    )
+class _Keeper:
+    """Writes the run's folder, if this process leads."""
+
+    def __init__(self, run: Path, trained: Trained, source: Source, world: World) -> None:
+        self._run, self._trained, self._leads = run, trained, world.leads
+        self._state = {run_folder.SOURCE_MEAN: torch.from_numpy(source.feature_mean).float()}
+        self._saved_at = time.monotonic()
+
+    @property
+    def overdue(self) -> bool:
+        return time.monotonic() - self._saved_at > _SAVE_SECONDS
+
+    def weights(self, path: Path, progress: Progress) -> None:
+        if self._leads:
+            write_checkpoint(Saved(self._trained, progress, {}), path)
+
+    def checkpoint(self, progress: Progress, state: dict[str, torch.Tensor]) -> None:
+        if self._leads:
+            saved = Saved(self._trained, progress, self._state | state)
+            write_checkpoint(saved, self._run / CHECKPOINT)
+        self._saved_at = time.monotonic()
 
 
-def train(source: Source, config: TrainConfig, run: Path, device: str = "cpu") -> Trained:
-    """Trains a new model, saving it to the folder `run` as it goes."""
-    if (run / CHECKPOINT).exists():
-        raise EventcapError(f"{run}: already holds a checkpoint; choose another --output")
-    if device == "cuda":
-        if not torch.cuda.is_available():
-            raise EventcapError("torch finds no CUDA device here; train with --device cpu")
-        primary_context(0)  # compiles the fused attention, or says what it lacks
-    require_writable(run / CHECKPOINT)
-    trained = untrained(source, config)
-    model, batcher = trained.model.to(device).train(), Batcher(source, trained.vocabulary, config)
-    optimizer = Optimizer(model, config)
-    recent, choices = [], []
-    for step in progress_bar(range(config.steps), "training", "step"):
-        batch = Batch(*(each.to(device) for each in batcher(step)))
-        losses, chosen = training_losses(model, batch, config, step < config.warmup * config.steps)
-        model.zero_grad()
-        losses.total(config).backward()
-        if not torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0).isfinite():
-            raise EventcapError(f"training diverged at step {step + 1}; lower the learning rate")
-        optimizer.step(_learning_rate(step, config))
+def train(
+    source: Source,
+    config: TrainConfig,
+    run: Path,
+    device: str = "cpu",
+    *,
+    start: Trained | None = None,
+    validation: HeldOut | None = None,
+    snapshots: Collection[int] = (),
+    notes: Collection[str] = (),
+) -> Trained:
+    """Trains a new model, or fine-tunes `start`, and returns it as of the last step.
 
-        recent.append([each.item() for each in losses])
-        choices.append(chosen)
-        if (step + 1) % _REPORT_EVERY == 0 or step + 1 == config.steps:
-            _report(step + 1, recent, torch.cat(choices))
-            save_checkpoint(trained, run)
-            recent, choices = [], []
-    model.cpu().eval()
-    return trained
+    It saves to the folder `run` as it goes, and carries on from there if called again in the same
+    way. It also keeps the weights that do best on `validation`, and those after each of the steps
+    in `snapshots`. It logs `notes` once nothing can refuse the run.
+    """
+    world = join(device)
+    with ExitStack() as stack:
+        progress = run_folder.beginning(source, validation, config, start, world.size)
+        saved = None
+        if world.leads:
+            stack.enter_context(run_folder.claimed(run))
+            saved = run_folder.resumable(run, progress, source)
+        saved = world.from_leader(saved)
+        progress = saved.progress if saved and saved.progress else progress
+        if saved and progress.step == config.steps:
+            _log.info("%s: this run has already finished", run)
+            return saved.trained
+
+        trained = _first_weights(source, config, start, saved, world)
+        learner, keeper = (
+            Learner(trained.model, config, world),
+            _Keeper(run, trained, source, world),
+        )
+        batcher = Batcher(source, trained.vocabulary, config)
+        validate = validation and Validator(validation, trained, config, world)
+        for note in notes:
+            _log.info("%s", note)
+        monitor = None
+        if world.leads:
+            monitor = stack.enter_context(closing(Monitor(run / run_folder.CURVES, progress.step)))
+        if saved:
+            learner.restore(saved.state)
+            _log.info("resuming after step %d of %d", progress.step, config.steps)
+        else:
+            if start and validate:
+                _log.info("before fine-tuning: validation %.3f", validate())
+            if 0 in snapshots:
+                keeper.weights(run_folder.snapshot(run, 0), progress)
+
+        for step in progress_bar(range(progress.step, config.steps), "training", "step"):
+            losses, chosen = learner.step(step, batcher(step, world.rank))
+            progress = replace(progress, step=(done := step + 1))
+            reports = done % config.report_every == 0 or done == config.steps
+            loss = validate() if validate and reports else None
+            # These files go before the checkpoint: after a kill between them, they are made again.
+            if loss is not None and (progress.best_loss is None or loss < progress.best_loss):
+                progress = replace(progress, best_step=done, best_loss=loss)
+                keeper.weights(run / run_folder.BEST, progress)
+            if done in snapshots:
+                keeper.weights(run_folder.snapshot(run, done), progress)
+            if monitor:
+                monitor.record(done, losses, chosen, learning_rate(step, config))
+                if reports:
+                    monitor.report(done, loss, progress.best_step == done)
+                if reports or keeper.overdue:
+                    monitor.flush()
+                    keeper.checkpoint(progress, learner.state() if done < config.steps else {})
+        trained.model.cpu().eval()
+        return trained

@@ -33,8 +33,8 @@ class Losses(NamedTuple):
 
 
 @torch.no_grad()
-def _likeliest_proposal(captioner: EventCaptioner, values: Tensor, batch: Batch) -> Tensor:
-    """(S): the proposal under which the captioner is most confident of each sentence."""
+def proposal_losses(captioner: EventCaptioner, values: Tensor, batch: Batch) -> Tensor:
+    """(S, 15, L + 1): each token's loss under each proposal of its video."""
     was_training, (videos, count, _) = captioner.training, batch.proposals.shape
     captioner.eval()  # dropout would drown the differences
     rows = torch.arange(videos * count, device=values.device)
@@ -43,7 +43,7 @@ def _likeliest_proposal(captioner: EventCaptioner, values: Tensor, batch: Batch)
     )
     losses = token_losses(captioner, watched, batch.tokens, rows.view(videos, count)[batch.owner])
     captioner.train(was_training)
-    return losses.sum(-1).argmin(-1)
+    return losses
 
 
 @torch.no_grad()
@@ -99,15 +99,16 @@ def training_losses(
     """The losses, and which proposal was chosen for each sentence."""
     captioner, video = model.captioner, model.encode(batch.features, batch.lengths)
     masks = within(batch.proposals, video.present.shape[1])
-    located = model.localize(
-        video.concept_frames, video.present, batch.tokens[None]
-    )  # in every video
+    # Every sentence in every video. Cosines are scaled up, so 16 bits would be too coarse for them.
+    with torch.autocast(batch.features.device.type, enabled=False):
+        frames = video.concept_frames.to(batch.features.dtype)
+        located = model.localize(frames, video.present, batch.tokens[None])
     own = batch.owner, torch.arange(len(batch.owner), device=batch.owner.device)
 
     if warming_up:
         chosen = _localized_proposal(located.similarity[own], masks[batch.owner])
     else:
-        chosen = _likeliest_proposal(captioner, video.values, batch)
+        chosen = proposal_losses(captioner, video.values, batch).sum(-1).argmin(-1)
 
     weights = _token_weights(batch.tokens, located.word_weights[own], config.guidance)
     inside = masks[batch.owner, chosen].float()

@@ -4,7 +4,7 @@ Features reach the words through two attention blocks and two LSTMs. Under AdamW
 spends most of a short run as a language model that ignores the video.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import torch
 from torch import Tensor, nn
@@ -35,7 +35,8 @@ def _orthogonalized(matrix: Tensor) -> Tensor:
 class Optimizer:
     def __init__(self, model: Ecsl, config: TrainConfig) -> None:
         self._decay = config.weight_decay
-        named = dict(model.named_parameters())
+        named = {name: each for name, each in model.named_parameters() if each.requires_grad}
+        self._named = dict(named)
         tables = [named.pop(name) for name in _TABLES]
         hidden = [name for name, each in named.items() if each.dim() == 2 and min(each.shape) > 1]
         self._matrices = [(each, torch.zeros_like(each)) for each in map(named.pop, hidden)]
@@ -44,6 +45,30 @@ class Optimizer:
             {"params": list(named.values()), "weight_decay": 0.0},
         ]
         self._adam = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
+
+    @property
+    def param_groups(self) -> list[dict[str, list[nn.Parameter]]]:
+        """What torch's GradScaler reads."""
+        return [{"params": list(self._named.values())}]
+
+    def state(self) -> dict[str, Tensor]:
+        """Named `PART/WEIGHT`."""
+        own = {each: {"momentum": momentum} for each, momentum in self._matrices} | self._adam.state
+        return {
+            f"{part}/{name}": tensor
+            for name, each in self._named.items()
+            for part, tensor in own.get(each, {}).items()
+        }
+
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        momenta = dict(self._matrices)
+        for key, tensor in state.items():
+            part, name = key.split("/")
+            weight = self._named[name]
+            if part == "momentum":
+                momenta[weight].copy_(tensor)
+            else:
+                self._adam.state[weight][part] = tensor.to(weight.device, copy=True)
 
     @torch.no_grad()
     def step(self, learning_rate: float) -> None:

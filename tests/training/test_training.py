@@ -5,7 +5,6 @@ import pytest
 import torch
 
 from engine.kernels.abi import END, START
-from tests.conftest import TINY
 from tests.support import planted
 from training.annotations import read_annotations
 from training.batches import Batcher
@@ -17,11 +16,6 @@ from training.likelihood import token_losses, watch
 from training.loop import untrained
 from training.losses import training_losses
 from training.models.masks import within
-
-
-@pytest.fixture
-def flags(tmp_path):
-    return [*planted.write_training_set(tmp_path, 6), *TINY.split(), "--steps", "4"]
 
 
 @pytest.fixture
@@ -37,6 +31,15 @@ def test_concepts_are_the_lemmas_of_verbs_and_nouns():
     assert not {"be", "quickly", "the", "he", "his", "in", "tall", "onions"} & set(
         vocabulary.concepts
     )
+
+
+def test_a_concept_is_a_verb_or_a_noun_by_its_use():
+    sentences = ["a man plays with the dog", "two dogs are running in a park", "slice the onion"]
+    verbs, nouns = (
+        build_vocabulary(sentences, 99, 99, each).concepts for each in ("verbs", "nouns")
+    )
+    assert set(verbs) == {"play", "run", "slice"}
+    assert set(nouns) >= {"man", "dog", "park", "onion"} and not set(verbs) & set(nouns)
 
 
 @torch.no_grad()
@@ -140,5 +143,7 @@ def test_bad_training_data_gets_one_line(eventcap, flags, tmp_path, spoil, cause
     assert cause in eventcap.refused("train", *flags, "--output", tmp_path / "run")
 
 
-def test_a_run_is_never_overwritten(eventcap, flags, planted_run):
-    assert "already" in eventcap.refused("train", *flags, "--output", planted_run)
+def test_another_run_is_never_overwritten(eventcap, flags, planted_run):
+    assert "already holds a checkpoint of a run with steps 200, not 4" in eventcap.refused(
+        "train", *flags, "--output", planted_run
+    )

@@ -42,3 +42,12 @@ class Isab(nn.Module):
 
     def forward(self, values: Tensor, induced: Tensor, present: Tensor) -> Tensor:
         return self.spread(values, self.gather(induced, values, present))
+
+    def switch_off(self) -> None:
+        """Leaves the frames only their layer norms. The weights stay, so it still exports."""
+        self.requires_grad_(False)
+        for branch in (self.spread.merge, self.spread.ffn[-1]):
+            for parameter in branch.parameters():
+                parameter.data.zero_()
+        for norm in (self.spread.attention_norm, self.spread.ffn_norm):
+            norm.requires_grad_(True)

@@ -1,0 +1,10 @@
+import pytest
+
+from tests.conftest import TINY
+from tests.support import planted
+
+
+@pytest.fixture
+def flags(tmp_path):
+    """For a moment's training on six videos in `tmp_path`."""
+    return [*planted.write_training_set(tmp_path, 6), *TINY.split(), "--steps", "4"]

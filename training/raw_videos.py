@@ -1,0 +1,78 @@
+"""Features of the videos that annotations name, made once and kept."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from filelock import FileLock
+
+from engine.errors import BadInput, EventcapError
+from engine.feature_folder import FeatureFolder
+from engine.feature_stores import matching_id
+from engine.model.folder import MANIFEST
+from engine.options import Runtime
+from engine.pipeline import Pipeline
+from engine.progress import progress_bar
+from engine.storage import require_writable
+from training.arguments import Job
+
+_log = logging.getLogger("eventcap")
+# What lies beside a video under its name. Anything else may be a video, whatever its suffix.
+_SIDECARS = ".srt .vtt .txt .json .csv .xml .nfo .jpg .jpeg .png .webp .npy .wav .mp3 .m4a"
+
+
+class _Videos:
+    def __init__(self, folder: Path) -> None:
+        if not folder.is_dir():
+            raise EventcapError(f"{folder}: no such folder of videos")
+        self._folder = folder
+        self._named: dict[str, set[Path]] = defaultdict(set)
+        for path in folder.rglob("[!.]*"):
+            if path.is_file() and path.suffix.lower() not in _SIDECARS.split():
+                inside = path.relative_to(folder)
+                for name in (inside, inside.with_suffix(""), Path(path.name), Path(path.stem)):
+                    self._named[name.as_posix()].add(path)
+
+    def find(self, video: str) -> Path:
+        """By its path in the folder or by its name, with or without the suffix."""
+        name = matching_id(video.replace("\\", "/").removeprefix("./"), self._named)
+        if name is None:
+            raise BadInput(f"{self._folder}: no video is named {video!r}")
+        if (self._folder / name) in self._named[name]:
+            return self._folder / name
+        first, *others = sorted(self._named[name])
+        if others:
+            raise EventcapError(f"{video!r} could be {first} or {others[0]}; give its path in full")
+        return first
+
+
+def make_features(job: Job, folder: Path, names: Iterable[str]) -> dict[str, str]:
+    """Returns each video's id in `folder`. With `skip_missing`, a bad video is left out."""
+    assert job.videos
+    videos, paths, ids = _Videos(job.videos), {}, {}
+
+    def pass_over(error: BadInput) -> None:
+        if not job.skip_missing:
+            raise EventcapError(f"{error}; --skip-missing trains without it") from error
+        _log.warning("%s; leaving it out", error)
+
+    for name in names:  # all are looked for before any long work
+        try:
+            paths[name] = videos.find(name)
+        except BadInput as error:
+            pass_over(error)
+    # A run is not a model folder, so it takes the starter's backbone; fine-tuning checks that.
+    model = job.start if job.start and (job.start / MANIFEST).exists() else None
+    runtime = Runtime("ort" if job.device == "cpu" else "auto", threads=job.threads)
+    pipeline = Pipeline(model, runtime, job.backbone)
+    require_writable(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / ".lock"):  # under torchrun one process works, and the rest find it done
+        features = FeatureFolder(folder, pipeline)
+        for name, path in progress_bar(paths.items(), "making features", "video"):
+            try:
+                ids[name] = features.add(path).stem
+            except BadInput as error:
+                pass_over(error)
+    return ids

@@ -1,0 +1,1 @@
+"""The paper's studies and our ablations, on any annotations and features."""

@@ -1,0 +1,110 @@
+"""Trains each variant that a study needs, and scores it. Finished runs are kept."""
+
+import logging
+from collections.abc import Collection, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from engine.options import Runtime
+from engine.pipeline import Pipeline
+from export.folder import new_folder
+from export.model import write_model
+from training.arguments import Job
+from training.checkpoint import load_trained
+from training.config import TrainConfig
+from training.loop import train
+from training.preparation import Prepared, prepare, require_unseen
+from training.run_folder import BEST, snapshot
+from training.scoring.captions import Meteor, has_java
+from training.studies import joint_space, scores
+from training.studies.scored_videos import ScoredVideos
+from training.studies.variants import BASELINE, Variant, variants
+
+_log = logging.getLogger("eventcap")
+PICTURE = "joint-space.png"
+
+Table = dict[str, scores.Row]
+
+
+@dataclass(frozen=True)
+class Plan:
+    studies: Collection[str]
+    references: Sequence[Path]
+    seeds: int
+    counts: Sequence[int] | None
+
+
+def _stages(config: TrainConfig) -> list[int]:
+    return sorted({round(share * config.steps) for share in (0, 0.1, 0.4, 1)})
+
+
+def _train(rows: Sequence[Variant], ready: Prepared, job: Job) -> dict[TrainConfig, Path]:
+    runs: dict[TrainConfig, Path] = {}
+    for row in rows:
+        if row.config not in runs:
+            runs[row.config] = job.output / row.name
+            notes = [*ready.notes * (row.name == BASELINE), f"training {row.name}"]
+            # The baseline always keeps its stages, so that `space` can be asked for later.
+            stages = _stages(row.config) if row.name == BASELINE else ()
+            train(
+                ready.videos,
+                row.config,
+                runs[row.config],
+                job.device,
+                start=ready.start,
+                validation=ready.validation,
+                snapshots=stages,
+                notes=notes,
+            )
+    return runs
+
+
+def _pipeline(run: Path, job: Job) -> Pipeline:
+    if not (run / "model").exists():
+        with new_folder(run / "model") as folder:
+            write_model(load_trained(run / BEST if (run / BEST).exists() else run), folder)
+    return Pipeline(run / "model", Runtime("ort", "cpu", "fp32", job.threads))
+
+
+def _scored(
+    rows: Sequence[Variant], runs: dict[TrainConfig, Path], videos: ScoredVideos, job: Job
+) -> Table:
+    table = {}
+    with ExitStack() as stack:
+        meteor = stack.enter_context(Meteor()) if has_java() else None
+        if not meteor:
+            left_out = ", ".join(scores.OF_SENTENCES)
+            _log.warning("there is no Java, so these are left out: %s", left_out)
+        for row in rows:
+            _log.info("scoring %s", row.name)
+            pipeline = _pipeline(runs[row.config], job)
+            found = scores.captions(pipeline, videos, row.search)
+            scores.write_predictions(found, job.output / f"{row.name}.json")
+            table[row.name] = scores.scores(pipeline, found, videos, meteor)
+    return table | {"blind": scores.blind(videos)}
+
+
+def _space(config: TrainConfig, videos: ScoredVideos, output: Path) -> Table:
+    stages = {
+        step: joint_space.embedded(load_trained(snapshot(output / BASELINE, step)), videos)
+        for step in _stages(config)
+    }
+    joint_space.draw(stages, output / PICTURE)
+    _log.info("wrote %s", output / PICTURE)
+    return {f"step {step}": pairs.scores() for step, pairs in stages.items()}
+
+
+def run_studies(plan: Plan, job: Job) -> dict[str, Table]:
+    ready, tables = prepare(job), {}
+    rows = variants(plan.studies, ready.config, plan.seeds, plan.counts)
+    with ready.store as store:
+        width = len(ready.videos.feature_mean)
+        videos = ScoredVideos(plan.references, store, width, job.skip_missing)
+        require_unseen(ready.videos.rows, videos.durations, "--references")
+        runs = _train(rows, ready, job)
+        if len(rows) > 1:
+            tables["variants"] = _scored(rows, runs, videos, job)
+        if "space" in plan.studies:
+            tables["space"] = _space(ready.config, videos, job.output)
+    return tables
