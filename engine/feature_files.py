@@ -1,6 +1,5 @@
 """Features on disk, and the index that `engine.features` keeps beside them."""
 
-import math
 import os
 import stat
 import zipfile
@@ -16,6 +15,7 @@ from safetensors import safe_open
 
 from engine.clip import checked_features
 from engine.errors import BadInput, EventcapError, first_line
+from engine.limits import check_feature_size
 from engine.model import records
 from engine.model.manifest import BackboneSpec
 from engine.storage import atomic
@@ -23,7 +23,6 @@ from engine.storage import atomic
 SUFFIXES = (".npy", ".npz", ".safetensors")
 INDEX = "eventcap-features.json"
 FORMAT = 2
-MOST_VALUES = 1 << 30  # of one video: 4 GiB in fp32, or 16 days of SigLIP features
 
 
 @dataclass(frozen=True)
@@ -58,17 +57,10 @@ def _chosen(names: Sequence[str]) -> str:
     return "features" if "features" in names else names[0]
 
 
-def require_readable_size(shape: Sequence[int]) -> None:
-    """A few bytes of header can promise any size, so this comes before the memory is taken."""
-    if math.prod(shape) > MOST_VALUES:
-        raise ValueError(f"its shape {tuple(shape)} is past the limit of {MOST_VALUES:,} values")
-
-
-def _npy(file: IO[bytes]) -> np.ndarray:
+def _npy(file: IO[bytes], path: Path) -> np.ndarray:
     old = npy.read_magic(file) == (1, 0)
-    require_readable_size(
-        (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)[0]
-    )
+    shape, _, _ = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
+    check_feature_size(shape, path)
     file.seek(0)
     return npy.read_array(file, allow_pickle=False)
 
@@ -77,19 +69,19 @@ def _array(path: Path) -> object:
     if path.suffix.lower() == ".safetensors":
         with safe_open(path, "np") as tensors:
             name = _chosen(tensors.keys())
-            require_readable_size(tensors.get_slice(name).get_shape())
+            check_feature_size(tensors.get_slice(name).get_shape(), path)
             return tensors.get_tensor(name)
     with path.open("rb") as file:
         magic = file.read(2)
         file.seek(0)
         if magic == b"\x93N":
-            return _npy(file)
+            return _npy(file, path)
         if magic != b"PK":
             raise ValueError("it is not in NumPy's format")
         with zipfile.ZipFile(file) as archive:
             members = {name.removesuffix(".npy"): name for name in archive.namelist()}
             with archive.open(members[_chosen(list(members))]) as member:
-                return _npy(member)
+                return _npy(member, path)
 
 
 @contextmanager

@@ -26,8 +26,8 @@ from engine.feature_files import (
     read_features,
     reading_features,
     require_file,
-    require_readable_size,
 )
+from engine.limits import check_feature_size
 
 _HDF5, _TORCH = (".h5", ".hdf5"), (".pth", ".pt")
 STORE_SUFFIXES = (*_HDF5, *_TORCH)
@@ -187,7 +187,7 @@ class _Hdf5Store(FeatureStore):
         return group[key]
 
     def _array(self, dataset: Any, name: str) -> np.ndarray:
-        require_readable_size(dataset.shape)
+        check_feature_size(dataset.shape, name)
         if dataset.is_virtual or dataset.external:
             raise ValueError("its data is in another file")
         # HDF5 answers with zeros for what was never written.
@@ -234,7 +234,7 @@ class _TorchStore(FeatureStore):
         entry = self._entries[video]
         if not isinstance(entry, self._torch.Tensor) or not entry.is_floating_point():
             raise ValueError("expected a tensor of floats")
-        require_readable_size(entry.shape)
+        check_feature_size(entry.shape, name)
         return [checked_features(entry.detach().float().numpy().copy(), name)]
 
 

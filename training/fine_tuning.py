@@ -86,5 +86,6 @@ def extended(start: Trained, source: Source, config: TrainConfig) -> Trained:
         fps=source.fps,
         backbone=start.manifest.backbone or source.backbone,
         streams=getattr(source, "streams", start.manifest.streams),
+        calibration=None,  # it was fitted to the old weights
     )
     return Trained(model, manifest, vocabulary)

@@ -1,25 +1,22 @@
 """Features of the videos that annotations name, made once and kept."""
 
 import logging
+import os
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from filelock import FileLock
-
 from engine.errors import BadInput, EventcapError
 from engine.feature_folder import FeatureFolder
 from engine.feature_stores import matching_id
+from engine.library.inputs import VIDEO_SUFFIXES
 from engine.model.folder import MANIFEST
 from engine.options import Runtime
 from engine.pipeline import Pipeline
 from engine.progress import progress_bar
-from engine.storage import require_writable
 from training.arguments import Job
 
 _log = logging.getLogger("eventcap")
-# What lies beside a video under its name. Anything else may be a video, whatever its suffix.
-_SIDECARS = ".srt .vtt .txt .json .csv .xml .nfo .jpg .jpeg .png .webp .npy .wav .mp3 .m4a"
 
 
 class _Videos:
@@ -29,7 +26,7 @@ class _Videos:
         self._folder = folder
         self._named: dict[str, set[Path]] = defaultdict(set)
         for path in folder.rglob("[!.]*"):
-            if path.is_file() and path.suffix.lower() not in _SIDECARS.split():
+            if path.is_file() and path.suffix.lower() in VIDEO_SUFFIXES:
                 inside = path.relative_to(folder)
                 for name in (inside, inside.with_suffix(""), Path(path.name), Path(path.stem)):
                     self._named[name.as_posix()].add(path)
@@ -45,6 +42,12 @@ class _Videos:
         if others:
             raise EventcapError(f"{video!r} could be {first} or {others[0]}; give its path in full")
         return first
+
+    def id_of(self, path: Path) -> str:
+        """Its path in the folder, with the suffix only if that tells it from another video."""
+        inside = path.relative_to(self._folder)
+        twins = sum(each.parent == path.parent for each in self._named[path.stem]) > 1
+        return (inside if twins else inside.with_suffix("")).as_posix()
 
 
 def make_features(job: Job, folder: Path, names: Iterable[str]) -> dict[str, str]:
@@ -65,14 +68,13 @@ def make_features(job: Job, folder: Path, names: Iterable[str]) -> dict[str, str
     # A run is not a model folder, so it takes the starter's backbone; fine-tuning checks that.
     model = job.start if job.start and (job.start / MANIFEST).exists() else None
     runtime = Runtime("ort" if job.device == "cpu" else "auto", threads=job.threads)
-    pipeline = Pipeline(model, runtime, job.backbone)
-    require_writable(folder)
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / ".lock"):  # under torchrun one process works, and the rest find it done
-        features = FeatureFolder(folder, pipeline)
-        for name, path in progress_bar(paths.items(), "making features", "video"):
-            try:
-                ids[name] = features.add(path).stem
-            except BadInput as error:
-                pass_over(error)
+    features = FeatureFolder(folder, Pipeline(model, runtime, job.backbone))
+    # Under torchrun each process starts at a place of its own, and then finds the rest done.
+    work = list(paths.items())
+    first = len(work) * int(os.environ.get("RANK", 0)) // int(os.environ.get("WORLD_SIZE", 1))
+    for name, path in progress_bar(work[first:] + work[:first], "making features", "video"):
+        try:
+            ids[name] = features.add(path, videos.id_of(path)).stem
+        except BadInput as error:
+            pass_over(error)
     return ids

@@ -9,9 +9,11 @@ import numpy as np
 import pytest
 import torch
 
-from engine import Captioner
 from engine.feature_stores import open_store
-from engine.model.manifest import Tuning
+from engine.kernels.host import Span
+from engine.model.manifest import Calibration, Tuning
+from engine.reference import ReferenceEngine
+from engine.search.records import Proposal
 from tests.support import media, planted
 from training.annotations import read_annotations
 from training.batches import Batcher
@@ -193,21 +195,24 @@ def test_fine_tuning_learns_new_words_and_keeps_old_ones_and_the_search(
     unseen, start = write_new_kind(tmp_path), load_trained(planted_run)
     tuning = Tuning(length_penalty=0.7, event_penalty=0.6)
     save_checkpoint(
-        replace(start, manifest=replace(start.manifest, tuning=tuning)), tmp_path / "old"
+        replace(
+            start, manifest=replace(start.manifest, tuning=tuning, calibration=Calibration(1, 2, 3))
+        ),
+        tmp_path / "old",
     )
     flags = ["--annotations", tmp_path / "sentences.json", "--features", tmp_path / "features"]
     flags += ["--from", tmp_path / "old", "--output", tmp_path / "run"]
     assert "keeps the model's width" in eventcap.refused("train", *flags, "--width", 64)
     result = eventcap("train", *flags, "--steps", 60, "--batch", 8, "--learning-rate", 1e-2)
     assert "3 new words: gate robot welds" in result.err
-    assert load_trained(tmp_path / "run").manifest.tuning == tuning
+    tuned = load_trained(tmp_path / "run")
+    assert (tuned.manifest.tuning, tuned.manifest.calibration) == (tuning, None)
 
-    eventcap("export", tmp_path / "run", "--output", tmp_path / "model")
-    captioner, old = Captioner(tmp_path / "model"), planted.videos(1, seed=9)[0]
-    assert captioner.describe(unseen, [(0, 6)])[0].sentence == NEW
-    assert [
-        each.sentence for each in captioner.describe(old.features, old.segments)
-    ] == old.sentences
+    engine, old = ReferenceEngine(tuned.model, tuned.manifest), planted.videos(1, seed=9)[0]
+    engine.encode([unseen, old.features])
+    proposals = [Proposal(0, Span(0, 6)), *(Proposal(1, Span(*each)) for each in old.segments)]
+    found = [tuned.vocabulary.decode(each.words) for each in engine.caption(proposals, 3)]
+    assert found == [NEW, *old.sentences]
 
 
 def test_fine_tuning_refuses_features_of_another_width(eventcap, flags, tmp_path):
@@ -218,10 +223,12 @@ def test_fine_tuning_refuses_features_of_another_width(eventcap, flags, tmp_path
 def test_a_folder_of_videos_and_a_csv_are_enough(eventcap, video_model, tiny_siglip, tmp_path):
     videos = tmp_path / "videos"
     (videos / "day 2").mkdir(parents=True)
-    for number, name in enumerate(("-café.mp4", "park.mkv", "day 2/road.mp4", "unused.mp4")):
+    for number, name in enumerate(("-café.mp4", "park.mkv", "day 2/-café.mp4", "unused.mp4")):
         media.write_video(videos / name, media.gray_frames([20 * number, 120, 250]))
     (videos / "park.srt").write_text("not a video")
-    rows = "video,sentence\n-café.mp4,a dog runs\npark,a robot welds\nday 2\\road.mp4,a car turns\n"
+    rows = (
+        "video,sentence\n-café.mp4,a dog runs\npark,a robot welds\nday 2\\-café.mp4,a car turns\n"
+    )
     (tmp_path / "a.csv").write_text(rows + "gone.mp4,a cat sits\n", "cp1252")
     command = ["train", "--videos", videos, "--annotations", tmp_path / "a.csv", "--steps", 2]
     command += ["--from", *video_model[1:], "--output", tmp_path / "run"]

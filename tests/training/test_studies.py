@@ -63,7 +63,8 @@ def test_a_study_scores_as_evaluate_does_and_draws_the_space(
         rows["no-isab"]["F1_one_to_one"]
     )
     assert list(space) == ["step 0", "step 4", "step 16", "step 40"]
-    assert space["step 40"]["Cosine_own"] > space["step 40"]["Cosine_others"] + 0.1
+    first, *_, last = (each["Cosine_own"] - each["Cosine_others"] for each in space.values())
+    assert last > 0.05 > abs(first)
     assert imread(study / "joint-space.png").std() > 0.05
 
     wanted.write_text(json.dumps({"clip0": references["v_test0"]}))

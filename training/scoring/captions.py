@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.meteor import meteor
 from pycocoevalcap.tokenizer import ptbtokenizer
@@ -43,13 +44,19 @@ def ptb_tokenize(sentences: Sequence[str]) -> list[str]:
     ]
 
 
-def cider(predictions: Mapping[str, str], references: Mapping[str, Sequence[str]]) -> float:
-    """Times 100. Document frequencies come from `references`."""
+def cider_of_each(
+    predictions: Mapping[str, str], references: Mapping[str, Sequence[str]]
+) -> np.ndarray:
+    """Times 100, in the order of `references`, which the document frequencies come from too."""
     sentences = [each for clip, own in references.items() for each in (predictions[clip], *own)]
     tokenized = dict(zip(sentences, ptb_tokenize(sentences), strict=True))
     wanted = {clip: [tokenized[each] for each in own] for clip, own in references.items()}
     found = {clip: [tokenized[predictions[clip]]] for clip in references}
-    return 100 * float(Cider().compute_score(wanted, found)[0])
+    return 100 * np.asarray(Cider().compute_score(wanted, found)[1])
+
+
+def cider(predictions: Mapping[str, str], references: Mapping[str, Sequence[str]]) -> float:
+    return float(cider_of_each(predictions, references).mean())
 
 
 Pair = tuple[str, str]  # a tokenized prediction and its reference

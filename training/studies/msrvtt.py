@@ -12,7 +12,7 @@ from engine.command import Parser, run_command
 from engine.feature_files import write_features
 from engine.options import Runtime
 from export.folder import new_folder
-from training.starter.features import clip_features
+from training.starter.features import FeatureCache
 from training.starter.msrvtt import read_msrvtt
 from training.starter.stitched import random_plan, read_plan, stitch
 
@@ -21,10 +21,8 @@ _VIDEOS = 3000
 
 def _write(arguments: argparse.Namespace) -> None:
     data, random = read_msrvtt(arguments.data), np.random.default_rng(0)
-    train, val = (
-        clip_features(data, split, arguments.work, Runtime().thread_count)
-        for split in ("train", "val")
-    )
+    cache = FeatureCache(data, arguments.work, Runtime().thread_count)
+    train, val = cache.train(), cache.held_out("val", "fp32")
     with new_folder(arguments.output) as folder:
         sentences = {}
         for number, pieces in enumerate(random_plan(train, _VIDEOS).values()):
