@@ -176,7 +176,7 @@ function open(index) {
   playNextSource();
   filter();
   choose(video.events[0]);
-  setZoom(count / 24);
+  setZoom((count * 100) / $("scroller").clientWidth); // about 100 pixels an event;
   show(0);
 }
 

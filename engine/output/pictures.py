@@ -42,7 +42,9 @@ class _Source(VideoReader):
         }
         plain = stream.format is not None and stream.format.name in ("yuv420p", "yuvj420p")
         on_time = abs((stream.start_time or 0) * (stream.time_base or 0)) < 0.2
-        return kind if plain and on_time and codecs <= _BROWSER_CODECS.get(kind, set()) else None
+        known = codecs <= _BROWSER_CODECS.get(kind, set())
+        # Without a length in its header, as from a screen recorder, it cannot be sought in.
+        return kind if known and plain and on_time and self._container.duration else None
 
     def scaled(self, picture: np.ndarray, side: int, format_: str) -> av.VideoFrame:
         """Within `side` pixels each way, in the shape that a player gives it."""
