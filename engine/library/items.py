@@ -18,6 +18,8 @@ from engine.library.records import Item
 
 _log = logging.getLogger("eventcap")
 
+_MOST_NAMED = 10
+
 
 class _Video(NamedTuple):
     found: Found
@@ -105,16 +107,19 @@ def annotated(
     from training.annotations import read_annotated
 
     annotations, by_key = read_annotated(file, subset), {item.key: item for item in items}
-    kept = {} if only else dict(by_key)
+    kept, missing = {} if only else dict(by_key), []
     for video in dict.fromkeys([*annotations.sentences, *annotations.durations]):
         if (key := matching_id(video, by_key)) is not None:
             item = by_key[key]
             duration = None if item.is_video else annotations.durations.get(video)
             kept[key] = replace(item, key=video if only else key, duration=duration)
-        elif only:
-            problems.append(BadInput(f"{file}: its video {video!r} is not among the inputs"))
+        else:
+            missing.append(repr(video))
     if all(item is by_key[key] for key, item in kept.items()):
         raise BadInput(f"{file}: it names none of the inputs, whose ids look like {items[0].key!r}")
+    if only and missing:
+        named = ", ".join(missing[:_MOST_NAMED]) + ", ..." * (len(missing) > _MOST_NAMED)
+        problems.append(BadInput(f"{file}: the inputs lack {len(missing)} of its videos: {named}"))
     if len(kept) < len(items):
         _log.info("leaving out %d videos that %s does not name", len(items) - len(kept), file)
     return list(kept.values())

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -41,7 +41,7 @@ class _Source(VideoReader):
             for each in (*self._container.streams.video, *self._container.streams.audio)
         }
         plain = stream.format is not None and stream.format.name in ("yuv420p", "yuvj420p")
-        on_time = abs((stream.start_time or 0) * (stream.time_base or 0)) < 0.2
+        on_time = abs((stream.start_time or 0) * float(stream.time_base or 0)) < 0.2
         known = codecs <= _BROWSER_CODECS.get(kind, set())
         # Without a length in its header, as from a screen recorder, it cannot be sought in.
         return kind if known and plain and on_time and self._container.duration else None
@@ -90,7 +90,7 @@ class _Preview:
 
 def take_pictures(path: Path, moments: Sequence[float], duration: float, budget: int) -> Pictures:
     """A thumbnail for each moment, and about `budget` bytes of video at most, in one pass."""
-    with _Source(path, 1) as video:
+    with closing(_Source(path, 1)) as video:
         kind = video.browser_type()
     is_preview = bool(budget) and not (kind and path.stat().st_size <= budget)
     rate = int(min(max(8 * budget / duration, _LEAST_RATE), _MOST_RATE))
@@ -98,7 +98,7 @@ def take_pictures(path: Path, moments: Sequence[float], duration: float, budget:
     fps = fps if is_preview else 2
     wanted, encoded = [int(each * fps) for each in moments], io.BytesIO()
     due, thumbnails = set(wanted), {}
-    with _Source(path, fps) as video, ExitStack() as stack:
+    with closing(_Source(path, fps)) as video, ExitStack() as stack:
         if preview := _Preview(encoded, fps, rate) if is_preview else None:
             stack.callback(preview.close)
         for at, picture in enumerate(progress_bar(video, "pictures", "frame", int(duration * fps))):

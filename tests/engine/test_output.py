@@ -3,6 +3,7 @@
 import html
 import io
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -170,7 +171,8 @@ def test_captioning_features_loads_nothing_heavy(model, features_file):
         "print(os.environ['ORT_DISABLE_TELEMETRY'], *sys.modules)"
     )
     command = [sys.executable, "-c", script, features_file, "--model", model, "--engine", "ort"]
-    output = subprocess.check_output(command, text=True)
+    unset = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
+    output = subprocess.check_output(command, text=True, env=unset)
     telemetry_off, *loaded = output.splitlines()[-1].split()
     assert telemetry_off == "1" and "onnxruntime" in loaded
     assert not {"ray", "av", "torch", "h5py", "tqdm", "engine.output.page"} & set(loaded)
