@@ -10,7 +10,7 @@ from engine.backbone.weights import backbone_graph
 from engine.devices.cpu import CpuDevice
 from engine.runners.ort import OrtRunner
 from tests.support import planted
-from tests.support.media import write_video
+from tests.support.media import gray_frames, write_video
 
 
 def scene(seed, shift=0):
@@ -60,6 +60,6 @@ def test_rows_keep_their_order_however_they_are_embedded(tiny_siglip, workers, b
 
 @pytest.mark.parametrize(("every_frame", "distinct"), [(False, 1), (True, 3)])
 def test_every_frame_turns_it_off(video_model, tmp_path, every_frame, distinct):
-    path = write_video(tmp_path / "pan.mp4", [scene(0, 0), scene(0, 1), scene(0, -1)])
+    path = write_video(tmp_path / "fade.mp4", gray_frames([100, 106, 112]))
     captioner = Captioner(video_model[1], backbone=video_model[3], every_frame=every_frame)
     assert len(np.unique(captioner._pipeline.read(path).features, axis=0)) == distinct
