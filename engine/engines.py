@@ -68,9 +68,10 @@ def _torch_engine(
     return GraphEngine(runner, graphs.model.manifest)
 
 
-def _cpu_backbone(graphs: GraphFiles, threads: int) -> Runner:
-    runner = OrtRunner(graphs, CpuDevice(), graphs.precision, threads)
-    runner._session("backbone")  # now, before several threads ask for it
+def _ort_backbone(graphs: GraphFiles, device: Device, threads: int) -> Runner:
+    runner = OrtRunner(graphs, device, graphs.precision, threads)
+    with device.active():
+        runner.load("backbone")  # here, where Ctrl-C reaches, and before several threads ask
     return runner
 
 
@@ -88,13 +89,12 @@ def _open(name: str, device: str, graphs: GraphFiles, runtime: Runtime) -> Opene
         engine, backbone, workers = trt.engine(), trt.backbone, 1
     elif name == "ort":
         runner = OrtRunner(graphs, _device(device), graphs.precision, threads)
-        engine = GraphEngine(runner, manifest)
-        backbone = partial(_cpu_backbone, graphs, threads // workers)
-        if device == "cuda":
-            backbone, workers = lambda: runner, 1
+        engine, workers = GraphEngine(runner, manifest), workers if device == "cpu" else 1
+        backbone = partial(_ort_backbone, graphs, runner.device, threads // workers)
     else:  # there is no PyTorch module of the backbone
         engine = _torch_engine(name, device, graphs, threads, capture)
-        backbone = partial(_cpu_backbone, replace(graphs, precision="fp32"), threads // workers)
+        exact = replace(graphs, precision="fp32")
+        backbone = partial(_ort_backbone, exact, CpuDevice(), threads // workers)
 
     extractor = None
     if manifest.backbone:

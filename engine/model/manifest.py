@@ -8,6 +8,7 @@ from engine.options import PRECISIONS
 
 FORMAT = 2
 ATTENTION_HEADS = 4
+_LARGEST = 1 << 24
 JOINS = ("add", "concatenate")
 
 
@@ -44,6 +45,8 @@ class Tuning:
     def __post_init__(self) -> None:
         if min(astuple(self)) < 0 or self.min_words < 1:
             raise ValueError("min_words must be positive, and no search constant negative")
+        if max(astuple(self)) > _LARGEST:
+            raise ValueError(f"no search constant may be above {_LARGEST}")
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,10 @@ class Calibration:
     bias: float
     words: float  # of the mean log-probability of the sentence's tokens
     fit: float  # of the logarithm of the sentence's mean W^v over the event
+
+    def __post_init__(self) -> None:
+        if max(map(abs, astuple(self))) > _LARGEST:
+            raise ValueError(f"no weight of the calibration may be beyond {_LARGEST}")
 
 
 @dataclass(frozen=True)
@@ -91,7 +98,7 @@ class Manifest:
             raise ValueError(f"unknown precision {self.precision!r}")
         if self.streams not in (None, *JOINS):
             raise ValueError(f"streams must be {' or '.join(JOINS)}, not {self.streams!r}")
-        if not 0 < self.fps <= 1000:
-            raise ValueError("fps must be above 0 and at most 1000")
+        if not 1e-9 <= self.fps <= 1000:
+            raise ValueError("fps must be from 1e-9 to 1000")
         if self.tuning.min_words > self.sizes.max_words:
             raise ValueError("min_words is above max_words")

@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-import math
+import sys
 import types
 import typing
 from typing import Any, TypeVar
@@ -29,7 +29,7 @@ def parse(kind: type[T], stored: Any, name: str = "the file") -> T:
             if field.name not in stored and not optional:
                 raise ValueError(f"{name} lacks {field.name!r}")
         result = kind(**{key: parse(hints[key], each, key) for key, each in stored.items()})
-    elif kind is float and type(stored) in (int, float) and math.isfinite(stored):
+    elif kind is float and type(stored) in (int, float) and abs(stored) <= sys.float_info.max:
         result = float(stored)
     elif type(stored) is not kind or kind is float:
         raise ValueError(f"{name} cannot be {json.dumps(stored)[:40]}")
