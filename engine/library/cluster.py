@@ -6,6 +6,8 @@ Workers only return results. This process writes them, so resuming works as it d
 import logging
 import os
 import pickle
+import re
+import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -26,6 +28,7 @@ from engine.pipeline import VIDEOS_PER_BATCH
 _log = logging.getLogger("eventcap")
 
 LOCAL = "local"
+_CONNECT_SECONDS = 20
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,12 @@ class Cluster:
     address: str = LOCAL
     workers: int | None = None  # None is as many as there is room for
     gpus: float | None = None  # for each worker; None is one if the engine needs it
+
+
+def _require_listening(address: str) -> None:
+    """Ray would keep trying a mistyped HOST:PORT for many minutes."""
+    if match := re.fullmatch(r"\[?([^/\]]+)\]?:(\d+)", address):
+        socket.create_connection((match[1], int(match[2])), _CONNECT_SECONDS).close()
 
 
 @contextmanager
@@ -60,8 +69,9 @@ def connected(address: str, cpus: int | None = None) -> Iterator[Any]:
                 with mock.patch("ray._private.node.Node.start_api_server"):
                     ray.init(LOCAL, num_cpus=cpus, include_dashboard=False, **quiet)
             else:
+                _require_listening(address)
                 ray.init(address, **quiet)
-        except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+        except Exception as error:  # a start that times out raises nothing more exact
             ray.shutdown()
             raise EventcapError(f"cannot use Ray at {address}: {first_line(error)}") from error
         try:

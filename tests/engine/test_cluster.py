@@ -1,6 +1,7 @@
 """Jobs on a local Ray that each test starts for itself."""
 
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
@@ -85,6 +86,15 @@ def test_a_job_joins_a_cluster_at_an_address(eventcap, video_model, watched, tmp
     assert done.returncode == 0 and "using 1 Ray worker" in done.stderr, done.stderr
     assert len(list(tmp_path.glob("kept/*/*.features"))) == 2
     assert done.stdout == eventcap(*command[:-2]).out != ""
+
+
+def test_a_wrong_address_gets_one_line(model, features_file, watched):
+    with socket.socket() as taken:  # ours, and not listening
+        taken.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{taken.getsockname()[1]}"
+        commands = watched(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
+        done = commands.run("run", features_file, "--model", model, "--ray", address)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1) and address in done.stderr
 
 
 def test_a_missing_ray_names_its_extra(eventcap, model, features_file, monkeypatch):
