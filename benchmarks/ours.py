@@ -38,7 +38,7 @@ def features_to_events(precision: str | None, threads: int) -> Run:
 
 def captioning(sources: Sequence[Source], threads: int) -> Run:
     """Captions its own `sources`, unless it is given others."""
-    captioner = Captioner(None, "ort", threads=threads)
+    captioner = Captioner(None, "ort", threads=threads, every_frame=True)
     return lambda given, _: captioner.caption_many(given or sources)
 
 

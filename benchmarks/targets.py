@@ -40,7 +40,7 @@ def _round(results: Results) -> Iterator[Target]:
             own for own in found.values() if own[0].peer and own[0].precision in ("fp32", precision)
         ]
         start = f"Reference round in {precision}, against"
-        fastest = "the fastest fp32 peer" if precision == "fp32" else "the fastest peer"
+        fastest = f"the fastest of {len(peers)} peers" + " in fp32" * (precision == "fp32")
         yield Target(f"{start} batched PyTorch", _against(single, baseline), bound)
         yield Target(f"{start} {fastest}", _against(single, [own[0] for own in peers]), 1)
         yield Target(

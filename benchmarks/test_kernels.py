@@ -10,11 +10,15 @@ from PIL import Image
 from benchmarks.race import Contender, Course
 from benchmarks.reference_model import SIZES
 from benchmarks.results import KERNELS_TABLE, Contest
-from benchmarks.round import BEAMS, PROPOSALS
+from benchmarks.round import BEAMS, PROPOSALS, engine_round
 from engine.backbone.lookalikes import Lookalikes
 from engine.devices.cpu import CpuDevice, view
 from engine.kernels import host
-from engine.kernels.abi import FIRST_WORD
+from engine.kernels.abi import FIRST_WORD, chosen_cpu_kernels
+from engine.kernels.decoder import has_decoder
+from engine.runners.graphs import GraphFiles
+from engine.runners.ort import OrtRunner
+from engine.search.graph_engine import GraphEngine
 from tests.support import oracles
 from training.models.masks import keep, within
 
@@ -128,6 +132,38 @@ def test_advance(race, threads):
         np.testing.assert_array_equal(moved, np.take_along_axis(carried, parents[..., None], 1))
 
     step_race(race, "advance", in_torch, replayed, check)
+
+
+def test_decoder(race, check, reference_model, threads):
+    """A whole step as one kernel, and as the three calls that CPUs without that kernel make."""
+    if not has_decoder(chosen_cpu_kernels()):
+        pytest.skip("these CPU kernels have no decoder")
+
+    def opened(precision, fused):
+        files = GraphFiles(reference_model, precision)
+        # A runner that is given only a way to find graphs cannot read the decoder's weights.
+        runner = OrtRunner(files if fused else files.__call__, CpuDevice(), precision, threads)
+        assert bool(runner.decoder()) == fused
+        engine = GraphEngine(runner, reference_model.manifest)
+        # The check encodes a video, and the timed calls only search it again.
+        return lambda x, _: (
+            engine.caption(PROPOSALS, BEAMS) if x is None else engine_round(engine, x)
+        )
+
+    race(
+        Contest(KERNELS_TABLE, "decoder", "step"),
+        [
+            Contender(f"{name}, {each}", partial(opened, each, fused), precision=each)
+            for each in ("fp32", "int8")
+            for name, fused in (("attend, step graph and advance", False), ("one kernel", True))
+        ],
+        Course(
+            8,
+            lambda *_: (None, SIZES.max_words),
+            lambda contender, _, run: check(run, contender.precision),
+            processes=False,
+        ),
+    )
 
 
 @cache

@@ -1,4 +1,4 @@
-"""The same work once and ten times over, with default options."""
+"""The same work once and ten times over. No frame is skipped, which would favour a loop."""
 
 from functools import partial
 
@@ -15,7 +15,7 @@ from engine import Captioner
 def scale(race, default_precision, threads):
     def scale(name, sample, sources, known, rounds):
         """`sources` has the small work and then the large, by name."""
-        wanted = Captioner(None, "ort", threads=threads).caption_many(known)
+        wanted = Captioner(None, "ort", threads=threads, every_frame=True).caption_many(known)
 
         def check(_, __, run):
             assert all(wanted) and run(known) == wanted
@@ -57,5 +57,5 @@ def test_frames_of_video(scale, pictures, short_video, quick, tmp_path):
         f"{len(own)} s of video": [footage.write_pictures(tmp_path / f"{len(own)}.mp4", own)]
         for own in (few, 10 * few)
     }
-    sample = "a demo clip at one frame a second, in a loop"
+    sample = "a demo clip at one frame a second, in a loop, with `--every-frame`"
     scale("A video file", sample, sources, [short_video], 2)

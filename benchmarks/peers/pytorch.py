@@ -97,4 +97,4 @@ class BatchedTorch:
             found = self._model.localize(frames, present, torch.from_numpy(tokens))
             return found.word_weights.numpy(), found.frame_weights.numpy()
 
-        return localize_padded(localizer, sentences, self._lengths, self.manifest.sizes.max_words)
+        return localize_padded(localizer, sentences, self._lengths)

@@ -130,4 +130,4 @@ class PlainRuntime:
             found = self._localizer(inputs | {"tokens": tokens})
             return [found[name].copy() for name in ("word_weights", "frame_weights")]
 
-        return localize_padded(localizer, sentences, self._lengths, self.manifest.sizes.max_words)
+        return localize_padded(localizer, sentences, self._lengths)

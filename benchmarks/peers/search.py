@@ -86,12 +86,12 @@ def localize_padded(
     localizer: Callable[[np.ndarray], Sequence[np.ndarray]],
     sentences: Sequence[Sequence[Words]],
     lengths: np.ndarray,
-    max_words: int,
 ) -> list[Localization]:
     """`localizer` takes the tokens of all videos at once, and gives W^s and W^v."""
     count = max(map(len, sentences))
     filled = [[*own, *[(UNKNOWN,)] * (count - len(own))] for own in sentences]
-    words, frames = localizer(np.stack([pad_words(own, max_words) for own in filled]))
+    longest = max(len(each) for own in filled for each in own)
+    words, frames = localizer(np.stack([pad_words(own, longest) for own in filled]))
     return [
         Localization(words[video, : len(own)], frames[video, : len(own), : lengths[video]])
         for video, own in enumerate(sentences)

@@ -60,8 +60,8 @@ def run(tmp_path, capsys):
     [
         "Some CPU, avx2 kernels. Cores: 2. Threads: 2. torch 9.9.",
         "in fp32, against batched PyTorch | at least 6.5x | 8.00x | met |",
-        "fastest fp32 peer | at least 1x | 2.00x | met |",
-        "fastest fp32 peer, each at its best batch | at least 1x | 0.500x | **missed** |",
+        "fastest of 2 peers in fp32 | at least 1x | 2.00x | met |",
+        "2 peers in fp32, each at its best batch | at least 1x | 0.500x | **missed** |",
         "in int8, against batched PyTorch | at least 12x |  | not measured |",
         # By the totals: the two easy videos of three would make the median 10.
         "extracting features | at least 3x | 2.50x | **missed** |",
