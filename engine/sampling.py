@@ -18,7 +18,7 @@ class Sampler:
         self._jump_ahead = _JUMP_AHEAD if may_jump else LONGEST_FRAME
         self._origin: float | None = None
         self._taken = 0
-        self.end = 0.0  # when the newest frame stops showing
+        self._newest = self.end = 0.0  # when the newest frame starts and stops showing
         self.first_stall: float | None = None  # where a frame would have lasted too long
 
     def _take(self, before: float) -> int:
@@ -38,14 +38,18 @@ class Sampler:
             time = float(pts) * unit.numerator / unit.denominator
             self._origin = time - start if self._origin is None else self._origin
             jump = time - self._origin - self.end
-            if not -_JUMP_BACK <= jump <= self._jump_ahead:  # joined recordings
+            back = self._newest - (time - self._origin)
+            if back > _JUMP_BACK or jump > self._jump_ahead:  # joined recordings
                 self._origin += jump
                 if self._jump_ahead == LONGEST_FRAME:
                     self._note_stall(jump)
             start = time - self._origin
         length = float(duration * unit) if duration and unit else self._usual
         self._note_stall(length)
-        self.end = max(self.end, start + (length if 0 < length <= LONGEST_FRAME else 1 / 25))
+        # Only the newest frame's length counts: with B-frames, MP4 gives a frame another's length.
+        if start >= self._newest:
+            self._newest = start
+            self.end = start + (length if 0 < length <= LONGEST_FRAME else 1 / 25)
         return self._take(start)
 
     def finish(self) -> int:

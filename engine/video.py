@@ -3,9 +3,10 @@
 import logging
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import repeat
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import av
 import numpy as np
@@ -81,6 +82,10 @@ class VideoReader:
             self._container.close()
             raise
 
+    @property
+    def _may_jump(self) -> bool:
+        return bool(self._container.format.flags & cast(int, av.format.Flags.ts_discont.value))
+
     def _picture_stream(self) -> av.VideoStream:
         container, cover = self._container, av.stream.Disposition.attached_pic
         streams = [each for each in container.streams.video if not each.disposition & cover]
@@ -93,7 +98,8 @@ class VideoReader:
         best = container.streams.best("video")
         stream = next((each for each in streams if each is best), streams[0])
         check_picture_size(stream.codec_context.width, stream.codec_context.height, self._path)
-        check_length(float((stream.duration or 0) * (stream.time_base or 0)), self._fps, self._path)
+        if not self._may_jump:  # or else the header's duration is a guess across the jumps
+            check_length((container.duration or 0) / av.time_base, self._fps, self._path)
         stream.codec_context.options = dict(_DECODER_OPTIONS)
         return stream
 
@@ -101,7 +107,7 @@ class VideoReader:
         self._container.close()
         self._file.close()
 
-    def __enter__(self) -> "VideoReader":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -116,18 +122,22 @@ class VideoReader:
         return 3600 * int(tag[1]) + 60 * int(tag[2]) + float(tag[3]) - start
 
     def _start(self) -> Sampler:
-        may_jump = self._container.format.flags & cast(int, av.format.Flags.ts_discont.value)
-        self._sampler = Sampler(self._path, self._fps, self._stream.guessed_rate, bool(may_jump))
+        self._sampler = Sampler(self._path, self._fps, self._stream.guessed_rate, self._may_jump)
         self._damage: tuple[float, str] | None = None
         return self._sampler
 
     def _note_damage(self, cause: str) -> None:
         self._damage = self._damage or (self._sampler.end, cause)
 
+    def _packets(self) -> Iterator[av.Packet]:
+        # PyAV may raise this after the last packet, if another stream began part way.
+        with suppress(IndexError):
+            yield from self._container.demux(self._stream)
+
     def _decoded(self) -> Iterator[av.VideoFrame]:
         """Every frame that decodes."""
         try:
-            for packet in self._container.demux(self._stream):
+            for packet in self._packets():
                 try:
                     if packet.is_corrupt:
                         self._note_damage("a packet is cut short")
@@ -154,8 +164,8 @@ class VideoReader:
         given = 0
         if h264.can_skip(self._stream):
             try:
-                packets = self._container.demux(self._stream)
-                for frame, samples in h264.sampled_frames(packets, self._stream, self._start()):
+                sampled = h264.sampled_frames(self._packets(), self._stream, self._start())
+                for frame, samples in sampled:
                     yield frame, samples
                     given += samples
                 return

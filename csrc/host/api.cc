@@ -147,7 +147,8 @@ eventcap_status eventcap_model_load(const char* folder, const eventcap_model_opt
     require(o.threads >= 0 && o.threads <= 1024, "threads must be from 1 to 1024");
     const int threads = o.threads ? static_cast<int>(o.threads) : std::clamp(usable_cores(), 1, 16);
     return eventcap_model{std::make_shared<ec::Model>(folder, o.engine ? o.engine : "ort",
-                                                      o.precision ? o.precision : "", threads)};
+                                                      o.precision ? o.precision : "", threads,
+                                                      o.every_frame != 0)};
   });
 }
 

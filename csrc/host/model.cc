@@ -1,8 +1,17 @@
 #include "model.h"
 
+#include <cstdlib>
+
 #include "failure.h"
 
 namespace ec {
+namespace {
+
+// ONNX Runtime's releases would otherwise report to Microsoft. Set as the library loads, since
+// later the host may have threads that read the environment.
+[[maybe_unused]] const int kTelemetryOff = setenv("ORT_DISABLE_TELEMETRY", "1", 0);
+
+}  // namespace
 
 #ifndef EC_WITH_TENSORRT
 std::unique_ptr<Runner> make_trt_runner(const Folder&, const std::string&) {
@@ -12,9 +21,11 @@ std::unique_ptr<Runner> make_trt_runner(const Folder&, const std::string&) {
 #endif
 
 Model::Model(const std::string& path, const std::string& engine, const std::string& precision,
-             int threads)
-    : folder(path) {
-  const std::string& chosen = precision.empty() ? folder.precision : precision;
+             int threads, bool embeds_every_frame)
+    : folder(path), every_frame(embeds_every_frame) {
+  const std::string usual =
+      engine == "trt" && folder.precision == "int8" ? "fp32" : folder.precision;
+  const std::string& chosen = precision.empty() ? usual : precision;
   require(engine == "ort" || engine == "trt", "the engine must be ort or trt, not " + engine);
   runner_ =
       engine == "ort" ? make_ort_runner(folder, chosen, threads) : make_trt_runner(folder, chosen);

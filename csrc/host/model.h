@@ -11,7 +11,7 @@ class Model {
  public:
   // An empty `precision` is the folder's own.
   Model(const std::string& path, const std::string& engine, const std::string& precision,
-        int threads);
+        int threads, bool every_frame);
 
   void load_backbone();
 
@@ -23,6 +23,7 @@ class Model {
   }
 
   const Folder folder;
+  const bool every_frame;  // or else a frame like a recent one shares its features
 
  private:
   struct GiveBack {

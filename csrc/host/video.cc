@@ -78,7 +78,7 @@ size_t Video::rows_before(double seconds) const {
   return rows;
 }
 
-void Video::fill(std::vector<float>& features, size_t rows) const {
+void Video::fill(std::vector<float>& features, Recent& recent, size_t rows) const {
   const size_t wanted = rows * model->folder.sizes.features;
   if (features.size() >= wanted) return;
   const int size = model->folder.picture_size;
@@ -86,11 +86,23 @@ void Video::fill(std::vector<float>& features, size_t rows) const {
   checked(ec_resize(newest_.rgb.data(), newest_.height, newest_.width, 3LL * newest_.width, size,
                     pixels.data()),
           "resize");
-  const std::vector<float> row =
-      model->with_engine([&](Engine& engine) { return engine.embed(pixels); });
-  size_t at = features.size();
-  for (features.resize(wanted); at < wanted; at += row.size())
-    std::copy(row.begin(), row.end(), features.begin() + at);
+  Recent after = recent;
+  std::vector<float> own, added;
+  while (features.size() + added.size() < wanted) {
+    const int like = model->every_frame
+                         ? 0
+                         : checked(ec_lookalike(&after.frames, pixels.data(), size), "lookalike");
+    if (!like) {
+      if (own.empty())
+        own = model->with_engine([&](Engine& engine) { return engine.embed(pixels); });
+      after.features.push_front(own);
+      if (after.features.size() > EC_RECENT_FRAMES) after.features.pop_back();
+    }
+    const std::vector<float>& row = after.features[std::max(like, 1) - 1];
+    added.insert(added.end(), row.begin(), row.end());
+  }
+  features.insert(features.end(), added.begin(), added.end());
+  recent = std::move(after);
 }
 
 void Video::add_frame(const uint8_t* rgb, size_t width, size_t height, size_t stride, double time,
@@ -110,7 +122,7 @@ void Video::add_frame(const uint8_t* rgb, size_t width, size_t height, size_t st
           "the video is too long; are its times in seconds?");
 
   newest_.rgb.reserve(3 * width * height);
-  fill(features_, rows_before(start));  // the last thing that can fail
+  fill(features_, recent_, rows_before(start));  // the last thing that can fail
   newest_.rgb.clear();
   for (size_t y = 0; y < height; ++y)
     newest_.rgb.insert(newest_.rgb.end(), rgb + y * stride, rgb + y * stride + 3 * width);
@@ -124,7 +136,8 @@ void Video::add_frame(const uint8_t* rgb, size_t width, size_t height, size_t st
 Clip Video::clip() const {
   require(duration_ > 0, "the video has no frames");
   std::vector<float> features = features_;
-  if (takes_frames_) fill(features, std::max<size_t>(rows_before(duration_), 1));
+  Recent recent = recent_;
+  if (takes_frames_) fill(features, recent, std::max<size_t>(rows_before(duration_), 1));
   const int frames = static_cast<int>(features.size() / model->folder.sizes.features);
   return {std::move(features), frames, duration_};
 }

@@ -1,7 +1,10 @@
 // A video's features with their clock. The counterpart of engine/clip.py and engine/video.py.
 #pragma once
 
+#include <deque>
+
 #include "eventcap.h"
+#include "input/lookalike.h"
 #include "model.h"
 
 namespace ec {
@@ -39,14 +42,21 @@ class Video {
     int width = 0, height = 0;
   };
 
+  // The frames embedded last, which a later one may look like.
+  struct Recent {
+    ec_recent_frames frames{};
+    std::deque<std::vector<float>> features;  // the newest first
+  };
+
   size_t rows_before(double seconds) const;
-  // Repeats the newest frame's features until `features` has `rows` rows.
-  void fill(std::vector<float>& features, size_t rows) const;
+  // Adds rows for the newest frame until `features` has `rows`. If it fails, nothing has changed.
+  void fill(std::vector<float>& features, Recent& recent, size_t rows) const;
 
   const bool takes_frames_;
   std::vector<float> features_;
   double duration_ = 0, origin_ = 0, newest_time_ = 0;
   Picture newest_;
+  Recent recent_;
 };
 
 }  // namespace ec

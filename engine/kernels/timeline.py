@@ -118,4 +118,4 @@ def select_events(
     kept, most = np.empty(len(events), np.int32), int(min(top_k or 0, len(events)))
     rules = float(min_confidence), bool(no_overlaps), most
     kept = kept[: _call("select_events", packed, len(events), *rules, kept)]
-    return [events[index] for index in kept]
+    return [events[index] for index in kept.tolist()]

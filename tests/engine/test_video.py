@@ -99,3 +99,9 @@ def test_tags_that_are_not_utf8_do_no_harm(tmp_path):
     assert b"Lavf" in path.read_bytes()
     path.write_bytes(path.read_bytes().replace(b"Lavf", b"caf\xe9"))
     assert read(path) == ([10], 1)
+
+
+def test_a_pause_among_b_frames_does_not_move_the_frames_after_it(tmp_path):
+    times = [0, 100, 200, 5200, 5300, 5400, 5600, 5700, 5800]
+    path = write_video(tmp_path / "a.mp4", gray_frames(range(0, 180, 20)), 10, "libx264", times)
+    assert read(path) == ([4, 4, 4, 4, 4, 10], pytest.approx(5.9))

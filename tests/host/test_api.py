@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from engine.storage import sha256
+from tests.support.escapes import ESCAPES
 from tests.support.gpu import has_gpu
 from tests.support.host import PROGRAMS, compile_against, install
 
@@ -53,6 +54,7 @@ def edit_manifest(folder, edit):
         "bad_input",
         "options_of_other_versions",
         "cancelling",
+        "long_video",
         "video_outlives_model",
     ],
 )
@@ -105,6 +107,14 @@ def test_a_cut_off_graph_with_a_matching_hash_is_refused_too(api, folder):
 )
 def test_an_altered_manifest_is_refused(api, folder, edit, cause):
     edit_manifest(folder, edit)
+    answer = api("load", folder)
+    assert answer.startswith(BAD_MODEL) and cause in answer
+
+
+@pytest.mark.parametrize("name", ESCAPES)
+def test_a_folder_that_reaches_out_is_refused(api, folder, name):
+    escape, cause = ESCAPES[name]
+    escape(folder)
     answer = api("load", folder)
     assert answer.startswith(BAD_MODEL) and cause in answer
 

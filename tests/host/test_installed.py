@@ -13,6 +13,7 @@ from engine.model.folder import STARTER
 from export.__main__ import main as export
 from tests.support import media, planted
 from tests.support.events import assert_same_events
+from tests.support.films import film, flicker
 from tests.support.host import PROGRAMS, ROOT, Host, compile_against, install, run
 
 VIDEOS = [video.features for video in planted.videos(5, seed=11)]
@@ -23,6 +24,8 @@ OPTIONS = [
     SearchOptions(rounds=3, beam=2, change_points=False),
     SearchOptions(search="paper"),
     SearchOptions(search="paper", rounds=2, beam=16, top_k=3),
+    SearchOptions(search="paper", no_overlaps=True, min_confidence=0.5),
+    SearchOptions(windows=False),
 ]
 
 
@@ -64,6 +67,43 @@ def test_features_give_the_same_events(drive, portable, precision):
                 host.locate("The DOG, é!", 3),
                 python.locate(video, "The DOG, é!", duration=33.3, top_k=3),
             )
+
+
+@pytest.mark.parametrize("duration_less_frames", [0.3, 500])
+def test_long_videos_give_the_same_events_as_they_are_found(drive, model, duration_less_frames):
+    video = np.concatenate([film([9, 150, 12, 30, 7, 20]).features, flicker(200), VIDEOS[1]])
+    python, duration = Captioner(model, "ort"), len(video) + duration_less_frames
+    middle = float(np.median([each.confidence for each in python.caption(video)]))
+    with Host(drive, model) as host:
+        host.features(video, duration)
+        for options in (
+            SearchOptions(),
+            SearchOptions(no_overlaps=True, min_confidence=middle - 1e-4),
+            SearchOptions(top_k=4),
+        ):
+            same(host.caption(options), python.caption(video, duration=duration, options=options))
+            same(host.heard, list(python.stream(video, duration=duration, options=options)))
+        for windows in (True, False):
+            same(
+                host.locate("a dog", 3, windows),
+                python.locate(video, "a dog", duration=duration, top_k=3, windows=windows),
+            )
+
+
+def test_similar_frames_share_features_as_in_python(drive, portable, tmp_path):
+    random = np.random.default_rng(0)
+    scenes = random.integers(10, 240, (3, 3, 4, 3), np.uint8).repeat(16, 1).repeat(16, 2)
+    order = [0, 0, 1, 0, 2, *[1] * 40, 2, 0]
+    pictures = [scenes[scene] + np.uint8(at % 3) for at, scene in enumerate(order)]
+    video = media.write_video(tmp_path / "a.mkv", pictures, codec="ffv1")
+    segments, found = [(at, at + 1) for at in range(len(order))], []
+    for every_frame in (False, True):
+        python = Captioner(portable["fp32"], "ort", every_frame=every_frame)
+        with Host(drive, portable["fp32"], every_frame=every_frame) as host:
+            host.frames(video).describe(segments)  # which must leave the video as it was
+            found.append(host.describe(segments))
+        same(found[-1], python.describe(video, segments))
+    assert max(abs(a.confidence - b.confidence) for a, b in zip(*found, strict=True)) > 1e-4
 
 
 @pytest.mark.parametrize("precision", ["fp32", "int8"])

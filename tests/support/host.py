@@ -61,8 +61,8 @@ def compile_against(prefix, source, *flags):
 
 
 class Host:
-    def __init__(self, program, model, precision="", threads=0):
-        command = [program, model, precision, str(threads)]
+    def __init__(self, program, model, precision="", threads=0, every_frame=False):
+        command = [program, model, precision, str(threads), str(int(every_frame))]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
     def __enter__(self):

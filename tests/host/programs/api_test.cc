@@ -119,6 +119,11 @@ void bad_input() {
        {eventcap_segment{3, 3}, {-1, 2}, {50, 60}, {0, NAN}, {0, INFINITY}}) {
     REFUSED(eventcap_describe(h.video, &segment, 1, nullptr, &h.events), "segment");
   }
+  const std::vector<eventcap_segment> many(100001, {0, 1});
+  REFUSED(eventcap_describe(h.video, many.data(), many.size(), nullptr, &h.events), "limit");
+  eventcap::SearchOptions unsure;
+  unsure.min_confidence = NAN;
+  REFUSED(eventcap_caption(h.video, &unsure, &h.events), "min_confidence");
   REFUSED(eventcap_locate(h.video, "zebra \xff", nullptr, &h.events), "no word");
 
   REFUSED(eventcap_caption(h.live, nullptr, &h.events), "no frames");
@@ -174,6 +179,29 @@ void cancelling() {
   }
 }
 
+void long_video() {
+  std::vector<float> features;
+  for (int scene = 0; scene < 12; ++scene) {
+    const std::vector<float> more = scenes(scene % 5);
+    features.insert(features.end(), more.begin(), more.end());
+  }
+  const eventcap::Video video(eventcap::Model(folder), features.data(), 12 * kFrames, kWidth);
+  const std::vector<eventcap::Event> all = video.caption();
+  CHECK(all.back().end > 11 * kFrames && !video.locate("a dog").empty());
+
+  size_t heard = 0;
+  eventcap::SearchOptions options;
+  options.on_event = [](const eventcap_event*, void* count) { ++*static_cast<size_t*>(count); };
+  options.cancel = [](void* count) { return static_cast<int>(*static_cast<size_t*>(count) > 0); };
+  options.on_event_data = options.cancel_data = &heard;
+  try {
+    video.caption(options);
+    CHECK(!"it was cancelled");
+  } catch (const eventcap::Error& error) {
+    CHECK(error.status == EVENTCAP_CANCELLED && 0 < heard && heard < all.size());
+  }
+}
+
 void video_outlives_model() {
   const eventcap::Video video(eventcap::Model(folder), scenes(0).data(), kFrames, kWidth);
   CHECK(!video.caption().empty());
@@ -195,9 +223,14 @@ void load(const char* engine) {
 int main(int, char** argv) {
   folder = argv[2];
   const std::map<std::string, void (*)()> cases = {
-      {"threads", threads},          {"null_pointers", null_pointers},
-      {"bad_input", bad_input},      {"options_of_other_versions", options_of_other_versions},
-      {"cancelling", cancelling},    {"video_outlives_model", video_outlives_model},
-      {"load", [] { load("ort"); }}, {"load_trt", [] { load("trt"); }}};
+      {"threads", threads},
+      {"long_video", long_video},
+      {"null_pointers", null_pointers},
+      {"bad_input", bad_input},
+      {"options_of_other_versions", options_of_other_versions},
+      {"cancelling", cancelling},
+      {"video_outlives_model", video_outlives_model},
+      {"load", [] { load("ort"); }},
+      {"load_trt", [] { load("trt"); }}};
   cases.at(argv[1])();
 }

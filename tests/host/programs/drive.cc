@@ -1,5 +1,5 @@
-// drive MODEL PRECISION THREADS: does what stdin says through the C++ wrapper, and prints the
-// events.
+// drive MODEL PRECISION THREADS EVERY_FRAME: does what stdin says through the C++ wrapper, and
+// prints the events.
 #include <eventcap.hpp>
 #include <iomanip>
 #include <iostream>
@@ -31,6 +31,7 @@ int main(int, char** argv) {
   eventcap::ModelOptions settings;
   settings.precision = argv[2];
   settings.threads = std::stoi(argv[3]);
+  settings.every_frame = std::stoi(argv[4]);
   const eventcap::Model model(argv[1], settings);
   std::optional<eventcap::Video> video;
   for (std::string verb; std::cin >> verb;) {

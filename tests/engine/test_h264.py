@@ -1,0 +1,117 @@
+"""Leaving packets out must never change a frame."""
+
+import av
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from engine import h264
+from engine.video import VideoReader
+from tests.support.media import write_h264
+from tests.support.properties import seeded
+
+
+def read(path, fps=1.0, skipping=True):
+    """The frames, the duration, and how many packets were decoded; None if it gave up skipping."""
+    decoded, needed, every = [], h264._needed, VideoReader._from_every_frame
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(h264, "_needed", lambda e: (decoded.append(1) or p for p in needed(e)))
+        patch.setattr(VideoReader, "_from_every_frame", lambda s: decoded.append(None) or every(s))
+        if not skipping:
+            patch.setattr(h264, "can_skip", lambda stream: False)
+        with VideoReader(path, fps) as video:
+            return np.array(list(video)), video.duration, None if None in decoded else len(decoded)
+
+
+def assert_same(path, fps=1.0):
+    frames, duration, decoded = read(path, fps)
+    wanted, wanted_duration, _ = read(path, fps, skipping=False)
+    np.testing.assert_array_equal(frames, wanted)
+    assert duration == wanted_duration
+    return decoded
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "ts", "flv"])
+@pytest.mark.parametrize(
+    ("x264", "most"),
+    [
+        ({"bframes": 3, "keyint": 250}, 0.65),
+        ({"bframes": 0, "keyint": 30}, 0.6),
+        ({"bframes": 3, "keyint": 30, "b_pyramid": "none"}, 0.3),
+    ],
+    ids=str,
+)
+def test_much_of_an_ordinary_stream_is_not_decoded(tmp_path, suffix, x264, most):
+    assert assert_same(write_h264(tmp_path / f"a.{suffix}", 240, 30, **x264)) < most * 240
+
+
+@seeded(40)
+@given(
+    st.sampled_from(["mp4", "mkv", "ts"]),
+    st.lists(st.sampled_from([40, 40, 40, 10, 130, 2500]), min_size=1, max_size=70)
+    | st.integers(30, 120).map(lambda count: [40] * count),
+    st.sampled_from([0.3, 1, 2.5, 40]),
+    st.fixed_dictionaries(
+        {
+            "bframes": st.sampled_from([0, 1, 3, 16]),
+            "keyint": st.sampled_from([1, 7, 25, 250]),
+            "open_gop": st.integers(0, 1),
+            "ref": st.integers(1, 5),
+            "slices": st.integers(1, 2),
+            "intra_refresh": st.sampled_from([0, 0, 0, 1]),
+        }
+    ),
+)
+def test_any_stream_gives_the_frames_of_a_full_decoding(tmp_path_factory, suffix, steps, fps, x264):
+    path = tmp_path_factory.mktemp("h264") / f"a.{suffix}"
+    assert_same(write_h264(path, len(steps), 25, np.cumsum(steps).tolist(), **x264), fps)
+
+
+def remux(source, target, edit):
+    with av.open(source) as old, av.open(target, "w") as new:
+        stream = new.add_stream_from_template(old.streams.video[0])
+        for packet in edit([each for each in old.demux() if each.size]):
+            packet.stream = stream
+            new.mux(packet)
+    return target
+
+
+def test_frames_cut_by_an_edit_list_are_not_counted(tmp_path):
+    def start_early(packets):
+        for packet in packets:
+            packet.pts, packet.dts = (at - 7 * packet.duration for at in (packet.pts, packet.dts))
+        return packets
+
+    path = remux(write_h264(tmp_path / "a.mp4", 90), tmp_path / "b.mp4", start_early)
+    assert assert_same(path) < 90 and read(path)[1] == pytest.approx(8.3)
+
+
+def test_timestamps_in_decoding_order_are_not_trusted(tmp_path):
+    def unordered(packets):
+        for packet in packets:
+            packet.pts = packet.dts
+        return packets
+
+    source = write_h264(tmp_path / "a.mp4", 90, bframes=2, b_pyramid="none")
+    assert assert_same(remux(source, tmp_path / "b.mp4", unordered)) is None
+
+
+def test_a_stream_that_starts_between_keyframes_is_decoded_in_full(tmp_path):
+    source = write_h264(tmp_path / "a.ts", 90, keyint=20)
+    assert assert_same(remux(source, tmp_path / "b.ts", lambda packets: packets[5:])) is None
+
+
+def test_an_interlaced_stream_is_decoded_in_full(tmp_path):
+    assert assert_same(write_h264(tmp_path / "a.ts", 60, interlaced=1)) is None
+
+
+def test_damage_part_way_loses_and_repeats_no_frame(tmp_path, caplog):
+    path = write_h264(tmp_path / "a.mp4", 120, keyint=20)
+    with av.open(path) as container:
+        at = [packet.pos for packet in container.demux()][75]
+    data = bytearray(path.read_bytes())
+    data[at : at + 4] = b"\x7f" * 4
+    path.write_bytes(data)
+    assert len(read(path)[0]) == 12 and caplog.text.count("damaged at 7.") == 1
+    assert assert_same(path) is None
