@@ -48,26 +48,38 @@ struct Continuation {
   int beam = 0, word = EC_PAD;
 };
 
+// The only words of a beam whose logits are valid, in rising order, if `count` is not 0.
+struct Shortlist {
+  static constexpr int kMost = 256;
+  int count = 0, words[kMost];
+  float log_total;  // of the softmax
+};
+
 // Adds one beam's words to `top`, which is sorted. Beams and words come in rising order and only a
 // strictly higher score displaces another, which is the rule for ties.
-EC_INLINE void collect(const ec_advance_args& a, const float* logits, float offset, int beam,
-                       const int* words, int length, Continuation* top) {
+EC_INLINE void collect(const ec_advance_args& a, const float* logits, const Shortlist* list,
+                       float offset, int beam, const int* words, int length, Continuation* top) {
   int banned[EC_MAX_WORDS];
   const int banned_count = ec::list_repeats(words, length, a.no_repeat, banned);
   const float& worst = top[a.beams - 1].score;
+  const auto offer = [&](int word) {
+    const float score = logits[word] + offset;
+    if (!(score > worst) || ec::contains(banned, banned_count, word)) return;
+    int rank = a.beams - 1;
+    for (; rank > 0 && score > top[rank - 1].score; --rank) top[rank] = top[rank - 1];
+    top[rank] = {score, beam, word};
+  };
+  if (list) {
+    for (int i = EC_FIRST_WORD; i < list->count; ++i) offer(list->words[i]);
+    return;
+  }
   for (int start = EC_FIRST_WORD; start < a.vocabulary; start += kStretch) {
     const int end = std::min(start + kStretch, a.vocabulary);
     if (!(highest_of(logits + start, end - start) + offset > worst)) continue;
     for (int block = start; block < end; block += kBlock) {
       const int stop = std::min(block + kBlock, end);
       if (!(highest_of(logits + block, stop - block) + offset > worst)) continue;
-      for (int word = block; word < stop; ++word) {
-        const float score = logits[word] + offset;
-        if (!(score > worst) || ec::contains(banned, banned_count, word)) continue;
-        int rank = a.beams - 1;
-        for (; rank > 0 && score > top[rank - 1].score; --rank) top[rank] = top[rank - 1];
-        top[rank] = {score, beam, word};
-      }
+      for (int word = block; word < stop; ++word) offer(word);
     }
   }
 }
@@ -93,7 +105,8 @@ void reorder(const ec_advance_args& a, int64_t p, const Continuation* top) {
   }
 }
 
-EC_TARGET void advance_one(const ec_advance_args& a, int64_t p) {
+// `lists` is null, or has one for each beam.
+EC_TARGET void advance_one(const ec_advance_args& a, int64_t p, const Shortlist* lists = nullptr) {
   const int length = a.steps[p];
   Continuation top[EC_MAX_BEAMS];
   for (int beam = 0; beam < a.beams; ++beam) {
@@ -101,13 +114,14 @@ EC_TARGET void advance_one(const ec_advance_args& a, int64_t p) {
     if (a.scores[row] == -INFINITY) continue;
     const float* logits = static_cast<const float*>(a.logits) + row * a.vocabulary;
     const int* words = a.history + row * a.max_words;
-    const float highest = highest_of(logits, a.vocabulary);
-    const float offset =
-        a.scores[row] - highest - std::log(sum_of_exp(logits, a.vocabulary, highest));
+    const Shortlist* list = lists && lists[beam].count ? &lists[beam] : nullptr;
+    const float highest = list ? list->log_total : highest_of(logits, a.vocabulary);
+    const float total = list ? 1 : sum_of_exp(logits, a.vocabulary, highest);
+    const float offset = a.scores[row] - highest - std::log(total);
     if (length >= a.min_words)
       ec::offer_sentence(a, p, words, length, length + 1, logits[EC_END] + offset);
     if (highest + offset > top[a.beams - 1].score)
-      collect(a, logits, offset, beam, words, length, top);
+      collect(a, logits, list, offset, beam, words, length, top);
   }
   reorder(a, p, top);
   ec::close_step(a, p);

@@ -10,6 +10,7 @@ typedef uint16_t Shorts __attribute__((vector_size(4 * kLanes)));
 typedef int32_t Ints __attribute__((vector_size(4 * kLanes)));
 
 // fma: a * b + c. pair_products: unsigned bytes times signed, neighbours summed. pair_sums: signed.
+// lanes_at_least: a bit for each lane.
 #if EC_LANES == 8
 EC_INLINE Vec fma(Vec a, Vec b, Vec c) { return _mm256_fmadd_ps(a, b, c); }
 EC_INLINE Shorts pair_products(Bits a, Bits b) {
@@ -18,6 +19,7 @@ EC_INLINE Shorts pair_products(Bits a, Bits b) {
 EC_INLINE Ints pair_sums(Shorts a) {
   return Ints(_mm256_madd_epi16(__m256i(a), _mm256_set1_epi16(1)));
 }
+EC_INLINE unsigned lanes_at_least(Vec a, float b) { return _mm256_movemask_ps(Vec(a >= b)); }
 #elif defined(EC_AVX512)
 EC_INLINE Vec fma(Vec a, Vec b, Vec c) { return _mm512_fmadd_ps(a, b, c); }
 EC_INLINE Shorts pair_products(Bits a, Bits b) {
@@ -25,6 +27,9 @@ EC_INLINE Shorts pair_products(Bits a, Bits b) {
 }
 EC_INLINE Ints pair_sums(Shorts a) {
   return Ints(_mm512_madd_epi16(__m512i(a), _mm512_set1_epi16(1)));
+}
+EC_INLINE unsigned lanes_at_least(Vec a, float b) {
+  return _mm512_cmp_ps_mask(a, splat(b), _CMP_GE_OQ);
 }
 #else  // any width, for testing one that the CPU lacks
 typedef int16_t Signed __attribute__((vector_size(4 * kLanes)));
@@ -34,6 +39,11 @@ EC_INLINE Shorts pair_products(Bits a, Bits b) {
          (Shorts(a) >> 8) * Shorts(Signed(b) >> 8);
 }
 EC_INLINE Ints pair_sums(Shorts a) { return (Ints(Bits(a) << 16) >> 16) + (Ints(a) >> 16); }
+EC_INLINE unsigned lanes_at_least(Vec a, float b) {
+  unsigned mask = 0;
+  for (int lane = 0; lane < kLanes; ++lane) mask |= unsigned{a[lane] >= b} << lane;
+  return mask;
+}
 #endif
 
 template <class T>
@@ -137,19 +147,24 @@ EC_TARGET void multiply_tile(const Matrix& m, int first, int stop, const Row* ro
 // Each row's output = its input times the matrix, plus the bias. A task is a block of columns.
 struct Product {
   const Matrix& matrix;
-  const std::vector<Row>& rows;
+  const Row* rows;
+  size_t count;
 
   int block_panels() const { return std::max<int>(kBlockBytes / matrix.panel_bytes, 1); }
-  int tasks() const { return ceil_div(matrix.panels, block_panels()); }
+  int tasks() const { return count ? ceil_div(matrix.panels, block_panels()) : 0; }
+
+  void run_all() const {
+    for (int task = 0; task < tasks(); ++task) run(task);
+  }
 
   void run(int task) const {
     const int first = task * block_panels(), stop = std::min(first + block_panels(), matrix.panels);
-    const size_t tiles = ceil_div(static_cast<int>(rows.size()), kTileRows);
+    const size_t tiles = ceil_div(static_cast<int>(count), kTileRows);
     const size_t lines = (stop - first) * matrix.panel_bytes / kLine;
     const auto following =
         reinterpret_cast<uintptr_t>(matrix.bytes.get()) + stop * matrix.panel_bytes;
     for (size_t tile = 0; tile < tiles; ++tile) {
-      const size_t top = rows.size() * tile / tiles, bottom = rows.size() * (tile + 1) / tiles;
+      const size_t top = count * tile / tiles, bottom = count * (tile + 1) / tiles;
       const Prefetch ahead{following + lines * kLine * tile / tiles, (kLine + tiles - 1) / tiles};
       (matrix.int8 ? multiply_tile<true> : multiply_tile<false>)(matrix, first, stop, &rows[top],
                                                                  static_cast<int>(bottom - top),

@@ -1,47 +1,15 @@
 // The decoder of ../decoder.h. See simd.h for how this file is included.
 #pragma once
 
-#include "advance.h"
+#include <optional>
+
 #include "attend.h"
 #include "isa.h"
-#include "product.h"
+#include "lstm.h"
+#include "screen.h"
 #include "team.h"
 
 namespace {
-
-// The pointwise half of an LSTM cell, whose gates are the sum of `parts`: N vectors from element
-// `at` on, each with `left` elements or a full set.
-template <int N, int kParts>
-EC_INLINE void update_cells(const float* const (&parts)[kParts], int width, int at, int left,
-                            const float* cell, float* next_hidden, float* next_cell) {
-  enum { kWrite, kForget, kNew, kRead };
-  Vec gates[4][N], updated[N];
-  EC_EACH(gate, 4) {
-    EC_EACH(n, N) {
-      const int i = gate * width + at + n * kLanes;
-      gates[gate][n] = load_some(parts[0] + i, left);
-      EC_EACH(part, kParts - 1) gates[gate][n] += load_some(parts[part + 1] + i, left);
-    }
-    gate == kNew ? tanh(gates[gate]) : sigmoid(gates[gate]);
-  }
-  EC_EACH(n, N) {
-    updated[n] = gates[kForget][n] * load_some(cell + at + n * kLanes, left) +
-                 gates[kWrite][n] * gates[kNew][n];
-    store_some(next_cell + at + n * kLanes, left, updated[n]);
-  }
-  tanh(updated);
-  EC_EACH(n, N) store_some(next_hidden + at + n * kLanes, left, gates[kRead][n] * updated[n]);
-}
-
-template <int kParts>
-EC_TARGET void update_lstm(const float* const (&parts)[kParts], int width, const float* cell,
-                           float* next_hidden, float* next_cell) {
-  int at = 0;
-  for (; at + kWays * kLanes <= width; at += kWays * kLanes)
-    update_cells<kWays>(parts, width, at, kLanes, cell, next_hidden, next_cell);
-  for (; at < width; at += kLanes)
-    update_cells<1>(parts, width, at, width - at, cell, next_hidden, next_cell);
-}
 
 // The rows of one product, with room for their inputs in int8 and for their outputs.
 class Batch {
@@ -49,8 +17,8 @@ class Batch {
   void reset(const Matrix& matrix, size_t most_rows, bool own_outputs) {
     matrix_ = &matrix;
     rows.clear();
-    if (matrix.int8 && levels_.size() < most_rows * matrix.depth)
-      levels_.resize(most_rows * matrix.depth);
+    const size_t bytes = most_rows * matrix.depth + 64;  // the screen reads whole cache lines
+    if (matrix.int8 && levels_.size() < bytes) levels_.resize(bytes);
     if (own_outputs && outputs_.size() < most_rows * matrix.columns)
       outputs_.resize(most_rows * matrix.columns);
   }
@@ -70,7 +38,7 @@ class Batch {
     row.input = levels;
   }
 
-  Product product() const { return {*matrix_, rows}; }
+  Product product() const { return {*matrix_, rows.data(), rows.size()}; }
 
   std::vector<Row> rows;
 
@@ -89,12 +57,15 @@ struct Plan {
   struct Beam {
     int64_t row;
     int state;
+    float doubt = INFINITY;  // of the screen
+    bool screened() const { return doubt <= Screen::kMostDoubt; }
   };
   std::vector<Proposal> proposals;
   std::vector<Beam> beams;
   Batch context, recurrent, video, query;  // a row for each proposal
   Batch state;                             // for each distinct h2
-  Batch output;                            // for each beam
+  std::vector<Row> unscreened;
+  Batch projection, estimate, output;  // for each beam
 };
 
 class Decoder final : public ec_decoder {
@@ -113,13 +84,14 @@ class Decoder final : public ec_decoder {
     context_.add_bias(a.lstm1.bias_ih);
     recurrent_.add_bias(a.lstm1.bias_hh);
     output_.add_bias(a.output_bias);
+    if (a.int8 && Screen::pays(a.vocabulary, width_)) screen_.emplace(a.output_weight, output_);
     Matrix words(a.lstm2.weight_ih, gates_, width_, 2 * width_, false);
     words.add_bias(a.lstm2.bias_ih);
     words.add_bias(a.lstm2.bias_hh);
     std::vector<Row> rows;
     for (int64_t word = 0; word < a.vocabulary; ++word)
       rows.push_back({a.embed + word * width_, 1, &word_gates_[word * gates_]});
-    multiply({words, rows});
+    multiply({words, rows.data(), rows.size()});
   }
 
   int step(const ec_attend_args& attention, const ec_advance_args& a) override {
@@ -151,15 +123,24 @@ class Decoder final : public ec_decoder {
     for (const Batch* batch : {&plan.query, &plan.video, &plan.state}) multiply(batch->product());
     for_each_proposal([&](int at, const Plan::Proposal& p) {
       for (int beam = p.first_beam; beam < p.stop_beam; ++beam) {
-        const auto [row, state] = plan.beams[beam];
+        const int64_t row = plan.beams[beam].row, state = plan.beams[beam].state;
         const float* word = &word_gates_[static_cast<size_t>(a.tokens[row]) * gates_];
         update_lstm({word, plan.video.rows[at].output, plan.state.rows[state].output}, width_,
                     now(a, kC2, row), next(a, kH2, row), next(a, kC2, row));
         plan.output.ready(beam);
       }
+      if (screen_) project(plan, p);
     });
-    multiply(plan.output.product());
-    for_each_proposal([&](int, const Plan::Proposal& p) { advance_one(a, p.index); });
+    plan.unscreened.clear();
+    for (size_t beam = 0; beam < plan.beams.size(); ++beam) {
+      if (!plan.beams[beam].screened()) plan.unscreened.push_back(plan.output.rows[beam]);
+    }
+    multiply({output_, plan.unscreened.data(), plan.unscreened.size()});
+    for_each_proposal([&](int, const Plan::Proposal& p) {
+      Shortlist lists[EC_MAX_BEAMS];
+      if (screen_) screen(a, plan, p, lists);
+      advance_one(a, p.index, lists);
+    });
     return EC_OK;
   }
 
@@ -186,6 +167,10 @@ class Decoder final : public ec_decoder {
     plan.query.reset(query_, a.proposals, false);
     plan.state.reset(state_, most_beams, true);
     plan.output.reset(output_, most_beams, false);
+    if (screen_) {
+      plan.projection.reset(screen_->projection, most_beams, true);
+      plan.estimate.reset(screen_->estimate, most_beams, false);
+    }
     for (int64_t p = 0; p < a.proposals; ++p) {
       if (a.done[p]) continue;
       plan.context.add(row_of(attention.context, p, width_));
@@ -204,10 +189,50 @@ class Decoder final : public ec_decoder {
           ++state;
         if (state == stop_state) stop_state = plan.state.add(h2) + 1;
         plan.beams.push_back({row, state});
-        plan.output.add(next(a, kH2, row), row_of(a.logits, row, a.vocabulary));
+        float* logits = row_of(a.logits, row, a.vocabulary);
+        const int beam = plan.output.add(next(a, kH2, row), logits);
+        if (!screen_) continue;
+        plan.projection.add(next(a, kH2, row));
+        plan.estimate.add(plan.projection.rows[beam].output, logits);
       }
       plan.proposals.push_back(
           {p, first_beam, static_cast<int>(plan.beams.size()), first_state, stop_state});
+    }
+  }
+
+  void project(Plan& plan, const Plan::Proposal& p) const {
+    const Row* rows = plan.projection.rows.data();
+    Product{screen_->projection, rows + p.first_beam,
+            static_cast<size_t>(p.stop_beam - p.first_beam)}
+        .run_all();
+    for (int beam = p.first_beam; beam < p.stop_beam; ++beam) {
+      plan.beams[beam].doubt =
+          screen_->doubt(static_cast<const float*>(rows[beam].input), rows[beam].output);
+      if (plan.beams[beam].screened()) plan.estimate.ready(beam);
+    }
+  }
+
+  // The estimates' weights fit in L2, so a proposal at a time is fast, and its logits stay there
+  // too.
+  void screen(const ec_advance_args& a, const Plan& plan, const Plan::Proposal& p,
+              Shortlist* lists) const {
+    Row rows[EC_MAX_BEAMS];
+    size_t count = 0;
+    for (int beam = p.first_beam; beam < p.stop_beam; ++beam) {
+      if (plan.beams[beam].screened()) rows[count++] = plan.estimate.rows[beam];
+    }
+    Product{screen_->estimate, rows, count}.run_all();
+    for (int beam = p.first_beam; beam < p.stop_beam; ++beam) {
+      const Plan::Beam& own = plan.beams[beam];
+      if (!own.screened()) continue;
+      int banned[EC_MAX_WORDS];
+      const int wanted = a.beams + ec::list_repeats(a.history + own.row * a.max_words,
+                                                    a.steps[p.index], a.no_repeat, banned);
+      const Row& row = plan.output.rows[beam];
+      Shortlist& list = lists[own.row % a.beams];
+      if (screen_->shortlist(row, own.doubt, wanted, list)) continue;
+      list.count = 0;
+      Product{output_, &row, 1}.run_all();
     }
   }
 
@@ -218,6 +243,7 @@ class Decoder final : public ec_decoder {
   const int width_, gates_;
   Matrix context_, recurrent_, video_, query_, state_, output_;
   const Memory<float> word_gates_;  // (vocabulary, gates): each word's share of LSTM 2's gates
+  std::optional<Screen> screen_;
   ec::Team team_;
 };
 
