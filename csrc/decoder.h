@@ -33,7 +33,8 @@ EC_KERNEL int ec_decoder_open(const ec_step_kernels* kernels, const ec_decoder_a
 EC_KERNEL void ec_decoder_close(ec_decoder* decoder);
 
 /* The carries are h1, c1, h2 and c2. As the step graph would, it writes their sources, the query
- * and the logits. Several threads may call it at once. */
+ * and the logits, though in int8 not those that it screens (cpu/screen.h). Several threads may call
+ * it at once. */
 EC_KERNEL int ec_decoder_step(ec_decoder* decoder, const ec_attend_args* attend,
                               const ec_advance_args* advance);
 

@@ -48,10 +48,12 @@ struct Continuation {
   int beam = 0, word = EC_PAD;
 };
 
-// The only words of a beam whose logits are valid, in rising order, if `count` is not 0.
+// Unless `count` is 0, this stands for a beam's logits: the special tokens and then the only words
+// that matter, in rising order.
 struct Shortlist {
-  static constexpr int kMost = 256;
+  static constexpr int kMost = 384;
   int count = 0, words[kMost];
+  float logits[kMost];
   float log_total;  // of the softmax
 };
 
@@ -62,15 +64,15 @@ EC_INLINE void collect(const ec_advance_args& a, const float* logits, const Shor
   int banned[EC_MAX_WORDS];
   const int banned_count = ec::list_repeats(words, length, a.no_repeat, banned);
   const float& worst = top[a.beams - 1].score;
-  const auto offer = [&](int word) {
-    const float score = logits[word] + offset;
+  const auto offer = [&](int word, float logit) {
+    const float score = logit + offset;
     if (!(score > worst) || ec::contains(banned, banned_count, word)) return;
     int rank = a.beams - 1;
     for (; rank > 0 && score > top[rank - 1].score; --rank) top[rank] = top[rank - 1];
     top[rank] = {score, beam, word};
   };
   if (list) {
-    for (int i = EC_FIRST_WORD; i < list->count; ++i) offer(list->words[i]);
+    for (int i = EC_FIRST_WORD; i < list->count; ++i) offer(list->words[i], logits[i]);
     return;
   }
   for (int start = EC_FIRST_WORD; start < a.vocabulary; start += kStretch) {
@@ -79,7 +81,7 @@ EC_INLINE void collect(const ec_advance_args& a, const float* logits, const Shor
     for (int block = start; block < end; block += kBlock) {
       const int stop = std::min(block + kBlock, end);
       if (!(highest_of(logits + block, stop - block) + offset > worst)) continue;
-      for (int word = block; word < stop; ++word) offer(word);
+      for (int word = block; word < stop; ++word) offer(word, logits[word]);
     }
   }
 }
@@ -115,6 +117,7 @@ EC_TARGET void advance_one(const ec_advance_args& a, int64_t p, const Shortlist*
     const float* logits = static_cast<const float*>(a.logits) + row * a.vocabulary;
     const int* words = a.history + row * a.max_words;
     const Shortlist* list = lists && lists[beam].count ? &lists[beam] : nullptr;
+    if (list) logits = list->logits;
     const float highest = list ? list->log_total : highest_of(logits, a.vocabulary);
     const float total = list ? 1 : sum_of_exp(logits, a.vocabulary, highest);
     const float offset = a.scores[row] - highest - std::log(total);

@@ -150,15 +150,20 @@ struct Product {
   const Row* rows;
   size_t count;
 
-  int block_panels() const { return std::max<int>(kBlockBytes / matrix.panel_bytes, 1); }
-  int tasks() const { return count ? ceil_div(matrix.panels, block_panels()) : 0; }
-
-  void run_all() const {
-    for (int task = 0; task < tasks(); ++task) run(task);
+  // Blocks of nearly equal size, and the same number for each thread.
+  int tasks(int threads) const {
+    const size_t blocks = matrix.panels * matrix.panel_bytes / kBlockBytes + 1;
+    return count ? std::min(ceil_div(static_cast<int>(blocks), threads) * threads, matrix.panels)
+                 : 0;
   }
 
-  void run(int task) const {
-    const int first = task * block_panels(), stop = std::min(first + block_panels(), matrix.panels);
+  void run_all() const {
+    for (int task = 0, all = tasks(1); task < all; ++task) run(task, all);
+  }
+
+  void run(int task, int tasks) const {
+    const int first = static_cast<int>(int64_t{matrix.panels} * task / tasks);
+    const int stop = static_cast<int>(int64_t{matrix.panels} * (task + 1) / tasks);
     const size_t tiles = ceil_div(static_cast<int>(count), kTileRows);
     const size_t lines = (stop - first) * matrix.panel_bytes / kLine;
     const auto following =

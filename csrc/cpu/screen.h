@@ -6,8 +6,6 @@
 // best are then scored in full, and the others enter only the softmax's total.
 #pragma once
 
-#include <functional>
-
 #include "advance.h"
 #include "directions.h"
 
@@ -15,64 +13,94 @@ namespace {
 
 class Screen {
  public:
-  // The doubt is the standard deviation of an estimate's error. Above this, too few words would be
-  // ruled out, and the total would be too rough.
-  static constexpr float kMostDoubt = 1;
+  static bool pays(int vocabulary, int width) {
+    return vocabulary >= 1024 && width >= 128 && width <= 4 * kMostRank;
+  }
 
-  static bool pays(int vocabulary, int width) { return vocabulary >= 1024 && width >= 128; }
+  // The doubt is the standard deviation of an estimate's error. With more than this, too few words
+  // would be ruled out, and the total would be too rough.
+  static bool takes(float doubt) { return doubt <= 0.9f; }
 
   // `output` is `weight` and its bias, in int8.
   Screen(const float* weight, const Matrix& output)
       : Screen(weight, output,
                principal_directions(weight, output.columns, output.depth, rank_of(output))) {}
 
+  // From h2 in int8 to `rank` floats.
+  void project(const Row* rows, size_t count) const { Product{projection_, rows, count}.run_all(); }
+
   EC_TARGET float doubt(const float* hidden, const float* projected) const {
-    const float rest =
-        dot(hidden, hidden, projection.depth) - dot(projected, projected, projection.columns);
-    return std::sqrt(std::fabs(rest) * leftover_);
+    const float whole = dot(hidden, hidden, projection_.depth);
+    const float rest = std::fabs(whole - dot(projected, projected, rank));
+    return std::sqrt(rest * leftover_ + whole * rounding_);
   }
 
-  // `row` has h2 in int8 as its input, and the estimates as its output. Scores the special tokens,
-  // and at least the `wanted` best words. Returns false if too many are in doubt.
-  EC_TARGET bool shortlist(const Row& row, float doubt, int wanted, Shortlist& list) const {
-    constexpr float kMargin = 3;  // in doubts
-    const int vocabulary = estimate.columns;
-    float* logits = row.output;
-    std::fill_n(logits, EC_FIRST_WORD, -INFINITY);
-    const float cut = reached_by(wanted, logits, vocabulary) - kMargin * doubt;
-    for (list.count = 0; list.count < EC_FIRST_WORD; ++list.count)
-      list.words[list.count] = list.count;
+  // From those floats to the estimates, which take `room` floats. It spoils the rows' inputs.
+  void estimate(Row* rows, size_t count) const {
+    uint8_t levels[EC_MAX_BEAMS][kMostRank];
+    for (size_t i = 0; i < count; ++i) {
+      rows[i].scale = quantize(static_cast<const float*>(rows[i].input), rank, kMostInput,
+                               kInputZero, levels[i]);
+      rows[i].input = levels[i];
+    }
+    Product{reduced_, rows, count}.run_all();
+  }
+  size_t room() const { return ceil_div(reduced_.columns, kBlock) * kBlock; }
 
-    Vec others{};
-    for (int first = 0; first < vocabulary; first += kBlock) {
-      uint64_t chosen = 0;
+  // Scores the special tokens, and at least the `wanted` best words, for a `row` of h2 in int8.
+  // Returns false if too many are in doubt.
+  EC_TARGET bool shortlist(const Row& row, float* estimates, float doubt, int wanted,
+                           Shortlist& list) const {
+    constexpr float kMargin = 5;  // in doubts
+    const int padded = static_cast<int>(room());
+    std::fill_n(estimates, EC_FIRST_WORD, -INFINITY);
+    std::fill(estimates + reduced_.columns, estimates + padded, -INFINITY);
+    const float cut = reached_by(wanted, estimates, padded) - kMargin * doubt;
+    if (cut == -INFINITY) return false;
+
+    // One pass without branches notes the blocks that have words at the cut or above, and sums
+    // e^(estimate - cut), in which those words count as if they were at the cut.
+    int firsts[Shortlist::kMost], blocks = 0;
+    uint64_t chosen[Shortlist::kMost];
+    Vec sums[kWays] = {};
+    for (int first = 0; first < padded && blocks < Shortlist::kMost; first += kBlock) {
+      uint64_t mask = 0;
       EC_EACH(n, kWays) {
-        const int at = first + n * kLanes, left = vocabulary - at;
-        const Vec x = left >= kLanes ? load(logits + at) : load_tail(logits + at, left, -INFINITY);
-        chosen |= uint64_t{lanes_at_least(x, cut)} << (n * kLanes);
-        others += x >= cut ? Vec{} : rough_exp(x - cut);
+        const Vec x = load(estimates + first + n * kLanes);
+        mask |= uint64_t{lanes_at_least(x, cut)} << (n * kLanes);
+        sums[n] += rough_exp(x - cut);
       }
-      for (; chosen; chosen &= chosen - 1) {
-        if (list.count == Shortlist::kMost || cut == -INFINITY) return false;
-        const int word = list.words[list.count++] = first + __builtin_ctzll(chosen);
+      firsts[blocks] = first, chosen[blocks] = mask;
+      blocks += mask != 0;
+    }
+
+    int count = 0;
+    for (; count < EC_FIRST_WORD; ++count) list.words[count] = count;
+    for (int block = 0; block < blocks; ++block) {
+      for (uint64_t mask = chosen[block]; mask; mask &= mask - 1) {
+        if (count == Shortlist::kMost - 1) return false;
+        const int word = list.words[count++] = firsts[block] + __builtin_ctzll(mask);
+        __builtin_prefetch(&terms_[word]);
         for (size_t at = 0; at < stride_; at += 64)
           __builtin_prefetch(&levels_[word * stride_ + at]);
       }
     }
+    for (int i = 0; i < count; ++i) list.logits[i] = score(row, list.words[i]);
 
-    float scored[Shortlist::kMost + 1];
-    for (int i = 0; i < list.count; ++i)
-      scored[i] = logits[list.words[i]] = score(row, list.words[i]);
-    // e^error averages e^(doubt^2 / 2).
-    scored[list.count] = cut + std::log(sum_lanes(others)) + doubt * doubt / 2;
-    const float highest = highest_of(scored, list.count + 1);
-    list.log_total = highest + std::log(sum_of_exp(scored, list.count + 1, highest));
+    // The others count as one more word. e^error averages e^(doubt^2 / 2).
+    const float all = sum_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    const float rest = std::max(all - (count - EC_FIRST_WORD) * rough_exp(Vec{})[0], 0.0f);
+    list.logits[count] = cut + std::log(rest) + doubt * doubt / 2;
+    const float highest = highest_of(list.logits, count + 1);
+    list.log_total = highest + std::log(sum_of_exp(list.logits, count + 1, highest));
+    list.count = count;
     return true;
   }
 
-  Matrix projection, estimate;
+  const int rank;
 
  private:
+  static constexpr int kMostRank = 512;
   static int rank_of(const Matrix& output) { return output.depth / 16 * 4; }
 
   Screen(const float* weight, const Matrix& output, const std::vector<float>& directions)
@@ -82,26 +110,28 @@ class Screen {
 
   Screen(const float* weight, const Matrix& output, const std::vector<float>& directions,
          const std::vector<float>& reduced)
-      : projection(directions.data(), rank_of(output), output.depth, output.depth, false),
-        estimate(reduced.data(), output.columns, rank_of(output), rank_of(output), true),
-        output_(output),
+      : rank(rank_of(output)),
+        projection_(directions.data(), rank, output.depth, output.depth, true),
+        reduced_(reduced.data(), output.columns, rank, rank, true),
         stride_(ceil_div(output.depth, 64) * 64),
         levels_(allocate<uint8_t>(output.columns * stride_)),
-        zero_sums_(output.columns) {
+        terms_(output.columns) {
     const size_t width = output.depth, words = output.columns;
-    estimate.add_bias(output.bias.data());
+    reduced_.add_bias(output.bias.data());
     std::memset(levels_.get(), 0, words * stride_);
     double energy = 0;
     for (size_t word = 0; word < words; ++word) {
       quantize(weight + word * width, output.depth, kMostWeight, 0, &levels_[word * stride_]);
       for (size_t i = 0; i < width; ++i) {
-        zero_sums_[word] += kInputZero * static_cast<int8_t>(levels_[word * stride_ + i]);
+        terms_[word].zero_sum += kInputZero * static_cast<int8_t>(levels_[word * stride_ + i]);
         energy += weight[word * width + i] * weight[word * width + i];
       }
+      terms_[word].scale = output.scale[word], terms_[word].bias = output.bias[word];
       energy += 0 * output.bias[word];  // damage makes every doubt NaN, and so shows in full
     }
+    rounding_ = static_cast<float>(1e-3 * energy / (words * width));
     for (const float each : reduced) energy -= each * each;
-    leftover_ = static_cast<float>(std::fabs(energy) / (words * (width - rank_of(output))));
+    leftover_ = static_cast<float>(std::fabs(energy) / (words * (width - rank)));
   }
 
   // A value that at least `wanted` of `x` reach, and seldom many more.
@@ -109,7 +139,7 @@ class Screen {
     if (wanted > kBlock) return -INFINITY;
     Vec most[kWays];
     EC_EACH(n, kWays) most[n] = splat(-INFINITY);
-    for (int i = 0; i + kBlock <= count; i += kBlock) {
+    for (int i = 0; i < count; i += kBlock) {
       EC_EACH(n, kWays) most[n] = vmax(load(x + i + n * kLanes), most[n]);
     }
     float maxima[kBlock], reached = -INFINITY;
@@ -122,30 +152,40 @@ class Screen {
     return reached;
   }
 
-  // e^x for x <= 0, to within 4% and without bias: x is written straight into a float's bits.
+  // e^min(x, 0), to within 4% and without bias: x is written straight into a float's bits.
   static EC_INLINE Vec rough_exp(Vec x) {
     constexpr float kOne = 1 << 23;
     const Vec bits = vmin(vmax(x, splat(-60.0f)), Vec{}) * (kLog2e * kOne) + (127 - 0.0573f) * kOne;
     return Vec(__builtin_convertvector(bits, Ints));
   }
 
-  // The very logit that the product with `output_` gives.
+  // The very logit that the product with `output` gives.
   EC_INLINE float score(const Row& row, int word) const {
     Ints sums{};
-    for (size_t i = 0; i < stride_; i += sizeof(Bits)) {
-      sums += pair_sums(pair_products(read<Bits>(static_cast<const uint8_t*>(row.input) + i),
-                                      read<Bits>(&levels_[word * stride_ + i])));
-    }
-    int total = -zero_sums_[word];
-    for (int lane = 0; lane < kLanes; ++lane) total += sums[lane];
-    return std::fma(static_cast<float>(total) * row.scale, output_.scale[word], output_.bias[word]);
+    for (size_t line = 0; line < stride_; line += 64) EC_EACH(part, 16 / kLanes) {
+        const size_t i = line + part * sizeof(Bits);
+        sums += pair_sums(pair_products(read<Bits>(static_cast<const uint8_t*>(row.input) + i),
+                                        read<Bits>(&levels_[word * stride_ + i])));
+      }
+    int total = -terms_[word].zero_sum;
+    int32_t lanes[kLanes];
+    std::memcpy(lanes, &sums, sizeof sums);
+#pragma GCC unroll 1  // left as a loop, it is vectorized
+    for (const int32_t lane : lanes) total += lane;
+    return std::fma(static_cast<float>(total) * row.scale, terms_[word].scale, terms_[word].bias);
   }
 
-  const Matrix& output_;
+  struct Terms {
+    float scale, bias;
+    int zero_sum;  // what kInputZero adds to the word's sum
+  };
+
+  Matrix projection_, reduced_;
   const size_t stride_;           // whole cache lines, padded with zeros
   const Memory<uint8_t> levels_;  // the output weights, a word at a time
-  std::vector<int> zero_sums_;    // what kInputZero adds to each word's sum
-  float leftover_ = 0;            // a weight's mean square outside the principal directions
+  std::vector<Terms> terms_;
+  float leftover_ = 0;  // a weight's mean square outside the principal directions
+  float rounding_ = 0;  // the share of its whole mean square that int8 gets wrong
 };
 
 }  // namespace

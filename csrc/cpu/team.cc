@@ -38,7 +38,8 @@ struct Team::State {
     for (size_t i = 0; i < shares.size(); ++i) {
       Share& share = shares[(member + i) % shares.size()];
       while (share.next < share.stop) {
-        if (const int index = share.next++; index < share.stop) (*task)(index);
+        if (const int index = share.next++; index < share.stop)
+          (*task)(index, static_cast<int>(member));
       }
     }
   }
@@ -68,7 +69,7 @@ struct Team::State {
 
   const pid_t process = getpid();  // a forked child has none of the workers
   std::vector<Share> shares;
-  const std::function<void(int)>* task = nullptr;
+  const std::function<void(int, int)>* task = nullptr;
   std::atomic<uint64_t> jobs{0}, open{0};  // `open` is the number of the job under way, or 0
   std::atomic<int> inside{0}, sleepers{0};
   std::atomic<bool> stopping{false};
@@ -86,11 +87,11 @@ Team::~Team() {
   if (state_->process != getpid()) static_cast<void>(state_.release());
 }
 
-void Team::run(int count, const std::function<void(int)>& task) {
+void Team::run(int count, const std::function<void(int, int)>& task) {
   State& s = *state_;
   std::unique_lock turn(s.busy, std::defer_lock);
   if (count < 2 || s.workers.empty() || s.process != getpid() || !turn.try_lock()) {
-    for (int index = 0; index < count; ++index) task(index);
+    for (int index = 0; index < count; ++index) task(index, 0);
     return;
   }
   const int64_t members = s.shares.size();

@@ -11,10 +11,10 @@ class Team {
   explicit Team(int threads);  // the caller of `run` is one of them
   ~Team();
 
-  // Calls task(0) to task(count - 1), which must not throw. Each thread starts on its own run of
-  // consecutive tasks and then helps the others, so nobody waits for one that is slow to wake. A
-  // caller that finds the team busy works alone.
-  void run(int count, const std::function<void(int)>& task);
+  // Calls task(index, thread), which must not throw, for each index below `count`. Each thread
+  // starts on its own run of consecutive tasks and then helps the others, so nobody waits for one
+  // that is slow to wake. A caller that finds the team busy works alone.
+  void run(int count, const std::function<void(int, int)>& task);
 
  private:
   struct State;

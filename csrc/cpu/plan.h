@@ -1,0 +1,119 @@
+// Which rows a step computes, and where. See simd.h for how this file is included.
+#pragma once
+
+#include "screen.h"
+
+namespace {
+
+// Rows that go through products together, with room for their inputs in int8 and their outputs.
+class Batch {
+ public:
+  // `columns` is 0 if each row comes with its own output.
+  void reset(bool int8, size_t most_rows, int depth, int columns) {
+    int8_ = int8, depth_ = depth, columns_ = columns;
+    rows.clear();
+    const size_t bytes = most_rows * depth + 64;  // the screen reads whole cache lines
+    if (int8 && levels_.size() < bytes) levels_.resize(bytes);
+    if (outputs_.size() < most_rows * columns) outputs_.resize(most_rows * columns);
+  }
+
+  void add(const float* input, float* output = nullptr) {
+    rows.push_back({input, 1, output ? output : &outputs_[rows.size() * columns_]});
+  }
+
+  // To be called once for each row, when its input has been computed.
+  void ready(size_t index) {
+    if (!int8_) return;
+    Row& row = rows[index];
+    uint8_t* levels = &levels_[index * depth_];
+    row.scale =
+        quantize(static_cast<const float*>(row.input), depth_, kMostInput, kInputZero, levels);
+    row.input = levels;
+  }
+
+  int size() const { return static_cast<int>(rows.size()); }
+
+  std::vector<Row> rows;
+
+ private:
+  bool int8_ = false;
+  int depth_ = 0, columns_ = 0;
+  std::vector<uint8_t> levels_;
+  std::vector<float> outputs_;
+};
+
+// The carried state, as ec_decoder_step takes it.
+struct State {
+  enum Part { kH1, kC1, kH2, kC2, kParts };
+  const ec_carry* carries;
+
+  const float* now(Part part, int64_t row) const {
+    return static_cast<const float*>(carries[part].target) + row * carries[part].width;
+  }
+  float* next(Part part, int64_t row) const {
+    return writable(carries[part].source, row, carries[part].width);
+  }
+
+  static float* writable(const void* array, int64_t row, int width) {
+    return static_cast<float*>(const_cast<void*>(array)) + row * width;
+  }
+};
+
+// Only the proposals that are not done, and only their live beams.
+struct Plan {
+  struct Proposal {
+    int64_t index;
+    int first_beam, stop_beam, first_parent, stop_parent;
+  };
+  struct Beam {
+    int64_t row;
+    int parent;
+    float doubt;  // of the screen
+  };
+
+  // `rank` is the screen's, or 0.
+  void make(const ec_attend_args& attention, const ec_advance_args& a, bool int8, int rank) {
+    const State state{a.carries};
+    const int width = attention.width;
+    const size_t most_beams = static_cast<size_t>(a.proposals) * a.beams;
+    proposals.clear();
+    beams.clear();
+    for (Batch* batch : {&context, &recurrent, &video})
+      batch->reset(int8, a.proposals, width, 4 * width);
+    query.reset(int8, a.proposals, width, 0);
+    parents.reset(int8, most_beams, width, 4 * width);
+    output.reset(int8, most_beams, width, 0);
+    projected.resize(most_beams * rank);
+    for (int64_t p = 0; p < a.proposals; ++p) {
+      if (a.done[p]) continue;
+      context.add(State::writable(attention.context, p, width));
+      recurrent.add(state.now(State::kH1, p));
+      video.add(state.next(State::kH1, p));
+      query.add(state.next(State::kH1, p), State::writable(attention.query, p, width));
+      const int first_beam = output.size(), first_parent = parents.size();
+      for (int64_t row = p * a.beams; row < (p + 1) * a.beams; ++row) {
+        if (a.scores[row] == -INFINITY) continue;
+        const float* h2 = state.now(State::kH2, row);
+        int parent = first_parent;
+        while (parent < parents.size() &&
+               std::memcmp(parents.rows[parent].input, h2, width * sizeof *h2))
+          ++parent;
+        if (parent == parents.size()) parents.add(h2);
+        beams.push_back({row, parent, INFINITY});
+        output.add(state.next(State::kH2, row), State::writable(a.logits, row, a.vocabulary));
+      }
+      proposals.push_back({p, first_beam, output.size(), first_parent, parents.size()});
+    }
+  }
+
+  std::vector<Proposal> proposals;
+  std::vector<Beam> beams;
+  Batch context, recurrent, video, query;  // a row for each proposal
+  Batch parents;  // for each distinct h2: beams that share a parent share its product
+  Batch output;   // for each beam
+  std::vector<Row> unscreened;
+  std::vector<float> projected;  // (beams, rank)
+  std::vector<float> estimates;  // (threads, beams of one proposal, vocabulary)
+};
+
+}  // namespace
