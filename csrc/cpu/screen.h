@@ -32,6 +32,7 @@ class Screen {
   EC_TARGET float doubt(const float* hidden, const float* projected) const {
     const float whole = dot(hidden, hidden, projection_.depth);
     const float rest = std::fabs(whole - dot(projected, projected, rank));
+    if (rest > whole / 2) return INFINITY;  // the estimates would not tell the words apart
     return std::sqrt(rest * leftover_ + whole * rounding_);
   }
 
