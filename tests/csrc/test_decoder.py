@@ -17,7 +17,7 @@ from tests.support.oracles import Rules
 
 KERNELS = {name: each for name, each in abi.cpu_kernels().items() if has_decoder(each)}
 PRECISIONS = pytest.mark.parametrize("int8", [False, True], ids=["fp32", "int8"])
-RULES, WIDTH = Rules(5, 700), 136
+RULES, WIDTH = Rules(5, 1100), 136
 
 
 @pytest.fixture(params=KERNELS)
@@ -26,7 +26,7 @@ def open_decoder(request):
 
 
 def stepper(open_decoder, int8=True, threads=3, weights=None, rules=RULES):
-    weights = weights or decoding.random_weights(WIDTH, rules.vocabulary)
+    weights = weights or decoding.screenable(WIDTH, rules.vocabulary)
     decoder = open_decoder(list(weights.values()), int8, threads)
     return partial(decoding.run_step, CpuDevice(), decoder, rules)
 
@@ -53,6 +53,39 @@ def test_sixteen_bit_sums_hold_when_inputs_and_weights_line_up(open_decoder, spr
     np.testing.assert_allclose(found, decoding.step_oracle(weights, x)["logits"], 0.05, 1e-3)
 
 
+@pytest.mark.parametrize(
+    "rules", [Rules(5, 1201), Rules(1, 1024), Rules(16, 2003, no_repeat=1)], ids=str
+)
+def test_screening_finds_the_best_words(open_decoder, rules):
+    weights = decoding.screenable(WIDTH, rules.vocabulary)
+    assert decoding.check_screen(CpuDevice(), open_decoder, rules, weights).mean() > 0.8
+
+
+def test_the_words_that_are_screened_out_still_count_in_the_softmax(open_decoder):
+    rules, weights = Rules(1, 4000), decoding.screenable(WIDTH, 4000, noise=0.02)
+    weights["output.weight"][:, : WIDTH // 8] /= 12
+    weights["output.bias"][:] = 0
+    weights["output.bias"][40] = 6  # the best by far, but with a tenth of the probability
+    assert decoding.check_screen(CpuDevice(), open_decoder, rules, weights).all()
+
+
+def test_screening_looks_past_words_that_may_not_be_repeated(open_decoder):
+    rules, weights = Rules(1, 1201, no_repeat=1), decoding.screenable(WIDTH, 1201)
+    x = decoding.midway(rules, WIDTH, 1)
+    x["history"][0, 0, :2] = 50, 51
+    weights["output.bias"][50:53] = 90, 80, 70
+    assert stepper(open_decoder, weights=weights, rules=rules)(x)["tokens"].item() == 52
+
+
+@pytest.mark.parametrize("hard", ["no few directions", "all words alike"])
+def test_words_are_scored_in_full_where_screening_cannot_tell_them_apart(open_decoder, hard):
+    rules, weights = Rules(5, 1201), decoding.random_weights(WIDTH, 1201)
+    if hard == "all words alike":
+        weights = decoding.screenable(WIDTH, 1201)
+        weights["output.weight"][:], weights["output.bias"][:] = weights["output.weight"][0], 0
+    assert not decoding.check_screen(CpuDevice(), open_decoder, rules, weights).any()
+
+
 @PRECISIONS
 def test_a_proposal_depends_on_neither_its_neighbours_nor_the_threads(open_decoder, int8):
     x = decoding.midway(RULES, WIDTH, 9)
@@ -64,9 +97,10 @@ def test_a_proposal_depends_on_neither_its_neighbours_nor_the_threads(open_decod
 
 
 @PRECISIONS
-def test_damaged_weights_are_not_rounded_into_an_answer(open_decoder, int8):
-    weights = decoding.random_weights(WIDTH, RULES.vocabulary)
-    weights["lstm1.weight_hh"][3, 5] = np.nan
+@pytest.mark.parametrize("name", ["lstm1.weight_hh", "output.weight", "output.bias"])
+def test_damaged_weights_are_not_rounded_into_an_answer(open_decoder, int8, name):
+    weights = decoding.screenable(WIDTH, RULES.vocabulary)
+    weights[name].flat[700] = np.nan
     found = stepper(open_decoder, int8, weights=weights)(decoding.midway(RULES, WIDTH, 2))
     assert found["done"].all() and not np.isfinite(found["best_scores"]).any()
 
@@ -76,7 +110,7 @@ def test_callers_can_share_a_decoder(open_decoder):
     searches = [decoding.midway(RULES, WIDTH, 1 + at % 9) for at in range(40)]
     with ThreadPoolExecutor(4) as pool:
         for x, found in zip(searches, list(pool.map(step, searches)), strict=True):
-            np.testing.assert_array_equal(found["logits"], step(x)["logits"])
+            np.testing.assert_array_equal(found["scores"], step(x)["scores"])
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

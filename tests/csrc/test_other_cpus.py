@@ -41,6 +41,4 @@ def test_the_sixteen_lanes_of_avx512_on_avx2_instructions(tmp_path):
     server = build(tmp_path / "server", sources, "-O1", "-Wno-psabi", f"-I{CSRC / 'cpu'}")
     check(server, "avx2")
     with ServedDevice(server, "avx2") as device:
-        for int8 in (False, True):
-            for width, vocabulary in ((8, 5), (136, 601)):
-                decoding.check_step(device, device.open_decoder, int8, width, vocabulary)
+        decoding.exercise(device)

@@ -125,6 +125,4 @@ def test_cpu_kernels_stay_inside_their_arrays(address_server, kernels):
 )
 def test_the_decoder_has_no_races_and_stays_inside_its_arrays(server, kernels):
     with ServedDevice(server, kernels) as device:
-        for int8 in (False, True):
-            for width, vocabulary in ((8, 5), (136, 601)):
-                decoding.check_step(device, device.open_decoder, int8, width, vocabulary)
+        decoding.exercise(device)

@@ -33,6 +33,9 @@ def midway(rules, width, proposals):
     x["scores"][:] = -np.sort(random.uniform(0, 2, x["scores"].shape))
     x["scores"][1::3, 2:] = -np.inf
     x["done"][2::4] = 1
+    x["steps"][:] = 2
+    x["history"][..., 0] = random.integers(abi.FIRST_WORD, rules.vocabulary, x["tokens"].shape)
+    x["history"][..., 1] = x["tokens"]
     return x
 
 
@@ -107,3 +110,35 @@ def check_step(device, open_decoder, int8, width, vocabulary, proposals=7, beams
         np.testing.assert_allclose(found[name], wanted, 0, 1e-4, False, name)
     followed = np.take_along_axis(found["next_h2"], parents[..., None], 1)
     np.testing.assert_array_equal(found["h2"][live.any(1)], followed[live.any(1)])
+
+
+def screenable(width, vocabulary, noise=0.05):
+    """Weights whose logits, like a trained model's, come mostly from a few directions of h2."""
+    weights, few = random_weights(width, vocabulary), width // 8
+    weights["output.weight"][:, :few] *= 12
+    weights["output.weight"][:, few:] *= noise * width**0.5 / 2
+    weights["lstm2.bias_ih"].reshape(4, width)[3] = np.where(np.arange(width) < few, 3, -3)
+    return weights
+
+
+def check_screen(device, open_decoder, rules, weights):
+    """The next words are the best by float64, to within int8's error. Returns which were screened."""
+    x = midway(rules, weights["embed.weight"].shape[1], 7)
+    found = run_step(device, open_decoder(list(weights.values()), True, 3), rules, x)
+    live, books = live_beams(x), {name: x[name] for name in oracles.first_state(rules, 0)}
+    hidden = np.nan_to_num(found["next_h2"]).astype(float)
+    logits = np.float32(hidden @ weights["output.weight"].T + weights["output.bias"])  # ties stay
+    after, _ = oracles.advance_oracle(rules, books, logits)
+    np.testing.assert_allclose(found["scores"], after["scores"], 0, 0.3, False)
+    np.testing.assert_allclose(found["best_scores"], after["best_scores"], 0, 0.3, False)
+    assert (found["tokens"] == after["tokens"])[live.any(1)].mean() > 0.6
+    return np.isnan(found["logits"][live]).all(-1)
+
+
+def exercise(device):
+    """Every path of the decoder, on a device that is served by another process."""
+    for int8 in (False, True):
+        for width, vocabulary in ((8, 5), (136, 601)):
+            check_step(device, device.open_decoder, int8, width, vocabulary)
+    rules = oracles.Rules(5, 1201)
+    assert check_screen(device, device.open_decoder, rules, screenable(136, 1201)).any()
