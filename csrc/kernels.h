@@ -24,7 +24,8 @@ enum { EC_OK = 0, EC_BAD_ARGUMENT = -1, EC_NO_MEMORY = -2, EC_LAUNCH_FAILED = -3
 
 EC_KERNEL int ec_abi_version(void);
 
-/* One implementation of the two kernels of a search step. CPU kernels ignore `stream`. */
+/* One implementation of the two kernels of a search step (decoder.h has a whole step).
+ * CPU kernels ignore `stream`. */
 typedef struct {
   const char* name;
   int (*attend)(const ec_attend_args* args, void* stream);

@@ -72,9 +72,7 @@ struct Prefetch {
   }
 };
 
-#define EC_EACH_SUM                                   \
-  _Pragma("GCC unroll 8") for (int r = 0; r < R; ++r) \
-      _Pragma("GCC unroll 2") for (int v = 0; v < 2; ++v)
+#define EC_EACH_SUM EC_EACH(r, R) EC_EACH(v, 2)
 
 template <int R>
 EC_INLINE void sum_floats(const uint8_t* line, int depth, const Row* rows, Prefetch& ahead,

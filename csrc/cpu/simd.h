@@ -79,7 +79,12 @@ EC_INLINE float max_lanes(Vec v) {
 // The functions below are long chains of dependent instructions. They work in place on N vectors,
 // a stage at a time, so that the CPU always has independent work.
 constexpr int kWays = 4;
+#if defined(__SANITIZE_ADDRESS__) || \
+    defined(__SANITIZE_THREAD__)  // unrolled, it is slow to compile
+#define EC_EACH(n, count) for (int n = 0; n < count; ++n)
+#else
 #define EC_EACH(n, count) _Pragma("GCC unroll 8") for (int n = 0; n < count; ++n)
+#endif
 
 constexpr float kRound = 12582912.0f;  // 1.5 * 2^23: adding it leaves round(x) in the low bits
 constexpr float kLog2e = 1.44269504f;
