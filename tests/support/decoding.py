@@ -122,7 +122,7 @@ def screenable(width, vocabulary, noise=0.05):
 
 
 def check_screen(device, open_decoder, rules, weights):
-    """The next words are the best by float64, to within int8's error. Returns which were screened."""
+    """Holds the next words to float64, within int8's error. Returns which beams were screened."""
     x = midway(rules, weights["embed.weight"].shape[1], 7)
     found = run_step(device, open_decoder(list(weights.values()), True, 3), rules, x)
     live, books = live_beams(x), {name: x[name] for name in oracles.first_state(rules, 0)}
