@@ -1,9 +1,9 @@
 """Decodes a video file to evenly spaced RGB frames, as a player would show them."""
 
+import errno
 import logging
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import repeat
 from pathlib import Path
 from typing import Any, Self, cast
@@ -114,11 +114,16 @@ class VideoReader:
         self.close()
 
     def _declared(self) -> float:
-        """The picture's length by a Matroska header, whose demuxer ends a cut-off file quietly."""
-        tag = re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", self._stream.metadata.get("DURATION", ""))
-        if tag is None or "matroska" not in self._container.format.name:
+        """The picture's length by the header, since demuxers may end a cut-off file quietly."""
+        stream, container = self._stream, self._container.format.name.split(",")[0]
+        unit = stream.time_base or 0
+        if container in ("mov", "avi") and self._packet_count < stream.frames:
+            # An AVI's `duration` is a guess from the file's size.
+            return float((stream.frames if container == "avi" else stream.duration or 0) * unit)
+        tag = re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", ""))
+        if tag is None or container != "matroska":
             return 0.0
-        start = float((self._stream.start_time or 0) * (self._stream.time_base or 0))
+        start = float((stream.start_time or 0) * unit)
         return 3600 * int(tag[1]) + 60 * int(tag[2]) + float(tag[3]) - start
 
     def _start(self) -> Sampler:
@@ -130,9 +135,22 @@ class VideoReader:
         self._damage = self._damage or (self._sampler.end, cause)
 
     def _packets(self) -> Iterator[av.Packet]:
-        # PyAV may raise this after the last packet, if another stream began part way.
-        with suppress(IndexError):
-            yield from self._container.demux(self._stream)
+        """The picture's. The others are looked at too, since a file may be cut within its sound."""
+        self._packet_count, self._ends_cut = 0, False
+        try:
+            for packet in self._container.demux():
+                if packet.size:
+                    self._ends_cut = packet.is_corrupt
+                if packet.stream.index == self._stream.index:
+                    self._packet_count += bool(packet.size)
+                    yield packet
+        except IndexError:  # PyAV's, after the last packet, if another stream began part way
+            pass
+        except OSError as error:
+            # A failing disk or network is not damage: half a result would be kept as the whole.
+            if isinstance(error, av.FFmpegError) or error.errno == errno.EINVAL:  # a wild seek
+                raise
+            raise BadInput(f"{self._path}: cannot read it: {first_line(error)}") from error
 
     def _decoded(self) -> Iterator[av.VideoFrame]:
         """Every frame that decodes."""
@@ -183,6 +201,8 @@ class VideoReader:
             self._damage = self._damage or (self._sampler.first_stall, "a frame lasts for hours")
         if self.duration < self._declared() - 1:
             self._note_damage(f"it should last {self._declared():.1f} s")
+        if self._ends_cut:
+            self._note_damage("the file is cut short")
         if self._damage:
             _log.warning(
                 "%s: damaged at %.1f s (%s); using what decodes, up to %.1f s",

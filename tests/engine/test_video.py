@@ -1,3 +1,8 @@
+import errno
+import io
+import os
+
+import av
 import numpy as np
 import pytest
 
@@ -68,6 +73,51 @@ def test_a_cut_off_file_gives_what_decodes_and_a_warning(tmp_path, caplog, name)
     frames, duration = read(path)
     assert 5 < len(frames) == duration < 15
     assert f"up to {duration:.1f} s" in caplog.text
+
+
+def with_sound(path, **options):
+    """Twelve seconds, of which the sound takes nearly all the bytes."""
+    noise = np.random.default_rng(0).integers(-9000, 9000, (60, 1, 8820), np.int16)
+    with av.open(path, "w", options=options) as container:
+        pictures = container.add_stream("libx264", rate=5, width=48, height=32)
+        sound = container.add_stream("aac", rate=44100)
+        for at, picture in enumerate(gray_frames(range(60))):
+            frame = av.VideoFrame.from_ndarray(picture, format="rgb24")
+            samples = av.AudioFrame.from_ndarray(noise[at], "s16", "mono")
+            frame.pts, samples.pts, samples.sample_rate = at, 8820 * at, 44100
+            container.mux([*pictures.encode(frame), *sound.encode(samples)])
+        container.mux([*pictures.encode(), *sound.encode()])
+    return path
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.avi", "a.flv"])
+def test_a_file_cut_off_within_its_sound_gets_a_warning_too(tmp_path, caplog, name):
+    path = with_sound(tmp_path / name, **({"movflags": "faststart"} if "mp4" in name else {}))
+    whole = path.read_bytes()
+    assert len(read(path)[0]) == 12 and not caplog.text
+    for tenths in (3, 5, 7):
+        caplog.clear()
+        path.write_bytes(whole[: len(whole) * tenths // 10])
+        duration = read(path)[1]
+        assert f"up to {duration:.1f} s" in caplog.text
+
+
+@pytest.mark.parametrize("codec", ["mpeg4", "libx264"])
+def test_a_failing_disk_is_not_taken_for_the_videos_end(tmp_path, monkeypatch, codec):
+    class Failing(io.FileIO):
+        broken = False
+
+        def read(self, size=-1):
+            if self.broken:
+                raise OSError(errno.EIO, os.strerror(errno.EIO))
+            return super().read(size)
+
+    noise = list(np.random.default_rng(0).integers(0, 255, (60, 64, 64, 3), np.uint8))
+    path = write_video(tmp_path / "a.mkv", noise, codec=codec)
+    monkeypatch.setattr(type(path), "open", lambda self, mode: Failing(self))
+    with VideoReader(path, 1) as video, pytest.raises(EventcapError, match="Input/output"):
+        Failing.broken = True
+        list(video)
 
 
 def test_a_playlist_opens_nothing_else(tmp_path, monkeypatch):
