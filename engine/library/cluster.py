@@ -29,6 +29,8 @@ _log = logging.getLogger("eventcap")
 
 LOCAL = "local"
 _CONNECT_SECONDS = 20
+# Keeping a local Ray to this machine rests on its private parts, which were read in this release.
+_KNOWN_RAY = "2.61"
 
 
 @dataclass(frozen=True)
@@ -44,10 +46,17 @@ def _require_listening(address: str) -> None:
         socket.create_connection((match[1], int(match[2])), _CONNECT_SECONDS).close()
 
 
+def _resolved(address: str) -> str:
+    """As Ray would take it. RAY_ADDRESS=local makes `auto` start a Ray, which must be ours."""
+    return (os.environ.get("RAY_ADDRESS") or address) if address == "auto" else address
+
+
 @contextmanager
 def connected(address: str, cpus: int | None = None) -> Iterator[Any]:
     """Yields the `ray` module. A local Ray that this starts talks to no other host."""
     settings = {
+        # Or else a late call from one of Ray Data's threads starts a new Ray, with its defaults.
+        "RAY_ENABLE_AUTO_CONNECT": "0",
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal"),
     }
@@ -61,6 +70,11 @@ def connected(address: str, cpus: int | None = None) -> Iterator[Any]:
             import ray.data
         except ImportError as error:
             raise Unavailable("workers need Ray; install eventcap with its [ray] extra") from error
+        if address == LOCAL and not ray.__version__.startswith(f"{_KNOWN_RAY}."):
+            raise Unavailable(
+                f"eventcap can keep only Ray {_KNOWN_RAY} from contacting other hosts, and this is "
+                f"{ray.__version__}; install the [ray] extra, or start Ray yourself and give --ray"
+            )
         quiet: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
         try:
             if address == LOCAL:
@@ -100,7 +114,7 @@ def _set_up_ray_data(ray: Any) -> None:
 
 
 def on_ray(cluster: Cluster, job: Job, items: Sequence[Item]) -> Outcomes:
-    runtime = job.runtime
+    cluster, runtime = replace(cluster, address=_resolved(cluster.address)), job.runtime
     needs_gpu = runtime.device == "cuda" or runtime.engine == "trt"
     gpus = float(needs_gpu) if cluster.gpus is None else cluster.gpus
     threads, cpus = runtime.threads or 1, None

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from logging.handlers import BufferingHandler
 from typing import Any
 
-import engine.command  # noqa: F401  (for its environment, which a cluster's nodes do not inherit)
 from engine.errors import BadInput, EventcapError
 from engine.library.job import Job, Outcome, Worker
 from engine.library.records import Item

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 from importlib.util import find_spec
+from unittest.mock import Mock
 
 import pytest
 
@@ -95,6 +96,16 @@ def test_a_wrong_address_gets_one_line(model, features_file, watched):
         commands = watched(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
         done = commands.run("run", features_file, "--model", model, "--ray", address)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1) and address in done.stderr
+
+
+@pytest.mark.parametrize("flags", [["--workers", 2], ["--ray", "auto"]])
+def test_an_unknown_release_is_not_started(eventcap, model, features_file, monkeypatch, flags):
+    other = Mock(__version__="2.610.0")
+    for module in ("ray", "ray.data"):
+        monkeypatch.setitem(sys.modules, module, other)
+    monkeypatch.setenv("RAY_ADDRESS", "local")
+    assert "2.610.0" in eventcap.refused("run", features_file, "--model", model, *flags)
+    other.init.assert_not_called()
 
 
 def test_a_missing_ray_names_its_extra(eventcap, model, features_file, monkeypatch):
