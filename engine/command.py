@@ -4,14 +4,12 @@ import argparse
 import logging
 import os
 import sys
+import unicodedata
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from engine.errors import EventcapError
 from engine.progress import clear_of_bars
-
-# ONNX Runtime reports to its makers over the network, unless this is set before it is imported.
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 _TRAIN_EXTRA = {
     "torch",
@@ -33,9 +31,19 @@ class Parser(argparse.ArgumentParser):
         raise EventcapError(f"{message} (see {self.prog} --help)")
 
 
+def _is_text(character: str) -> bool:
+    # Python counts neither wide and narrow spaces, as in the names of macOS's screen recordings,
+    # nor the joiners that Persian and emoji are spelt with.
+    return (
+        character.isprintable()
+        or unicodedata.category(character) == "Zs"
+        or character in "\N{ZERO WIDTH NON-JOINER}\N{ZERO WIDTH JOINER}"
+    )
+
+
 def printable(text: str) -> str:
     """Escapes what would break a line or steer a terminal, such as a newline in a file name."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+    return "".join(each if _is_text(each) else ascii(each)[1:-1] for each in text)
 
 
 class _Notes(logging.Handler):

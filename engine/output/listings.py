@@ -8,6 +8,15 @@ from engine.command import printable
 from engine.library.records import Results
 
 
+def milliseconds(seconds: float) -> int:
+    """Rounded down, so that no end is past the video's. 2.3 * 1000 is still 2300."""
+    return int(round(seconds * 1000, 4))
+
+
+def json_times(event: Event) -> dict[str, float]:
+    return {"start": milliseconds(event.start) / 1000, "end": milliseconds(event.end) / 1000}
+
+
 def _clock(seconds: float) -> str:
     minutes, tenths = divmod(round(seconds * 10), 600)
     hours, minutes = divmod(minutes, 60)
@@ -24,8 +33,7 @@ def json_lines(key: str, events: Iterable[Event]) -> Iterator[str]:
     for event in events:
         line = {
             "video": key,
-            "start": round(event.start, 3),
-            "end": round(event.end, 3),
+            **json_times(event),
             "sentence": event.sentence,
             "confidence": round(event.confidence, 4),
         }
@@ -38,7 +46,7 @@ def as_json(results: Results) -> str:
         item.key: [
             {
                 "sentence": event.sentence,
-                "timestamp": [round(event.start, 3), round(event.end, 3)],
+                "timestamp": list(json_times(event).values()),
                 "confidence": round(event.confidence, 4),
             }
             for event in result.events

@@ -14,6 +14,7 @@ from urllib.parse import quote
 from engine.command import printable
 from engine.errors import BadInput
 from engine.library.records import Item, Result, Results
+from engine.output.listings import json_times
 from engine.output.pictures import Pictures, take_pictures
 from engine.progress import progress_bar
 
@@ -48,8 +49,7 @@ def _video(item: Item, result: Result, folder: Path | None, budget: int) -> dict
     pictures = _pictures(item, result, duration, budget)
     events: list[dict[str, Any]] = [
         {
-            "start": round(event.start, 3),
-            "end": round(event.end, 3),
+            **json_times(event),
             "sentence": printable(event.sentence),
             "confidence": round(event.confidence, 4),
         }

@@ -6,6 +6,7 @@ from itertools import zip_longest
 
 from engine.clip import Event
 from engine.command import printable
+from engine.output.listings import milliseconds
 
 # SRT has no escapes. An invisible word joiner keeps players from seeing a tag, a code or a time.
 _SRT_MARKUP = re.compile(r"(?<=<)(?=\S)|(?<=[{\\])|(?<=--)(?=>)")
@@ -17,8 +18,8 @@ def _one_line(sentence: str) -> str:
 
 
 def _milliseconds(event: Event) -> tuple[int, int]:
-    start = round(event.start * 1000)
-    return start, max(round(event.end * 1000), start + 1)  # players drop a cue of no length
+    start = milliseconds(event.start)
+    return start, max(milliseconds(event.end), start + 1)  # players drop a cue of no length
 
 
 def _times(event: Event, point: str) -> str:
