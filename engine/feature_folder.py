@@ -6,14 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from engine.errors import BadInput, EventcapError, first_line
-from engine.feature_files import (
-    FeatureIndex,
-    IndexEntry,
-    read_index,
-    require_file,
-    write_features,
-    write_index,
-)
+from engine.feature_files import FeatureIndex, IndexEntry, require_file, write_features
+from engine.kept_index import KeptIndex
 from engine.pipeline import Pipeline
 from engine.storage import locked
 
@@ -44,10 +38,11 @@ class FeatureFolder:
         self._empty = FeatureIndex(
             manifest.backbone, manifest.fps, pipeline.precision, every_frame=pipeline.every_frame
         )
-        self._known = self._index()
+        self._kept = KeptIndex(folder)
+        self._index()  # so that a folder of other features is refused now
 
     def _index(self) -> FeatureIndex:
-        index = read_index(self._folder) or self._empty
+        index = self._kept.get() or self._empty
         if replace(index, videos={}) != self._empty:
             raise EventcapError(
                 f"{self._folder}: holds features of {index.backbone.name} in {index.precision} at "
@@ -59,9 +54,7 @@ class FeatureFolder:
     def _holds(self, target: Path, video: Path, source: str) -> bool:
         if not os.path.exists(target):
             return False
-        if target.stem not in self._known.videos:  # another process may have added it
-            self._known = self._index()
-        entry = self._known.videos.get(target.stem)
+        entry = self._index().videos.get(target.stem)
         if entry is None or entry.source != source:
             raise BadInput(
                 f"{video}: {target} holds another video's features; rename or remove one"
@@ -78,9 +71,6 @@ class FeatureFolder:
         with locked(self._folder):
             if not self._holds(target, video, source):
                 # The index goes first: an entry without its file is merely redone.
-                index = self._index()
-                videos = index.videos | {stem: IndexEntry(clip.duration, source)}
-                self._known = replace(index, videos=videos)
-                write_index(self._folder, self._known)
+                self._kept.add(self._index(), stem, IndexEntry(clip.duration, source))
                 write_features(target, clip.features)
         return target

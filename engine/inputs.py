@@ -1,8 +1,8 @@
 """Turns whatever a caller passes (a video, a features file, an array) into a clip."""
 
-import math
 import os
 from contextlib import closing
+from functools import lru_cache
 from numbers import Real
 from pathlib import Path
 from typing import Any, Protocol, cast
@@ -12,9 +12,10 @@ import numpy as np
 from engine.backbone.extractor import Extractor
 from engine.clip import Clip, checked_features
 from engine.errors import BadInput, first_line
-from engine.feature_files import SUFFIXES, read_index, require_file
+from engine.feature_files import SUFFIXES, require_file
 from engine.feature_stores import STORE_SUFFIXES, read_streams
-from engine.limits import check_feature_size
+from engine.kept_index import KeptIndex
+from engine.limits import LONGEST_DURATION, check_feature_size
 from engine.model.manifest import Manifest
 from engine.windows import Rows
 
@@ -37,6 +38,7 @@ def _is_on_gpu(source: object) -> bool:
 class InputReader:
     def __init__(self, manifest: Manifest, extractor: Extractor | None) -> None:
         self._manifest, self._extractor = manifest, extractor
+        self._indexes = lru_cache(16)(KeptIndex)
 
     def _extractor_for(self, path: Path) -> Extractor:
         require_file(path)
@@ -71,7 +73,7 @@ class InputReader:
         return self(source, duration)
 
     def _indexed_duration(self, path: Path) -> float | None:
-        index, own = read_index(path.parent), self._manifest.backbone
+        index, own = self._indexes(path.parent).get(), self._manifest.backbone
         if index is None or path.suffix != ".npy" or path.stem not in index.videos:
             return None
         if own is not None and index.backbone.sha256 != own.sha256:
@@ -103,6 +105,6 @@ class InputReader:
 
         if duration is None:
             return Clip(features, len(features) / fps, assumed=True)
-        if not (isinstance(duration, Real) and 0 < duration < math.inf):
+        if not (isinstance(duration, Real) and 0 < float(duration) < LONGEST_DURATION):
             raise BadInput(f"the duration must be a positive number of seconds, not {duration!r}")
         return Clip(features, float(duration))

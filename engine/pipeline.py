@@ -84,12 +84,7 @@ class Pipeline:
 
     def _fitted(self, clip: Clip) -> Clip:
         if len(clip.features) > self._window:
-            _log.info(
-                "averaging %d frames down to %d: times are in steps of %.1f s",
-                len(clip.features),
-                self._window,
-                clip.duration / self._window,
-            )
+            self._say_once(f"averaging down to {self._window} frames, so times are coarser")
         return clip.pooled(self._window)
 
     def _seconds(self, clip: Clip, span: Span) -> tuple[float, float]:

@@ -4,6 +4,7 @@ import glob
 import os
 import sys
 from collections.abc import Iterable, Iterator, Set
+from functools import cache
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
@@ -88,7 +89,14 @@ def find_files(
     inputs: Iterable[str], problems: list[BadInput], features: bool = True
 ) -> list[Found]:
     """Each file once, in order. A folder or a glob that gives nothing is added to `problems`."""
-    found: dict[str, Found] = {}
+    found: dict[tuple[str, str], Found] = {}
+    real = cache(os.path.realpath)
+
+    def add(path: str, below: str = "") -> None:
+        # A link to a file is an input with a name of its own; a link to a folder is another route.
+        folder, name = os.path.split(path)
+        found.setdefault((real(folder), name), Found(path, below))
+
     suffixes = VIDEO_SUFFIXES.union(SUFFIXES if features else ())
     for name in inputs:
         known = len(problems)
@@ -100,12 +108,11 @@ def find_files(
             paths = list(_matches(name, suffixes, problems))
             cause = "no such file, and no video matches it"
         else:
-            found.setdefault(os.path.abspath(name), Found(name))
+            add(name)
             continue
         if not paths and len(problems) == known:
             problems.append(BadInput(f"{name}: {cause}"))
         for path in paths:
             below = Path(os.path.relpath(path, root or os.curdir)).parent.parts
-            inside = "/".join(each for each in below if each != os.pardir)
-            found.setdefault(os.path.abspath(path), Found(path, inside))
+            add(path, "/".join(each for each in below if each != os.pardir))
     return list(found.values())

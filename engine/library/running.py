@@ -1,11 +1,9 @@
 """Takes a job through its videos. One that is refused is reported, and the rest go on."""
 
 import logging
-import os
-import shutil
 import time
 from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +13,7 @@ from engine.library.records import Item, Result
 from engine.model.folder import ModelFolder
 from engine.output.destinations import Destination, Stdout
 from engine.progress import progress_bar
-from engine.storage import cache_root, digest, require_writable
+from engine.storage import cache_root, require_writable
 
 _log = logging.getLogger("eventcap")
 
@@ -91,6 +89,12 @@ class Run:
                     if total > 1:
                         _log.info("%d of %d done", self.finished, total)
 
+    def forget(self) -> None:
+        """Removes this run's kept results, and leaves those of others in the same folder."""
+        for place in self._places.values():
+            with suppress(OSError):
+                place.unlink()
+
     def __call__(self, items: Sequence[Item], executor: Executor = in_this_process) -> None:
         try:
             if left := self._unfinished(items):
@@ -114,8 +118,9 @@ def _printed_as_found(job: Job, items: Sequence[Item], destination: Destination)
     item, chosen = items[0], destination.style.format
     if len(items) > 1 or item.member is not None or job.segments or job.cache:
         return False
-    # A long event is found after the short ones inside it, and a player wants it before them.
-    in_order = job.options.no_overlaps or not chosen.for_player
+    # A player wants the order of time. A long event is found after the short ones inside it, and
+    # the paper's search gives the most confident first.
+    in_order = (job.options.no_overlaps and job.options.search == "dense") or not chosen.for_player
     if not (isinstance(destination, Stdout) and chosen.pieces and in_order):
         return False
     events = Worker(job).pipeline.stream(item.path, job.options, item.duration)
@@ -139,8 +144,7 @@ def caption_library(
     kept = destination.journal
     for_now = kept is None and len(items) > 1
     if for_now:
-        inputs = [(os.path.abspath(item.path), item.member) for item in items]
-        kept = cache_root() / "unfinished" / digest(job.identity(model), inputs)
+        kept = cache_root() / "unfinished"
     if kept is not None:
         try:
             require_writable(kept)
@@ -149,6 +153,6 @@ def caption_library(
             kept = None
     run = Run(job, model, destination, kept)
     run(items, executor)
-    if kept and for_now and not run.failed:
-        shutil.rmtree(kept, ignore_errors=True)
+    if for_now and not run.failed:
+        run.forget()
     return run.failed

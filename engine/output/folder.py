@@ -5,11 +5,11 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from engine.errors import BadInput, first_line
+from engine.errors import BadInput, EventcapError, first_line
 from engine.library.records import Item, Result, Results
 from engine.output.destinations import Destination
 from engine.output.formats import Style, render
-from engine.storage import atomic, digest, sha256
+from engine.storage import atomic, digest, require_writable, sha256
 
 _LONGEST_NAME = 255  # bytes, on every common file system
 
@@ -33,6 +33,10 @@ class OutputFolder(Destination):
         if len(os.fsencode(target.name)) > _LONGEST_NAME:
             raise BadInput(f"{target}: the name is too long")
         if not os.path.exists(target):
+            try:
+                require_writable(target)
+            except EventcapError as error:  # one read-only subfolder must not stop the others
+                raise BadInput(str(error)) from None
             return None
         if not target.is_file():
             raise BadInput(f"{target}: in the way, and not a file")

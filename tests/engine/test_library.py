@@ -13,6 +13,7 @@ import h5py
 import numpy as np
 import pytest
 
+from engine import kept_index
 from engine.backbone.extractor import Extractor
 from engine.feature_files import read_index
 from engine.feature_folder import FeatureFolder
@@ -68,7 +69,7 @@ def test_a_folder_is_walked_in_order_and_each_file_is_done_once(run):
     wanted = save("lib/b.npy", "lib/a.NPY", "lib/deep/c.npy", "lib/._a.npy", "lib/.trash/d.npy")
     Path("lib/notes.txt").write_text("not a video")
     Path("lib/deep/loop").symlink_to("..")
-    done = run("lib", "./lib/b.npy", "--format", "json")
+    done = run("lib", "./lib/b.npy", "lib/**/c.npy", "--format", "json")
     assert done.status == 0
     assert list(sentences(done).items()) == [("a", wanted[1]), ("b", wanted[0]), ("c", wanted[2])]
 
@@ -143,6 +144,14 @@ def test_an_output_folder_mirrors_the_library_and_spares_other_files(run):
     assert Path("lib/a/x.srt").read_text().count("-->") == 1
     assert run(*command, "--overwrite").status == 0
     assert "-->" in Path("lib/a/y.srt").read_text()
+
+
+def test_a_subfolder_that_cannot_be_written_stops_no_others(run):
+    save("lib/a/x.npy", "lib/b/y.npy")
+    Path("out").mkdir()
+    Path("out/a").write_text("in the way")
+    done = run("lib", "--format", "srt", "--output", "out")
+    assert done.status == 2 and "out/a/x.srt" in done.err and Path("out/b/y.srt").exists()
 
 
 def test_a_store_gives_a_result_for_each_video(run, tmp_path):
@@ -230,6 +239,17 @@ def test_a_full_disk_loses_nothing(run, monkeypatch, room):
     assert jobs.contents(Path("out")) == jobs.contents(Path("whole"))
 
 
+def test_work_for_stdout_is_kept_when_the_library_changes(run, monkeypatch):
+    monkeypatch.setenv("EVENTCAP_CACHE", "cache")
+    save("lib/a.npy", "lib/b.npy", "new.npy")
+    Path("lib/bad.npy").write_text("damaged")
+    assert run("lib").status == 2
+    Path("lib/bad.npy").unlink()
+    done = run("lib", "new.npy")
+    assert done.status == 0 and "2 of 3 were already done" in done.err
+    assert not list(Path("cache/unfinished").rglob("*.json"))
+
+
 def test_what_has_changed_is_done_again(eventcap, model_copy):
     made = jobs.write_features(Path("lib"), 2)
 
@@ -302,6 +322,15 @@ def test_features_of_namesakes_are_both_saved(eventcap, video_model):
     assert eventcap("features", "lib", "--output", "lib/out", *video_model).status == 0
     assert sorted(read_index(Path("lib/out")).videos) == ["a-video0", "b-video0"]
     assert eventcap("features", "lib", "--output", "lib/out", *video_model).status == 0
+
+
+def test_an_index_is_not_parsed_again_for_each_video(eventcap, video_model, monkeypatch):
+    parsed = []
+    monkeypatch.setattr(kept_index, "read_index", lambda at: parsed.append(at) or read_index(at))
+    jobs.write_videos(Path("lib"), 3)
+    assert eventcap("features", "lib", "--output", "out", *video_model).status == 0
+    done = eventcap("run", "out", *video_model)
+    assert done.status == 0 and "no clock" not in done.err and len(parsed) == 1
 
 
 def test_several_writers_lose_no_entry_of_a_features_index(video_model):

@@ -90,6 +90,19 @@ def test_ffmpeg_sees_no_markup_in_srt():
     assert "<b>tom</b>" in styled[0].replace("\u2060", "")
 
 
+@pytest.mark.parametrize(("end", "wanted"), [(8.7259, 8.725), (1.001, 1.001), (10 - 2e-15, 10)])
+def test_rounding_takes_no_end_past_the_videos(end, wanted):
+    events = [Event(0, end, "a dog", 1)]
+    assert json.loads(written("json", events))["results"]["clip"][0]["timestamp"] == [0, wanted]
+    assert json.loads(written("jsonl", events))["end"] == wanted
+    assert from_srt(written("srt", events))[0][1] == wanted
+
+
+def test_spaces_and_joiners_of_any_script_are_not_escaped():
+    name = "Recording 9.41\u202fAM 日\u3000本 a\u200cb"
+    assert printable(f"{name}\u202e\u2028") == rf"{name}\u202e\u2028"
+
+
 def test_no_events_make_valid_files():
     assert (written("srt", []), written("vtt", [])) == ("", "WEBVTT\n\n")
 
@@ -128,6 +141,15 @@ def test_the_command_writes_subtitles_by_suffix(eventcap, model, features_file, 
     assert (
         eventcap(*command, "--format", name[2:].lower(), "--no-overlaps").out == output.read_text()
     )
+
+
+@pytest.mark.parametrize("name", ["srt", "chapters"])
+def test_the_papers_events_reach_a_player_in_order(eventcap, model, tmp_path, name):
+    jobs.write_features(tmp_path / "lib", 4)
+    flags = ["--model", model, "--search", "paper", "--no-overlaps", "--format", name]
+    for path in sorted((tmp_path / "lib").iterdir()):
+        assert eventcap("run", path, *flags, "--output", tmp_path / "file").status == 0
+        assert eventcap("run", path, *flags).out == (tmp_path / "file").read_text()
 
 
 def test_subtitles_for_several_videos_need_a_folder(eventcap, model, tmp_path):
