@@ -1,6 +1,7 @@
 """A trained model made ready for new sentences: it keeps what it knows, and gains their words."""
 
 import logging
+import math
 from dataclasses import replace
 
 import torch
@@ -17,7 +18,7 @@ from training.lexicon import build_vocabulary, concept_of
 from training.models.ecsl import Ecsl
 
 _log = logging.getLogger("eventcap")
-_WORD_TABLES = ("captioner.embed.weight", "captioner.output.weight", "captioner.output.bias")
+_WORD_TABLES = ("captioner.embed.weight", "captioner.output.weight")
 
 
 def _check(manifest: Manifest, source: Source, config: TrainConfig) -> None:
@@ -47,18 +48,21 @@ def _union(old: tuple[str, ...], new: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(dict.fromkeys((*old, *new)))
 
 
-def _seed_new_words(weights: dict[str, Tensor], old: Vocabulary, new: Vocabulary) -> None:
-    """A new word starts as another form of its lemma, or else as a typical rare word."""
-    relatives = {
-        concept_of(word): at for at, word in reversed(list(enumerate(old.words, FIRST_WORD)))
-    }
-    rare = slice(FIRST_WORD + len(old.words) // 2, len(old))
-    for at, word in enumerate(new.words[len(old.words) :], len(old)):
+def _seed_new_words(weights: dict[str, Tensor], old: Vocabulary, own: Vocabulary) -> None:
+    """A new word starts as another form of its lemma, or else as a typical known word.
+
+    Its bias follows its rank in the new sentences, as in a new model. With a rare word's, a short
+    run would end before the word was ever said.
+    """
+    places = {word: at for at, word in enumerate(old.words, FIRST_WORD)}
+    relatives = {concept_of(word): at for word, at in reversed(places.items())}
+    new = [(rank, word) for rank, word in enumerate(own.words, FIRST_WORD) if word not in places]
+    for at, (rank, word) in enumerate(new, len(old)):
         relative = relatives.get(lemma) if (lemma := concept_of(word)) else None
         for table in (weights[name] for name in _WORD_TABLES):
-            known = table[rare].mean(0) if relative is None else table[relative]
-            # Some of its random start stays, to tell it from the other new words.
-            table[at] = known + 0.3 * table[at] if table.dim() == 2 else known - 1
+            known = table[FIRST_WORD : len(old)].mean(0) if relative is None else table[relative]
+            table[at] = known + 0.3 * table[at]  # some of its random start tells it from the others
+        weights["captioner.output.bias"][at] = -math.log(rank + 1)
 
 
 def extended(start: Trained, source: Source, config: TrainConfig) -> Trained:
@@ -79,7 +83,7 @@ def extended(start: Trained, source: Source, config: TrainConfig) -> Trained:
     weights = model.state_dict()
     for name, known in start.model.state_dict().items():
         weights[name][tuple(map(slice, known.shape))] = known
-    _seed_new_words(weights, old, vocabulary)
+    _seed_new_words(weights, old, own)
     manifest = replace(
         start.manifest,
         sizes=sizes,

@@ -19,7 +19,7 @@ from training.raw_videos import make_features
 from training.world import checked_device
 
 # A trained model needs few and small steps, and many or large ones make it forget.
-_FINE_TUNING = {"steps": 300, "learning_rate": 1e-3, "dropout": 0.2, "report_every": 25}
+_FINE_TUNING = {"steps": 300, "learning_rate": 3e-3, "dropout": 0.2, "report_every": 25}
 
 Sentences = dict[str, list[str]]
 

@@ -5,10 +5,15 @@ import numpy as np
 import pytest
 from matplotlib.image import imread
 
+from engine import Captioner, SearchOptions
+from engine.feature_stores import open_store
 from tests.support import planted
+from training.checkpoint import load_trained
 from training.config import TrainConfig
 from training.studies.__main__ import main
+from training.studies.answers import answers
 from training.studies.joint_space import Pairs
+from training.studies.scored_videos import ScoredVideos
 from training.studies.scores import as_table
 from training.studies.variants import variants
 
@@ -34,16 +39,35 @@ def test_retrieval_gives_a_collapsed_space_no_credit():
     assert Pairs(same, same, []).scores()["R@10"] == 0
 
 
+def write_references(folder):
+    references = {}
+    for number, video in enumerate(planted.videos(4, seed=1)):
+        np.save(folder / "features" / f"test{number}.npy", video.features)
+        references[f"v_test{number}"] = {"timestamps": video.segments, "sentences": video.sentences}
+    (folder / "wanted.json").write_text(json.dumps(references))
+    return references
+
+
+def test_a_study_gets_the_answers_that_a_user_would(model, flags, tmp_path):
+    write_references(tmp_path)
+    store, search = open_store(tmp_path / "features"), SearchOptions(change_points=False)
+    videos = ScoredVideos([tmp_path / "wanted.json"], store, planted.WIDTH, False)
+    given, captioner = answers(load_trained(model), videos, search), Captioner(model)
+    for video, wanted in videos.references[0].videos.items():
+        events = captioner.caption(store.read(video), options=search)
+        places = [captioner.locate(store.read(video), each.sentence)[0] for each in wanted]
+        for found, own in ((given.captions, events), (given.places, places)):
+            assert found[video] == [
+                (pytest.approx((each.start, each.end)), each.sentence) for each in own
+            ]
+
+
 def test_a_study_scores_as_evaluate_does_and_draws_the_space(
     eventcap, flags, tmp_path, capfd, monkeypatch
 ):
-    references = {}
-    for number, video in enumerate(planted.videos(4, seed=1)):
-        np.save(tmp_path / "features" / f"test{number}.npy", video.features)
-        references[f"v_test{number}"] = {"timestamps": video.segments, "sentences": video.sentences}
+    references = write_references(tmp_path)
     wanted, study = tmp_path / "wanted.json", tmp_path / "study"
-    wanted.write_text(json.dumps(references))
-    # With the baseline's guidance at 0 too, two rows share its run, and one export is saved.
+    # With the baseline's guidance at 0 too, two rows share its run.
     flags += ["--steps", "40", "--guidance", "0", "--seeds", "1", "--format", "json"]
     flags += ["--references", str(wanted), "--output", str(study)]
     monkeypatch.setattr("training.studies.study.has_java", lambda: False)

@@ -6,10 +6,6 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from engine.options import Runtime
-from engine.pipeline import Pipeline
-from export.folder import new_folder
-from export.model import write_model
 from training.arguments import Job
 from training.checkpoint import load_trained
 from training.config import TrainConfig
@@ -18,6 +14,7 @@ from training.preparation import Prepared, prepare, require_unseen
 from training.run_folder import BEST, snapshot
 from training.scoring.captions import Meteor, has_java
 from training.studies import joint_space, scores
+from training.studies.answers import answers
 from training.studies.scored_videos import ScoredVideos
 from training.studies.variants import BASELINE, Variant, variants
 
@@ -60,13 +57,6 @@ def _train(rows: Sequence[Variant], ready: Prepared, job: Job) -> dict[TrainConf
     return runs
 
 
-def _pipeline(run: Path, job: Job) -> Pipeline:
-    if not (run / "model").exists():
-        with new_folder(run / "model") as folder:
-            write_model(load_trained(run / BEST if (run / BEST).exists() else run), folder)
-    return Pipeline(run / "model", Runtime("ort", "cpu", "fp32", job.threads))
-
-
 def _scored(
     rows: Sequence[Variant], runs: dict[TrainConfig, Path], videos: ScoredVideos, job: Job
 ) -> Table:
@@ -78,10 +68,12 @@ def _scored(
             _log.warning("there is no Java, so these are left out: %s", left_out)
         for row in rows:
             _log.info("scoring %s", row.name)
-            pipeline = _pipeline(runs[row.config], job)
-            found = scores.captions(pipeline, videos, row.search)
-            scores.write_predictions(found, job.output / f"{row.name}.json")
-            table[row.name] = scores.scores(pipeline, found, videos, meteor)
+            run = runs[row.config]
+            trained = load_trained(run / BEST if (run / BEST).exists() else run)
+            given = answers(trained, videos, row.search)
+            scores.write_predictions(given.captions, job.output / f"{row.name}.json")
+            concepts: scores.Row = {"Concepts": len(trained.vocabulary.concepts)}
+            table[row.name] = concepts | scores.scores(given, videos, meteor)
     return table | {"blind": scores.blind(videos)}
 
 

@@ -1,0 +1,61 @@
+"""A study's model answers by the `torch` engine, which spares each variant its export."""
+
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from engine.batch import in_groups
+from engine.devices.cpu import CpuDevice
+from engine.kernels.abi import UNKNOWN
+from engine.kernels.timeline import places
+from engine.model.folder import WEIGHTS, ModelFolder
+from engine.model.vocabulary import Words
+from engine.options import SearchOptions
+from engine.pipeline import VIDEOS_PER_BATCH
+from engine.runners.torch import TorchRunner
+from engine.search.dense import dense_search
+from engine.search.graph_engine import GraphEngine
+from training.checkpoint import Trained, weight_bytes
+from training.scoring.files import Timed, Videos
+from training.studies.scored_videos import ScoredVideos
+
+
+class Answers(NamedTuple):
+    captions: Videos
+    places: Videos  # of the first reference file's sentences
+
+
+def _engine(trained: Trained) -> GraphEngine:
+    with tempfile.TemporaryDirectory() as folder:  # this runner reads only a folder's weights
+        (Path(folder) / WEIGHTS).write_bytes(weight_bytes(trained.model, {}))
+        model = ModelFolder(Path(folder), trained.manifest, trained.vocabulary)
+        return GraphEngine(TorchRunner(model, CpuDevice(), "fp32", False), trained.manifest)
+
+
+def _query(trained: Trained, sentence: str) -> Words:
+    known = tuple(each for each in trained.vocabulary.encode(sentence) if each != UNKNOWN)
+    return known[: trained.manifest.sizes.max_words] or (UNKNOWN,)
+
+
+def answers(trained: Trained, videos: ScoredVideos, search: SearchOptions) -> Answers:
+    engine, wanted, given = _engine(trained), videos.references[0].videos, Answers({}, {})
+    for group in in_groups(videos.clips(trained.manifest.sizes.max_frames), VIDEOS_PER_BATCH):
+        engine.encode([clip.features for _, clip in group])
+        found = dense_search(engine, [len(clip.features) for _, clip in group], search)
+        # The localizer takes at least one sentence for each video.
+        asked = [[each.sentence for each in wanted.get(video, ())] or [""] for video, _ in group]
+        located = engine.localize([[_query(trained, each) for each in own] for own in asked])
+        for (video, clip), events, sentences, where in zip(
+            group, found, asked, located, strict=True
+        ):
+            given.captions[video] = [
+                Timed(clip.seconds(span), trained.vocabulary.decode(caption.words))
+                for span, caption in events
+            ]
+            if video in wanted:
+                given.places[video] = [
+                    Timed(clip.seconds(place.span), sentence)
+                    for sentence, curve in zip(sentences, where.frame_weights, strict=True)
+                    for place in places(curve, False, sentence, 1)
+                ]
+    return given
