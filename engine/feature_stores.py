@@ -27,6 +27,7 @@ from engine.feature_files import (
     reading_features,
     require_file,
 )
+from engine.library.inputs import VIDEO_SUFFIXES
 from engine.limits import check_feature_size
 
 _HDF5, _TORCH = (".h5", ".hdf5"), (".pth", ".pt")
@@ -35,12 +36,11 @@ STORE_SUFFIXES = (*_HDF5, *_TORCH)
 _PAIRS = (("rgb", "flow"), ("resnet", "bn"))
 _PAIR_OF = {stream: pair for pair in _PAIRS for stream in pair}
 _HDF5_NAMES = ("features", "c3d_features", "c3d_fc7_features", "i3d_features")
-_VIDEO_SUFFIXES = (".mp4", ".mkv", ".webm", ".avi", ".mov", ".m4v", ".mpg", ".ts", ".gif")
 
 
 def _without_extension(name: str) -> str:
     stem, suffix = os.path.splitext(name)
-    return stem if suffix.lower() in _VIDEO_SUFFIXES else name
+    return stem if suffix.lower() in VIDEO_SUFFIXES else name
 
 
 def matching_id(video: str, ids: Collection[str]) -> str | None:

@@ -106,7 +106,8 @@ def _read_config(name: str, prog: str) -> dict[str, Any]:
     path = Path(name) if Path(name).is_file() else READY_CONFIGS / f"{name}.toml"
     if not path.is_file():
         raise EventcapError(f"{name}: no such config file; the ready ones are {_ready()}")
-    parser, found, text = Parser(prog, None), {}, read_text(path)
+    parser, text = Parser(prog, None), read_text(path)
+    found: dict[str, Any] = {}
     _add_job_flags(parser)
     try:
         for key, value in tomllib.loads(text).items():

@@ -41,7 +41,7 @@ def beginning(
 ) -> Progress:
     sentences = json.dumps([list(each.sentences) for each in (source, validation) if each])
     data = hashlib.sha256(sentences.encode()).hexdigest()[:16]
-    weights = start and hashlib.sha256(weight_bytes(start.model, {})).hexdigest()[:16]
+    weights = hashlib.sha256(weight_bytes(start.model, {})).hexdigest()[:16] if start else None
     return Progress(_settings(config), data, weights, size)
 
 
