@@ -43,7 +43,7 @@ setup(
             ),
             depends=sorted(glob("csrc/**/*.h", recursive=True)),
             define_macros=[("EC_EXPORT_KERNELS", None)],
-            extra_compile_args=["-std=c++17", "-O3", "-g0", "-fvisibility=hidden"],
+            extra_compile_args=["-std=c++17", "-O3", "-g0", "-fno-wrapv", "-fvisibility=hidden"],
             language="c++",
         )
     ],

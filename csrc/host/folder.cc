@@ -106,9 +106,6 @@ void Folder::read_manifest() {
       number(search, "event_penalty", 0, kLarge),     number(search, "feature_weight", 0, kLarge)};
   fps = number(manifest, "fps", 1e-9, 1000);
   precision = manifest.at("precision");
-  const auto is_int8 = [](const auto& file) { return file.first.rfind("int8/", 0) == 0; };
-  if (precision == "int8" && std::none_of(hashes_.begin(), hashes_.end(), is_int8))
-    precision = "fp32";
   if (const json weights = manifest.value("calibration", json()); !weights.is_null()) {
     const auto weight = [&](const char* name) { return number(weights, name, -kLarge, kLarge); };
     calibration = {weight("bias"), weight("words"), weight("fit")};

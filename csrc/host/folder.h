@@ -44,7 +44,7 @@ class Folder {
   std::optional<Calibration> calibration;
   double fps = 0;
   int picture_size = 0;   // 0 if the model names no backbone
-  std::string precision;  // to run in by default: int8 only if the folder has those graphs
+  std::string precision;
 
  private:
   void read_manifest();

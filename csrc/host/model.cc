@@ -23,8 +23,8 @@ std::unique_ptr<Runner> make_trt_runner(const Folder&, const std::string&) {
 Model::Model(const std::string& path, const std::string& engine, const std::string& precision,
              int threads, bool embeds_every_frame)
     : folder(path), every_frame(embeds_every_frame) {
-  const std::string usual =
-      engine == "trt" && folder.precision == "int8" ? "fp32" : folder.precision;
+  const bool has_int8 = engine == "ort" && ort_has_int8(folder);
+  const std::string usual = folder.precision == "int8" && !has_int8 ? "fp32" : folder.precision;
   const std::string& chosen = precision.empty() ? usual : precision;
   require(engine == "ort" || engine == "trt", "the engine must be ort or trt, not " + engine);
   runner_ =

@@ -145,6 +145,10 @@ std::unique_ptr<Lane> OrtRunner::new_lane() { return std::make_unique<OrtLane>(*
 
 }  // namespace
 
+bool ort_has_int8(const Folder& folder) {
+  return ec_decoder_exists(chosen_kernels()) || folder.lists("int8/step.onnx");
+}
+
 std::unique_ptr<Runner> make_ort_runner(const Folder& folder, const std::string& precision,
                                         int threads) {
   require(precision == "fp32" || precision == "int8",

@@ -93,6 +93,8 @@ class Runner {
   virtual std::unique_ptr<Lane> new_lane() = 0;
 };
 
+// With the decoder, or else from the folder's own int8 step.
+bool ort_has_int8(const Folder& folder);
 std::unique_ptr<Runner> make_ort_runner(const Folder& folder, const std::string& precision,
                                         int threads);
 std::unique_ptr<Runner> make_trt_runner(const Folder& folder, const std::string& precision);
