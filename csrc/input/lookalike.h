@@ -14,6 +14,8 @@ enum { EC_RECENT_FRAMES = 4, EC_SKETCH = 8 * 8 * 8 + 14 * 14 * 3 };
 typedef struct {
   int count;
   int skipped; /* frames since the newest */
+  int motion;  /* how far the last frame, embedded or not, was from the one before */
+  int last[EC_SKETCH];
   int sketches[EC_RECENT_FRAMES][EC_SKETCH];
 } ec_recent_frames;
 

@@ -14,7 +14,7 @@ class Lookalikes:
     """Follows one video."""
 
     def __init__(self) -> None:
-        self._recent = (ctypes.c_int * (2 + RECENT_FRAMES * _SKETCH))()
+        self._recent = (ctypes.c_int * (3 + (1 + RECENT_FRAMES) * _SKETCH))()
 
     def __call__(self, picture: np.ndarray) -> int:
         """0 to embed `picture`, or n to give it the features of the nth newest embedded one."""

@@ -2,12 +2,14 @@
 
 import numpy as np
 import pytest
+from PIL import Image, ImageDraw
 
 from engine import Captioner
 from engine.backbone.extractor import Extractor
 from engine.backbone.lookalikes import Lookalikes
 from engine.backbone.weights import backbone_graph
 from engine.devices.cpu import CpuDevice
+from engine.kernels.host import resize
 from engine.runners.ort import OrtRunner
 from tests.support import planted
 from tests.support.media import gray_frames, write_video
@@ -38,6 +40,20 @@ def test_a_still_is_embedded_once():
     assert sources([scene(0)] * 200) == [0] + [1] * 199
 
 
+def test_a_new_slide_is_embedded_at_once():
+    def slide(text):
+        picture = Image.new("RGB", (640, 360), "white")
+        ImageDraw.Draw(picture).text((40, 40), text, "black", font_size=28)
+        return resize(np.asarray(picture), 224)
+
+    texts = ("Results of the year", "What went wrong\nand why", "Thank you")
+    assert sources([slide(each) for each in texts for _ in range(6)]) == [0, 1, 1, 1, 1, 1] * 3
+
+
+def test_a_cut_in_the_dark_is_embedded_at_once():
+    assert sources([scene(seed) // 8 for seed in (0, 0, 1, 1)]) == [0, 1, 0, 1]
+
+
 def test_the_same_colours_in_other_places_are_another_shot():
     assert sources([scene(0), scene(0)[::-1]]) == [0, 0]
 
@@ -60,6 +76,6 @@ def test_rows_keep_their_order_however_they_are_embedded(tiny_siglip, workers, b
 
 @pytest.mark.parametrize(("every_frame", "distinct"), [(False, 1), (True, 3)])
 def test_every_frame_turns_it_off(video_model, tmp_path, every_frame, distinct):
-    path = write_video(tmp_path / "fade.mp4", gray_frames([100, 106, 112]))
+    path = write_video(tmp_path / "fade.mp4", gray_frames([100, 101, 102]))
     captioner = Captioner(video_model[1], backbone=video_model[3], every_frame=every_frame)
     assert len(np.unique(captioner._pipeline.read(path).features, axis=0)) == distinct

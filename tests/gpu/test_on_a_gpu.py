@@ -71,7 +71,7 @@ def test_a_batch_matches_the_cpu(engine, search):
             for at, own in enumerate(each.caption_many(videos, options=options))
             for e in own
         }
-        for each in (on_gpu, or_skip(lambda: Captioner(engine="ort")))
+        for each in (on_gpu, or_skip(lambda: Captioner(engine="ort", precision="fp32")))
     )
     assert len(found & wanted) >= 0.97 * len(wanted)  # near ties may fall the other way
 

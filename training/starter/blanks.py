@@ -10,9 +10,9 @@ _SIZE = SIGLIP.size
 _PATTERNS = ("smptebars", "testsrc2", "rgbtestsrc", "mandelbrot", "life", "cellauto", "sierpinski")
 
 
-def blank_pictures() -> np.ndarray:
-    """Flat colours, gradients and noise."""
-    random, ramp = np.random.default_rng(0), np.linspace(0, 1, _SIZE)[:, None, None]
+def blank_pictures(seed: int = 0) -> np.ndarray:
+    """Seven greys, and then random flat colours, gradients and noise."""
+    random, ramp = np.random.default_rng(seed), np.linspace(0, 1, _SIZE)[:, None, None]
     pictures = [np.full((_SIZE, _SIZE, 3), grey, float) for grey in (0, 0, 16, 64, 128, 235, 255)]
     for index in range(30):
         first, second = random.uniform(0, 255, (2, 3))

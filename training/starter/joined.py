@@ -1,5 +1,6 @@
 """Endless untrimmed videos, joined from clips at boundaries that the model is never told."""
 
+import hashlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -52,7 +53,9 @@ class JoinedClips:
         self._written = list(
             zip(self._stand_ins.centres(written), data.text_only.values(), strict=True)
         )
-        wider = cache.texts("passages/", [each.embedded for each in passages])
+        embedded = [each.embedded for each in passages]
+        digest = hashlib.sha256("\n".join(embedded).encode()).hexdigest()[:12]
+        wider = cache.texts(f"passages-{digest}/", embedded)
         self._wider = list(zip(self._stand_ins.centres(wider), passages, strict=True))
         self._blanks = cache.pictures("pictures/blanks", blank_pictures)
         self.feature_mean = self._stand_ins.feature_mean

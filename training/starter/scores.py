@@ -1,6 +1,7 @@
 """Every figure of the starter model's card."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -26,7 +27,10 @@ def score_lines(pipeline: Pipeline, footage: Footage, cache: FeatureCache) -> It
     events = report.described(pipeline, footage.clips(settings))
     yield from report.caption_lines("clips", events, footage.captions)
     yield from trust.reliability_lines(events, footage.captions)
-    for name, make in {"blanks": blank_pictures, "patterns": pattern_pictures}.items():
+    for name, make in {
+        "other-blanks": partial(blank_pictures, 1),
+        "patterns": pattern_pictures,
+    }.items():
         yield from trust.nothing_lines(pipeline, name, cache.pictures(f"pictures/{name}", make))
 
     videos = footage.stitched(settings)
