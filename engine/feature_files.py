@@ -6,6 +6,7 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import IO
 
@@ -106,12 +107,17 @@ def write_features(path: Path, features: np.ndarray) -> None:
         np.save(scratch, features)
 
 
+@lru_cache(maxsize=4)  # it is asked for with each of the folder's files
+def _parsed_index(text: bytes) -> FeatureIndex:
+    return records.loads(FeatureIndex, text, FORMAT)
+
+
 def read_index(folder: Path) -> FeatureIndex | None:
     """None if the folder's features came from elsewhere."""
     if not os.path.exists(folder / INDEX):
         return None
     try:
-        return records.loads(FeatureIndex, (folder / INDEX).read_bytes(), FORMAT)
+        return _parsed_index((folder / INDEX).read_bytes())
     except (OSError, ValueError) as error:
         raise BadInput(f"{folder / INDEX}: cannot read it: {first_line(error)}") from error
 
