@@ -11,6 +11,7 @@ _COMMANDS = {
     "doctor": ("engine.doctor", "check what works on this machine"),
     "train": ("training.train", "train a model from sentences and features"),
     "evaluate": ("training.evaluate", "score predictions against references"),
+    "studies": ("training.studies.__main__", "run the paper's studies and our ablations"),
     "export": ("export.__main__", "turn a training run into a model folder"),
 }
 

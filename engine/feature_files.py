@@ -120,8 +120,3 @@ def read_index(folder: Path) -> FeatureIndex | None:
         return _parsed_index((folder / INDEX).read_bytes())
     except (OSError, ValueError) as error:
         raise BadInput(f"{folder / INDEX}: cannot read it: {first_line(error)}") from error
-
-
-def write_index(folder: Path, index: FeatureIndex) -> None:
-    with atomic(folder / INDEX) as scratch:
-        scratch.write_text(records.dumps(index, FORMAT))

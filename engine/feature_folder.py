@@ -47,7 +47,8 @@ class FeatureFolder:
             raise EventcapError(
                 f"{self._folder}: holds features of {index.backbone.name} in {index.precision} at "
                 f"{index.fps:g} a second, made {'with' if index.every_frame else 'without'} "
-                "--every-frame, which these would not match; choose another --output"
+                "--every-frame, which these would not match; "
+                "give the same flags, or another --output"
             )
         return index
 

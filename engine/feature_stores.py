@@ -45,7 +45,9 @@ def _without_extension(name: str) -> str:
 
 def matching_id(video: str, ids: Collection[str]) -> str | None:
     """Ids come with or without `v_`, and some begin with it anyway, so the exact id goes first."""
-    for name in (video, _without_extension(video), _without_extension(PureWindowsPath(video).name)):
+    bare, path = _without_extension(video), PureWindowsPath(video)
+    # A feature folder joins a video's subfolders to its name with dashes.
+    for name in (video, bare, bare.replace("/", "-"), _without_extension(path.name)):
         decomposed = unicodedata.normalize("NFD", name)  # as macOS spells accents in file names
         for each in (name, name.removeprefix("v_"), f"v_{name}", decomposed):
             if each in ids:

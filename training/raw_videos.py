@@ -4,9 +4,11 @@ import logging
 import os
 from collections import defaultdict
 from collections.abc import Iterable
-from pathlib import Path
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
 
 from engine.errors import BadInput, EventcapError
+from engine.feature_files import read_index
 from engine.feature_folder import FeatureFolder
 from engine.feature_stores import matching_id
 from engine.library.inputs import VIDEO_SUFFIXES
@@ -33,12 +35,21 @@ class _Videos:
 
     def find(self, video: str) -> Path:
         """By its path in the folder or by its name, with or without the suffix."""
-        name = matching_id(video.replace("\\", "/").removeprefix("./"), self._named)
-        if name is None:
-            raise BadInput(f"{self._folder}: no video is named {video!r}")
-        if (self._folder / name) in self._named[name]:
+        given = PurePosixPath(video.replace("\\", "/"))
+        name = matching_id(given.as_posix(), self._named)
+        if name is not None and (self._folder / name) in self._named[name]:
             return self._folder / name
-        first, *others = sorted(self._named[name])
+        # A namesake in another subfolder is another video.
+        found = sorted(
+            each
+            for each in self._named.get(name or "", ())
+            if not given.parent.name
+            or each.parent == self._folder
+            or each.parent.name == given.parent.name
+        )
+        if not found:
+            raise BadInput(f"{self._folder}: no video is named {video!r}")
+        first, *others = found
         if others:
             raise EventcapError(f"{video!r} could be {first} or {others[0]}; give its path in full")
         return first
@@ -68,6 +79,8 @@ def make_features(job: Job, folder: Path, names: Iterable[str]) -> dict[str, str
     # A run is not a model folder, so it takes the starter's backbone; fine-tuning checks that.
     model = job.start if job.start and (job.start / MANIFEST).exists() else None
     runtime = Runtime("ort" if job.device == "cpu" else "auto", threads=job.threads)
+    if index := read_index(folder):  # carry on as the folder was begun
+        runtime = replace(runtime, precision=index.precision, every_frame=index.every_frame)
     features = FeatureFolder(folder, Pipeline(model, runtime, job.backbone))
     # Under torchrun each process starts at a place of its own, and then finds the rest done.
     work = list(paths.items())

@@ -59,6 +59,8 @@ def _difference(saved: Saved, wanted: Progress, source: Source) -> str | None:
     mean, own = saved.state.get(SOURCE_MEAN), torch.from_numpy(source.feature_mean).float()
     if mean is None or mean.shape != own.shape or (mean - own).norm() > 1e-4 * own.norm():
         return "of a run on other features"
+    if (fps := saved.trained.manifest.fps) != source.fps:
+        return f"of a run on {fps:g} rows a second, not {source.fps:g}"
     return None
 
 

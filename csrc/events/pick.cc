@@ -14,7 +14,10 @@ std::vector<double> worth_of_each(const ec_pick_args& a) {
   std::vector<double> worth(a.candidates);
   for (int i = 0; i < a.candidates; ++i) {
     const float* fit = a.fit + static_cast<size_t>(a.sentences[i]) * a.frames;
-    worth[i] = std::accumulate(fit + a.spans[i].first, fit + a.spans[i].stop, 0.0) - a.penalty;
+    // A general sentence fits nothing very well, and would lose its frames to its neighbours'.
+    const double peak = std::max(*std::max_element(fit, fit + a.frames), 1e-6f);
+    worth[i] =
+        std::accumulate(fit + a.spans[i].first, fit + a.spans[i].stop, 0.0) / peak - a.penalty;
     if (energy) worth[i] += a.feature_weight * energy->explained(a.spans[i]);
   }
   return worth;

@@ -76,7 +76,7 @@ def test_picking_equals_brute_force(seed, with_features):
     def worth(i):
         first, stop = spans[i]
         energy = (features[first:stop].sum(0) ** 2).sum() / (stop - first) if with_features else 0
-        return fit[sentences[i], first:stop].sum() + 0.1 * energy - 1.2
+        return fit[sentences[i], first:stop].sum() / fit[sentences[i]].max() + 0.1 * energy - 1.2
 
     def allowed(chosen):
         return all(

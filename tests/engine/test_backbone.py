@@ -10,12 +10,15 @@ import onnxruntime
 import pytest
 import torch
 from PIL import Image
+from safetensors.numpy import load_file
 from transformers import SiglipImageProcessor, SiglipVisionModel
 
 from engine import EventcapError
 from engine.backbone.weights import backbone_graph
 from engine.demo import demo_videos
+from engine.model.folder import STARTER, WEIGHTS
 from engine.video import VideoReader
+from tests.support import media
 from training.starter.features import siglip_extractor
 
 
@@ -67,3 +70,23 @@ def test_the_starter_model_describes_the_demo(real_siglip, eventcap):
     assert words["bigbuckbunny"] & {"cartoon", "animated"}
     assert words["bikes"] & {"street", "road", "bike", "bicycle", "riding", "car", "city"}
     assert words["carphone_pristine"] & {"man", "car"}
+
+
+def test_int8_features_of_real_footage_stay_close(real_siglip):
+    path, mean = Path(demo_videos()[0]), load_file(STARTER / WEIGHTS)["feature_mean"]
+    exact, rounded = (
+        siglip_extractor(each, 2)(path, 0.2).features - mean for each in ("fp32", "int8")
+    )
+    cosines = torch.cosine_similarity(torch.tensor(exact), torch.tensor(rounded))
+    assert cosines.min() > 0.99
+
+
+def test_the_starter_model_is_unsure_of_a_blank_video(real_siglip, eventcap, tmp_path):
+    blank = media.write_video(
+        tmp_path / "blank.mp4", [np.full((96, 128, 3), (20, 60, 200), np.uint8)] * 8
+    )
+    assert eventcap("run", blank).out.count("\n") == 1
+    kept = json.loads(
+        eventcap("run", blank, "--demo", "--min-confidence", 0.15, "--format", "json").out
+    )["results"]
+    assert not kept["blank"] and kept["carphone_pristine"]

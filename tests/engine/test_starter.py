@@ -10,13 +10,14 @@ from engine.options import Runtime
 from engine.runners.torch import TorchRunner
 from engine.search.graph_engine import GraphEngine
 from tests.support.halves import WideningDevice
-from training.starter.recipe import CONFIG, TUNING
+from training.starter.recipe import CONFIG, PRECISION, TUNING
 
 
 def test_it_is_small_and_is_what_the_recipe_describes():
     model = open_model()
     assert sum(path.stat().st_size for path in model.path.iterdir()) <= 25_000_000
     assert (model.manifest.backbone, model.manifest.tuning) == (SIGLIP, TUNING)
+    assert model.manifest.precision == PRECISION and model.manifest.calibration
     assert (model.manifest.sizes.width, len(model.vocabulary.words)) == (CONFIG.width, CONFIG.words)
 
 

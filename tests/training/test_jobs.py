@@ -240,5 +240,20 @@ def test_a_folder_of_videos_and_a_csv_are_enough(eventcap, video_model, tiny_sig
     trained = load_trained(tmp_path / "run")
     assert trained.manifest.backbone == tiny_siglip.spec and "robot" in trained.vocabulary.words
 
+    again = ["train", "--features", tmp_path / "run" / "features", *command[3:-1], tmp_path / "b"]
+    assert "training on 3 videos" in eventcap(*again, "--skip-missing").err
+
     shutil.copy(videos / "unused.mp4", videos / "park.mp4")
     assert "'park' could be" in eventcap(*command, "--skip-missing").err
+
+
+def test_a_namesake_in_another_folder_is_another_video(eventcap, flags, tmp_path):
+    names = tmp_path / "names.json"
+    names.write_text(json.dumps({"cam1/clip1": ["a dog runs"], "cam2/clip1": ["a cat sits"]}))
+    command = ["train", "--annotations", names, "--output", tmp_path / "run"]
+    assert "could be" in eventcap.refused(*command, "--features", tmp_path / "features")
+    (tmp_path / "videos" / "cam1").mkdir(parents=True)
+    media.write_video(tmp_path / "videos" / "cam1" / "clip1.mp4", media.gray_frames([0]))
+    assert "no video is named 'cam2/clip1'" in eventcap.refused(
+        *command, "--videos", tmp_path / "videos"
+    )

@@ -99,6 +99,7 @@ def test_other_data_or_a_second_process_leaves_a_run_alone(eventcap, flags, plan
     with run_folder.claimed(run):
         assert "another process" in eventcap.refused(*command)
     assert "another model" in eventcap.refused(*command, "--from", planted_run, "--report-every", 9)
+    assert "1 rows a second, not 2" in eventcap.refused(*command, "--fps", 2)
     np.save(tmp_path / "features" / "clip2.npy", np.ones((3, 24)))
     assert "other features" in eventcap.refused(*command)
     sentences.write_text(json.dumps(json.loads(sentences.read_text()) | {"clip2": ["a cow eats"]}))

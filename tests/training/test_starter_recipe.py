@@ -39,6 +39,7 @@ def test_self_critical_training_follows_the_reward_and_spares_the_localizer(
 ):
     monkeypatch.setattr(self_critical, "_LEARNING_RATE", 2e-2)
     monkeypatch.setattr(self_critical, "_LIKELIHOOD", 0)
+    monkeypatch.setattr(self_critical, "_KEPT", 1)
     trained, videos = load_trained(planted_run), planted.videos(40, seed=5)
     before = {name: each.clone() for name, each in trained.model.state_dict().items()}
     clips = [

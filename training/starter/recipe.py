@@ -39,7 +39,7 @@ CONFIG = TrainConfig(
 )
 # Chosen on the `tune` clips.
 SELF_CRITICAL_STEPS = 400
-TUNING = Tuning(length_penalty=0.7, change_penalty=3.0, event_penalty=0.6, feature_weight=3.0)
+TUNING = Tuning(length_penalty=0.7, change_penalty=3.0, event_penalty=0.8, feature_weight=3.0)
 PRECISION = "int8"
 
 

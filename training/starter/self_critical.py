@@ -26,6 +26,8 @@ _log = logging.getLogger("eventcap")
 _CLIPS, _SAMPLES, _FRAMES = 32, 5, 4
 _LEARNING_RATE = 2e-4
 _LIKELIHOOD = 0.3  # the weight of the usual loss, which keeps the sentences English and varied
+# Of the change to the weights. All of it scores no better, and says "playing a basketball".
+_KEPT = 0.5
 
 
 def _runs(words: Words) -> Counter[Words]:
@@ -117,6 +119,7 @@ def self_critical(
     captioner, random = trained.model.eval().captioner, np.random.default_rng(0)
     torch.manual_seed(0)
     learning = [each for each in captioner.parameters() if each is not captioner.embed.weight]
+    before = [each.detach().clone() for each in learning]
     optimizer, rewards = torch.optim.Adam(learning, fused=True), []
     for step in progress_bar(range(steps), "self-critical training", "step"):
         loss, mean = _loss(trained, [clip(random) for _ in range(_CLIPS)], reward)
@@ -132,3 +135,5 @@ def self_critical(
             _log.info(
                 "step %d: the samples' CIDEr is %.1f", step + 1, 100 * np.mean(rewards[-100:])
             )
+    for weights, old in zip(learning, before, strict=True):
+        weights.data.lerp_(old, 1 - _KEPT)

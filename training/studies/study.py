@@ -94,6 +94,8 @@ def run_studies(plan: Plan, job: Job) -> dict[str, Table]:
         width = len(ready.videos.feature_mean)
         videos = ScoredVideos(plan.references, store, width, job.skip_missing)
         require_unseen(ready.videos.rows, videos.durations, "--references")
+        if ready.validation and ready.validation.rows.keys() & videos.durations.keys():
+            _log.warning("--validation shares videos with --references, which flatters the scores")
         runs = _train(rows, ready, job)
         if len(rows) > 1:
             tables["variants"] = _scored(rows, runs, videos, job)
