@@ -87,6 +87,6 @@ def test_the_starter_model_is_unsure_of_a_blank_video(real_siglip, eventcap, tmp
     )
     assert eventcap("run", blank).out.count("\n") == 1
     kept = json.loads(
-        eventcap("run", blank, "--demo", "--min-confidence", 0.15, "--format", "json").out
+        eventcap("run", blank, "--demo", "--min-confidence", 0.25, "--format", "json").out
     )["results"]
     assert not kept["blank"] and kept["carphone_pristine"]

@@ -41,6 +41,7 @@ CONFIG = TrainConfig(
 SELF_CRITICAL_STEPS = 400
 TUNING = Tuning(length_penalty=0.7, change_penalty=3.0, event_penalty=0.8, feature_weight=3.0)
 PRECISION = "int8"
+_BLANK_WEIGHT = 10  # so that blank pictures count about as much as all the clips
 
 
 def _judged(data: Msrvtt, cache: FeatureCache) -> Iterator[tuple[np.ndarray, list[Segment]]]:
@@ -55,7 +56,7 @@ def _judged(data: Msrvtt, cache: FeatureCache) -> Iterator[tuple[np.ndarray, lis
             [(Span(int(a), int(b)), footage.captions[piece.clip]) for (a, b), piece in pieces],
         )
     for row in cache.pictures("pictures/blanks", blank_pictures):
-        yield np.tile(row, (4, 1)), [(Span(0, 4), [])]
+        yield np.tile(row, (4, 1)), [(Span(0, 4), [])] * _BLANK_WEIGHT
 
 
 def write_starter(trained: Trained, data: Msrvtt, cache: FeatureCache, output: Path) -> None:
