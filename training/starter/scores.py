@@ -27,11 +27,10 @@ def score_lines(pipeline: Pipeline, footage: Footage, cache: FeatureCache) -> It
     events = report.described(pipeline, footage.clips(settings))
     yield from report.caption_lines("clips", events, footage.captions)
     yield from trust.reliability_lines(events, footage.captions)
-    for name, make in {
-        "other-blanks": partial(blank_pictures, 1),
-        "patterns": pattern_pictures,
-    }.items():
-        yield from trust.nothing_lines(pipeline, name, cache.pictures(f"pictures/{name}", make))
+    blanks = cache.pictures("pictures/other-blanks", partial(blank_pictures, 1))
+    yield from trust.nothing_lines(pipeline, "blank pictures", blanks)
+    patterns = cache.pictures("pictures/patterns", pattern_pictures)
+    yield from trust.nothing_lines(pipeline, "test patterns", patterns)
 
     videos = footage.stitched(settings)
     for name, features in videos.items():
