@@ -12,9 +12,10 @@ import av
 import numpy as np
 
 from engine import Captioner, SearchOptions
+from engine.demo import demo_videos
+from engine.video import VideoReader
 from training.scoring.events import Segment, one_to_one_f1
 
-_SLIDES = 8
 # The kernel's own peak for the process. getrusage would count the parent's memory too.
 _MEASURED_RUN = """
 import re, sys, time, engine.run
@@ -25,17 +26,23 @@ sys.exit(status)
 
 
 def _write_slides(path: Path, seconds: int, each: int) -> None:
-    """H.264 at 320x180 and a frame a second, showing a few random pictures in turn."""
-    blocks = np.random.default_rng(0).integers(0, 255, (_SLIDES, 9, 16, 3), np.uint8)
+    """H.264 at 320x180 and a frame a second, showing stills of the demo clips in turn."""
+    clips = []
+    for name in demo_videos():
+        with VideoReader(Path(name), 1) as video:
+            clips.append(list(video))
     slides = [
-        av.VideoFrame.from_ndarray(picture, format="rgb24").reformat(format="yuv420p")
-        for picture in blocks.repeat(20, 1).repeat(20, 2)
+        av.VideoFrame.from_ndarray(np.ascontiguousarray(clip[at]), format="rgb24").reformat(
+            320, 180, "yuv420p"
+        )
+        for at in (0, -1)
+        for clip in clips
     ]
     with av.open(path, "w") as container:
         stream = container.add_stream("libx264", rate=1, options={"preset": "ultrafast"})
         stream.width, stream.height = slides[0].width, slides[0].height
         for second in range(seconds):
-            frame = slides[second // each % _SLIDES]
+            frame = slides[second // each % len(slides)]
             frame.pts = second
             container.mux(stream.encode(frame))
         container.mux(stream.encode())

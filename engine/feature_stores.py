@@ -7,6 +7,7 @@ with open_store(path, manifest.streams) as store:
 
 import importlib
 import os
+import re
 import pickle
 import unicodedata
 import zipfile
@@ -47,7 +48,7 @@ def matching_id(video: str, ids: Collection[str]) -> str | None:
     """Ids come with or without `v_`, and some begin with it anyway, so the exact id goes first."""
     bare, path = _without_extension(video), PureWindowsPath(video)
     # A feature folder joins a video's subfolders to its name with dashes.
-    for name in (video, bare, bare.replace("/", "-"), _without_extension(path.name)):
+    for name in (video, bare, re.sub(r"[/\\]", "-", bare), _without_extension(path.name)):
         decomposed = unicodedata.normalize("NFD", name)  # as macOS spells accents in file names
         for each in (name, name.removeprefix("v_"), f"v_{name}", decomposed):
             if each in ids:

@@ -22,15 +22,14 @@ def by_store_id(
     """The same sentences under the store's ids, where `a` and `a.mp4` are one video."""
     known, missing = set(store.ids), []
     videos: dict[str, list[str]] = {}
-    first_with_folder: dict[str, str] = {}
+    named_by: dict[str, str] = {}
     for video, own in annotations.items():
         if (found := matching_id(video, known)) is None:
             missing.append(video)
         else:
-            if (folder := PureWindowsPath(video).parent).name:
-                first = first_with_folder.setdefault(found, video)
-                if PureWindowsPath(first).parent != folder:
-                    raise EventcapError(f"{store.path}: {found!r} could be {first!r} or {video!r}")
+            first = named_by.setdefault(found, video)
+            if PureWindowsPath(first).parent != PureWindowsPath(video).parent:
+                raise EventcapError(f"{store.path}: {found!r} could be {first!r} or {video!r}")
             videos.setdefault(found, []).extend(own)
     if missing:
         more = f" and {len(missing) - 1} more" * (len(missing) > 1)

@@ -81,7 +81,7 @@ def test_more_videos_and_sentences_than_a_profile_allows_are_split(tensorrt, mod
 
 def test_more_proposals_than_a_profile_allows_are_split(tensorrt, model, unchecked, monkeypatch):
     monkeypatch.setattr("engine.trt.profiles._MANY_PROPOSALS", 64)
-    segments = [(at % 5, 6 + at // 10) for at in range(70)]
+    segments = [(at % 7, 7 + at // 7) for at in range(70)]
     found, wanted = (
         Captioner(model, e).describe(VIDEOS[0], segments, options=NARROW) for e in ("trt", "ort")
     )
