@@ -7,8 +7,8 @@ with open_store(path, manifest.streams) as store:
 
 import importlib
 import os
-import re
 import pickle
+import re
 import unicodedata
 import zipfile
 from abc import ABC, abstractmethod

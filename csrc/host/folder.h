@@ -43,7 +43,7 @@ class Folder {
   Tuning tuning{};
   std::optional<Calibration> calibration;
   double fps = 0;
-  int picture_size = 0;   // 0 if the model names no backbone
+  int picture_size = 0;  // 0 if the model names no backbone
   std::string precision;
 
  private:

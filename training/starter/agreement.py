@@ -26,6 +26,6 @@ def agreement_lines(
         total = len(gaps) + len(differing)
         yield (
             f"{search} search: {len(gaps)} of the reference's {total} events are the "
-            f"same, with log-probabilities a token within {max(gaps, default=math.nan):.1e}"
+            f"same, with log confidences within {max(gaps, default=math.nan):.1e}"
         )
         yield from differing
