@@ -194,7 +194,7 @@ class Pipeline:
             raise EventcapError(
                 f"a sentence is text, with a limit of {LONGEST_SENTENCE:,} characters"
             )
-        known = tuple(each for each in self.model.vocabulary.encode(sentence) if each != UNKNOWN)
+        known = self.model.vocabulary.known(sentence)
         if not known:
             raise EventcapError(f"the model knows no word of {sentence!r}")
         return known

@@ -33,7 +33,7 @@ def _engine(trained: Trained) -> GraphEngine:
 
 
 def _query(trained: Trained, sentence: str) -> Words:
-    known = tuple(each for each in trained.vocabulary.encode(sentence) if each != UNKNOWN)
+    known = trained.vocabulary.known(sentence)
     return known[: trained.manifest.sizes.max_words] or (UNKNOWN,)
 
 

@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
 
 from engine.errors import EventcapError
-from engine.kernels.abi import UNKNOWN
 from engine.storage import atomic
 from training.checkpoint import Trained
 from training.models.localizer import unit
@@ -46,7 +45,7 @@ def embedded(trained: Trained, videos: ScoredVideos) -> Pairs:
         features = torch.tensor(clip.features[None])
         frames = unit(model.encode(features, torch.tensor([len(clip.features)])).concept_frames[0])
         for (start, end), sentence in videos.references[0].videos.get(video, ()):
-            words = [each for each in trained.vocabulary.encode(sentence) if each != UNKNOWN]
+            words = list(trained.vocabulary.known(sentence))
             if not words or not 0 <= start < min(end, clip.duration):
                 continue
             hidden = localizer.hidden(model.captioner.embed(torch.tensor(words))).relu()
