@@ -38,7 +38,7 @@ setup(
             "engine.kernels.libeventcap_kernels",
             sources=sorted(
                 file
-                for part in ("cpu", "cuda", "events", "input")
+                for part in ("cpu", "cuda", "events", "input", "regions")
                 for file in glob(f"csrc/{part}/*.cc")
             ),
             depends=sorted(glob("csrc/**/*.h", recursive=True)),

@@ -11,7 +11,7 @@ from benchmarks.race import Contender, Course
 from benchmarks.reference_model import SIZES
 from benchmarks.results import GRAPHS_TABLE, Contest
 from benchmarks.round import BEAMS, PROPOSALS
-from engine.model.folder import GRAPHS
+from engine.model.kinds import ECSL, KINDS
 from engine.runners.graphs import GraphFiles
 from export.graphs import example_inputs
 from training.checkpoint import load_model_folder
@@ -26,7 +26,7 @@ def modules(reference_model):
     return graph_modules(load_model_folder(reference_model).model, fold=True)
 
 
-@pytest.mark.parametrize("graph", GRAPHS)
+@pytest.mark.parametrize("graph", KINDS[ECSL].graphs)
 def test_graph(race, reference_model, modules, graph, threads):
     module = modules[graph]
 

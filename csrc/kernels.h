@@ -7,7 +7,7 @@
 
 #include "kernel_args.h"
 
-#define EC_ABI_VERSION 3
+#define EC_ABI_VERSION 4
 
 #ifdef EC_EXPORT_KERNELS
 #define EC_KERNEL __attribute__((visibility("default")))

@@ -6,8 +6,8 @@ import os
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 from engine.captioner import Captioner
-from engine.clip import Event
+from engine.clip import Box, Event, RegionEvent
 from engine.errors import EventcapError
 from engine.options import SearchOptions
 
-__all__ = ["Captioner", "Event", "EventcapError", "SearchOptions"]
+__all__ = ["Box", "Captioner", "Event", "EventcapError", "RegionEvent", "SearchOptions"]

@@ -13,10 +13,13 @@ from engine.library.items import annotated, name_items
 from engine.library.job import Job
 from engine.library.records import Item
 from engine.library.running import Executor, in_this_process
+from engine.model.kinds import KINDS
+from engine.model.manifest import Manifest
 from engine.options import DEVICES, ENGINES, PRECISIONS, Runtime, check_count
 from engine.output.destinations import Destination, open_destination
 from engine.output.formats import FORMATS
-from engine.pipeline import Pipeline
+from engine.pipeline_base import BasePipeline
+from engine.pipelines import open_pipeline
 
 _log = logging.getLogger("eventcap")
 
@@ -25,6 +28,7 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("model and engine").add_argument
     add("--model", metavar="DIR", help="a model folder (default: the starter model)")
     add("--backbone", metavar="DIR", help="a local copy of the backbone, in place of the hub's")
+    add("--detector", metavar="DIR", help="and of the detector, if the model has one")
     add("--engine", choices=ENGINES, default="auto", help="default: the fastest that works here")
     add("--device", choices=DEVICES)
     add("--precision", choices=PRECISIONS, help="default: the model's own")
@@ -33,7 +37,7 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def add_input_flags(parser: argparse.ArgumentParser, features: bool = True) -> None:
-    kinds = "a video, features, " if features else "a video, "
+    kinds = "a video or image, " + "features, " * features
     parser.add_argument("inputs", nargs="*", metavar="INPUT", help=f"{kinds}a folder or a glob")
     parser.add_argument(
         "--list",
@@ -83,20 +87,28 @@ def _runtime(arguments: argparse.Namespace) -> Runtime:
     )
 
 
-def open_pipeline(arguments: argparse.Namespace) -> Pipeline:
-    return Pipeline(arguments.model, _runtime(arguments), arguments.backbone)
+def chosen_pipeline(arguments: argparse.Namespace) -> BasePipeline:
+    return open_pipeline(
+        arguments.model, _runtime(arguments), arguments.backbone, arguments.detector
+    )
 
 
 def plain_job(arguments: argparse.Namespace) -> Job:
     runtime = _runtime(arguments)
     if arguments.gpus_per_worker:
         runtime = replace(runtime, device=runtime.device or "cuda")
-    return Job(arguments.model, arguments.backbone, runtime, cache=arguments.cache)
+    return Job(
+        arguments.model,
+        arguments.backbone,
+        runtime,
+        cache=arguments.cache,
+        detector=arguments.detector,
+    )
 
 
 def chosen_items(
     arguments: argparse.Namespace,
-    streams: str | None,
+    manifest: Manifest,
     more: Sequence[str] = (),
     features: bool = True,
 ) -> tuple[list[Item], int]:
@@ -104,15 +116,17 @@ def chosen_items(
     if arguments.subset and not arguments.annotations:
         raise EventcapError("--subset needs --annotations")
     problems: list[BadInput] = []
+    takes = KINDS[manifest.kind].takes
     listed = [each for name in arguments.list for each in read_list(name)]
-    files = find_files([*arguments.inputs, *listed, *more], problems, features)
-    items = name_items(files, streams, problems)
+    files = find_files([*arguments.inputs, *listed, *more], problems, features, takes)
+    items = name_items(files, manifest.streams if features else None, problems)
     if items and (file := arguments.annotations or arguments.durations):
         items = annotated(items, file, arguments.subset, bool(arguments.annotations), problems)
     elif arguments.duration is not None:
         items = [replace(item, duration=arguments.duration) for item in items]
     if not items and not problems:
-        raise EventcapError("give a video, a features file or a folder of them, or try run --demo")
+        what, hint = ("a video", ", or try run --demo") if takes == "video" else ("an image", "")
+        raise EventcapError(f"give {what}, a features file or a folder of them{hint}")
     for problem in problems if items else problems[:-1]:
         _log.error("error: %s", str(problem))
     if not items:
@@ -120,9 +134,11 @@ def chosen_items(
     return items, len(problems)
 
 
-def chosen_destination(arguments: argparse.Namespace, items: Sequence[Item]) -> Destination:
+def chosen_destination(
+    arguments: argparse.Namespace, items: Sequence[Item], manifest: Manifest
+) -> Destination:
     others = [*arguments.list, arguments.annotations, arguments.durations]
-    return open_destination(
+    destination = open_destination(
         arguments.output,
         arguments.format,
         items,
@@ -130,6 +146,9 @@ def chosen_destination(arguments: argparse.Namespace, items: Sequence[Item]) -> 
         embed=not arguments.no_embed,
         overwrite=arguments.overwrite,
     )
+    if (chosen := destination.style.format).for_player and KINDS[manifest.kind].takes != "video":
+        raise EventcapError(f"{chosen.name} is for videos, and this model describes still images")
+    return destination
 
 
 def chosen_executor(arguments: argparse.Namespace) -> Executor:

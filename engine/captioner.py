@@ -12,7 +12,8 @@ from engine.errors import EventcapError
 from engine.inputs import Source
 from engine.limits import MOST_SEGMENTS, check_segment_count
 from engine.options import Runtime, SearchOptions, check_count
-from engine.pipeline import VIDEOS_PER_BATCH, Folder, Pipeline
+from engine.pipeline_base import VIDEOS_PER_BATCH, Folder
+from engine.pipelines import open_pipeline
 
 _DEFAULTS = SearchOptions()
 
@@ -23,6 +24,9 @@ class Captioner:
     A source is a video file, a features file, or a (frames, width) array. Features have no clock,
     so they take a `duration` in seconds, or else the model's frame rate. Bad input raises
     EventcapError. Threads may share a Captioner; their calls run one at a time.
+
+    A model that says where gives RegionEvents. One for still images takes image files and
+    (height, width, 3) arrays of uint8 in place of videos. docs/regions.md has both kinds.
     """
 
     def __init__(
@@ -35,9 +39,10 @@ class Captioner:
         threads: int | None = None,
         backbone: Folder | None = None,
         every_frame: bool = False,
+        detector: Folder | None = None,
     ) -> None:
-        self._pipeline = Pipeline(
-            model, Runtime(engine, device, precision, threads, every_frame), backbone
+        self._pipeline = open_pipeline(
+            model, Runtime(engine, device, precision, threads, every_frame), backbone, detector
         )
         self._lock = threading.Lock()
 

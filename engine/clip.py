@@ -25,6 +25,25 @@ class Event:
 
 
 @dataclass(frozen=True)
+class Box:
+    """Sides are shares of the upright picture's width and height, from its top left corner."""
+
+    left: float
+    top: float
+    right: float
+    bottom: float
+    time: float | None = None  # in seconds; None on a still image
+    phrase: str | None = None  # the part of a located sentence that it shows
+
+
+@dataclass(frozen=True)
+class RegionEvent(Event):
+    """An event that says where, too. On a still image it starts and ends at 0."""
+
+    boxes: tuple[Box, ...]
+
+
+@dataclass(frozen=True)
 class Explanation:
     """What the localizer makes of an event's sentence."""
 
@@ -36,8 +55,8 @@ class Explanation:
 
 @dataclass(frozen=True)
 class Clip:
-    features: np.ndarray  # (frames, width) of float32, evenly spread over the duration
-    duration: float
+    features: np.ndarray  # (frames, ...) of float32, evenly spread over the duration
+    duration: float  # 0 for a still image
     assumed: bool = False  # the duration is a guess from the model's frame rate
 
     def pooled(self, most_frames: int) -> "Clip":

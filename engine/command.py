@@ -19,13 +19,16 @@ _TRAIN_EXTRA = {
     "transformers",
     "h5py",
     "tensorboard",
+    "sklearn",
+    "scipy",
+    "tokenizers",
 }
 
 
 class Parser(argparse.ArgumentParser):
-    def __init__(self, prog: str, description: str | None) -> None:
+    def __init__(self, prog: str, description: str | None, add_help: bool = True) -> None:
         # No abbreviations: a later flag could make one ambiguous, and break a script.
-        super().__init__(prog=prog, description=description, allow_abbrev=False)
+        super().__init__(prog=prog, description=description, add_help=add_help, allow_abbrev=False)
 
     def error(self, message: str) -> NoReturn:
         raise EventcapError(f"{message} (see {self.prog} --help)")

@@ -6,18 +6,20 @@ from dataclasses import dataclass, replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
+from engine.assembly import graph_engine, reference_engine
 from engine.backbone.extractor import Extractor, side_by_side
 from engine.devices.base import Device
 from engine.devices.cpu import CpuDevice
 from engine.errors import EventcapError, Unavailable
 from engine.model.folder import ModelFolder
+from engine.model.kinds import KINDS
 from engine.options import Runtime
+from engine.regions.extractor import RegionExtractor
 from engine.runners.base import Runner
 from engine.runners.graphs import GraphFiles
 from engine.runners.ort import OrtRunner
-from engine.search.graph_engine import GraphEngine
-from engine.search.records import Engine
 
 # The precisions of each engine on each device, in the order that `auto` tries them.
 SUPPORTED = {
@@ -32,13 +34,13 @@ SUPPORTED = {
 
 @dataclass(frozen=True)
 class Opened:
-    engine: Engine
+    engine: Any  # of the model's kind
     extractor: Extractor | None
     precision: str
     passed_over: str = ""  # why `auto` is not using a GPU runtime that is installed
 
 
-def _device(name: str) -> Device:
+def open_device(name: str) -> Device:
     if name == "cpu":
         return CpuDevice()
     from engine.devices.cuda import CudaDevice
@@ -46,41 +48,39 @@ def _device(name: str) -> Device:
     return CudaDevice()
 
 
-def _torch_engine(
-    name: str, device: str, graphs: GraphFiles, threads: int, capture: bool
-) -> Engine:
+def _torch_engine(name: str, device: str, graphs: GraphFiles, threads: int, capture: bool) -> Any:
     try:
         import torch
     except ImportError as error:
         raise Unavailable(
             f"the {name} engine needs torch; install eventcap with its [train] extra"
         ) from error
-    from engine.reference import ReferenceEngine
     from engine.runners.torch import TorchRunner
     from training.checkpoint import load_model_folder
 
     torch.set_num_threads(threads)
+    weights = load_model_folder(graphs.model).model
     if name == "reference":
-        return ReferenceEngine(load_model_folder(graphs.model).model, graphs.model.manifest)
-    chosen = _device(device)
+        return reference_engine(weights, graphs.model.manifest)
+    chosen = open_device(device)
     with chosen.active():
-        runner = TorchRunner(graphs.model, chosen, graphs.precision, capture)
-    return GraphEngine(runner, graphs.model.manifest)
+        runner = TorchRunner(weights, chosen, graphs.precision, capture)
+    return graph_engine(runner, graphs.model.manifest)
 
 
 def _ort_backbone(graphs: GraphFiles, device: Device, threads: int) -> Runner:
     runner = OrtRunner(graphs, device, graphs.precision, threads)
     with device.active():
-        runner.load("backbone")  # here, where Ctrl-C reaches, and before several threads ask
+        for name in graphs.model.manifest.pretrained:
+            runner.load(name)  # here, where Ctrl-C reaches, and before several threads ask
     return runner
 
 
 def _open(name: str, device: str, graphs: GraphFiles, runtime: Runtime) -> Opened:
     manifest, capture = graphs.model.manifest, os.environ.get("EVENTCAP_CUDA_GRAPHS") != "0"
     threads = runtime.thread_count
-    engine: Engine
     backbone: Callable[[], Runner]
-    workers = side_by_side(threads)
+    workers = side_by_side(threads) if KINDS[manifest.kind].takes == "video" else 1
     if name == "trt":
         from engine.devices.cuda import CudaDevice
         from engine.trt.checked import CheckedTrt
@@ -88,16 +88,19 @@ def _open(name: str, device: str, graphs: GraphFiles, runtime: Runtime) -> Opene
         trt = CheckedTrt(graphs, CudaDevice(), capture)
         engine, backbone, workers = trt.engine(), trt.backbone, 1
     elif name == "ort":
-        runner = OrtRunner(graphs, _device(device), graphs.precision, threads)
-        engine, workers = GraphEngine(runner, manifest), workers if device == "cpu" else 1
+        runner = OrtRunner(graphs, open_device(device), graphs.precision, threads)
+        engine, workers = graph_engine(runner, manifest), workers if device == "cpu" else 1
         backbone = partial(_ort_backbone, graphs, runner.device, threads // workers)
     else:  # there is no PyTorch module of the backbone
         engine = _torch_engine(name, device, graphs, threads, capture)
         exact = replace(graphs, precision="fp32")
         backbone = partial(_ort_backbone, exact, CpuDevice(), threads // workers)
 
-    extractor = None
-    if manifest.backbone:
+    extractor: Extractor | None = None
+    if manifest.backbone and manifest.regions:
+        width = manifest.sizes.features
+        extractor = RegionExtractor(backbone, manifest.backbone, manifest.regions, width, workers)
+    elif manifest.backbone:
         sizes = manifest.backbone.size, manifest.sizes.features
         extractor = Extractor(backbone, *sizes, workers, runtime.every_frame)
     return Opened(engine, extractor, graphs.precision)
@@ -128,12 +131,15 @@ def _candidates(runtime: Runtime, usual: str) -> list[tuple[str, str, str]]:
     return found
 
 
-def open_engine(model: ModelFolder, runtime: Runtime, backbone: Path | None = None) -> Opened:
+def open_engine(
+    model: ModelFolder, runtime: Runtime, backbone: Path | None = None, detector: Path | None = None
+) -> Opened:
     """Only `auto` has several candidates, and it passes over only the unavailable ones."""
     reasons: list[str] = []
     for name, device, precision in _candidates(runtime, model.manifest.precision):
         try:
-            opened = _open(name, device, GraphFiles(model, precision, backbone), runtime)
+            graphs = GraphFiles(model, precision, backbone, detector=detector)
+            opened = _open(name, device, graphs, runtime)
         except Unavailable as error:
             reasons.append(str(error))
         else:

@@ -18,12 +18,12 @@ from engine.clip import checked_features
 from engine.errors import BadInput, EventcapError, first_line
 from engine.limits import check_feature_size
 from engine.model import records
-from engine.model.manifest import BackboneSpec
+from engine.model.manifest import BackboneSpec, RegionSpec
 from engine.storage import atomic
 
 SUFFIXES = (".npy", ".npz", ".safetensors")
 INDEX = "eventcap-features.json"
-FORMAT = 2
+FORMAT = 3
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,12 @@ class FeatureIndex:
     precision: str
     videos: dict[str, IndexEntry] = field(default_factory=dict)  # by the feature file's stem
     every_frame: bool = True  # or else similar frames share their features
+    regions: RegionSpec | None = records.since(3)  # if the rows are those of regions
+
+    @property
+    def format(self) -> int:
+        """The oldest version that holds it."""
+        return FORMAT if self.regions else 2
 
 
 def require_file(path: Path) -> None:
@@ -95,11 +101,14 @@ def reading_features(name: object) -> Iterator[None]:
         raise BadInput(f"{name}: cannot read features: {first_line(error)}") from error
 
 
-def read_features(path: Path, width: int | None = None) -> np.ndarray:
+def read_array(path: Path) -> object:
     require_file(path)
     with reading_features(path):
-        array = _array(path)
-    return checked_features(array, path, width)
+        return _array(path)
+
+
+def read_features(path: Path, width: int | None = None) -> np.ndarray:
+    return checked_features(read_array(path), path, width)
 
 
 def write_features(path: Path, features: np.ndarray) -> None:

@@ -2,13 +2,14 @@
 
 import hashlib
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from engine.clip import Clip
 from engine.errors import BadInput, EventcapError, first_line
 from engine.feature_files import FeatureIndex, IndexEntry, require_file, write_features
 from engine.kept_index import KeptIndex
-from engine.pipeline import Pipeline
 from engine.storage import locked
 
 
@@ -26,23 +27,24 @@ def _fingerprint(video: Path) -> str:
 
 
 class FeatureFolder:
-    def __init__(self, folder: Path, pipeline: Pipeline) -> None:
-        manifest = pipeline.model.manifest
-        if manifest.backbone is None:
-            raise EventcapError(
-                f"{pipeline.model.path}: this model names no backbone to make features with"
-            )
+    """`made_by` is an empty index that describes what `extract` gives."""
+
+    def __init__(
+        self, folder: Path, made_by: FeatureIndex, extract: Callable[[Path], Clip]
+    ) -> None:
         if os.path.exists(folder) and not folder.is_dir():
             raise EventcapError(f"{folder}: --output must be a folder")
-        self._folder, self._read = folder, pipeline.read.video
-        self._empty = FeatureIndex(
-            manifest.backbone, manifest.fps, pipeline.precision, every_frame=pipeline.every_frame
-        )
+        self._folder, self._read, self._empty = folder, extract, made_by
         self._kept = KeptIndex(folder)
         self._index()  # so that a folder of other features is refused now
 
     def _index(self) -> FeatureIndex:
         index = self._kept.get() or self._empty
+        if index.regions != self._empty.regions:
+            raise EventcapError(
+                f"{self._folder}: holds features for another kind of model, or of other regions; "
+                "give another folder"
+            )
         if replace(index, videos={}) != self._empty:
             raise EventcapError(
                 f"{self._folder}: holds features of {index.backbone.name} in {index.precision} at "

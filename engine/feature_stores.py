@@ -28,7 +28,7 @@ from engine.feature_files import (
     reading_features,
     require_file,
 )
-from engine.library.inputs import VIDEO_SUFFIXES
+from engine.library.inputs import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from engine.limits import check_feature_size
 
 _HDF5, _TORCH = (".h5", ".hdf5"), (".pth", ".pt")
@@ -41,7 +41,7 @@ _HDF5_NAMES = ("features", "c3d_features", "c3d_fc7_features", "i3d_features")
 
 def _without_extension(name: str) -> str:
     stem, suffix = os.path.splitext(name)
-    return stem if suffix.lower() in VIDEO_SUFFIXES else name
+    return stem if suffix.lower() in VIDEO_SUFFIXES | IMAGE_SUFFIXES else name
 
 
 def matching_id(video: str, ids: Collection[str]) -> str | None:

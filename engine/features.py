@@ -5,15 +5,17 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from engine.arguments import add_input_flags, add_model_flags, chosen_items, open_pipeline
+from engine.arguments import add_input_flags, add_model_flags, chosen_items, chosen_pipeline
 from engine.batch import each_that_works
 from engine.command import Parser, printable, run_command
 from engine.feature_folder import FeatureFolder
+from engine.model.folder import open_model
 
 
 def _extract(arguments: argparse.Namespace) -> int:
-    items, failed = chosen_items(arguments, streams=None, features=False)
-    folder, by_key = FeatureFolder(arguments.output, open_pipeline(arguments)), {}
+    items, failed = chosen_items(arguments, open_model(arguments.model).manifest, features=False)
+    pipeline, by_key = chosen_pipeline(arguments), {}
+    folder = FeatureFolder(arguments.output, pipeline.feature_index(), pipeline.read.extract)
     for item in items:  # training finds features by the video's stem, so only namesakes get more
         by_key[item.key] = item.path, None if item.key == item.path.stem else item.name
     failed += len(items)

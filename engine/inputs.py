@@ -49,11 +49,15 @@ class InputReader:
             )
         return self._extractor
 
-    def video(self, path: Path) -> Clip:
+    def _checked(self, array: Any, name: object) -> np.ndarray:
+        return checked_features(array, name, self._manifest.sizes.features)
+
+    def _stored(self, path: Path) -> np.ndarray:
+        return read_streams(path, self._manifest.streams, self._manifest.sizes.features)
+
+    def extract(self, path: Path) -> Clip:
         clip = self._extractor_for(path)(path, self._manifest.fps)
-        return Clip(
-            checked_features(clip.features, path, self._manifest.sizes.features), clip.duration
-        )
+        return Clip(self._checked(clip.features, path), clip.duration)
 
     def _video_rows(self, path: Path) -> Rows:
         with closing(self._extractor_for(path).stream(path, self._manifest.fps)) as stream:
@@ -62,7 +66,7 @@ class InputReader:
                     rows = next(stream)
                 except StopIteration as end:
                     return float(end.value)
-                yield checked_features(rows, path, self._manifest.sizes.features)
+                yield self._checked(rows, path)
 
     def lazily(self, source: Source, duration: float | None = None) -> Clip | Rows:
         """Like a call, but a video's features are made only as they are taken."""
@@ -81,7 +85,6 @@ class InputReader:
         return index.videos[path.stem].duration
 
     def __call__(self, source: Source, duration: float | None = None) -> Clip:
-        width, fps = self._manifest.sizes.features, self._manifest.fps
         if not isinstance(source, str | os.PathLike):
             if _is_on_gpu(source):
                 from engine.devices.foreign import from_gpu
@@ -89,9 +92,9 @@ class InputReader:
                 described = cast(GpuArray, source).__cuda_array_interface__
                 check_feature_size(described.get("shape", ()), "the input")
                 source = from_gpu(source)
-            features = checked_features(source, "the input", width)
+            features = self._checked(source, "the input")
         elif (path := Path(source)).suffix.lower() in SUFFIXES:
-            features = read_streams(path, self._manifest.streams, width)
+            features = self._stored(path)
             duration = self._indexed_duration(path) if duration is None else duration
         elif path.suffix.lower() in STORE_SUFFIXES:
             require_file(path)
@@ -101,10 +104,10 @@ class InputReader:
                 f"{path}: a video has a duration of its own; that option is for features"
             )
         else:
-            return self.video(path)
+            return self.extract(path)
 
         if duration is None:
-            return Clip(features, len(features) / fps, assumed=True)
+            return Clip(features, len(features) / self._manifest.fps, assumed=True)
         if not (isinstance(duration, Real) and 0 < float(duration) < LONGEST_DURATION):
             raise BadInput(f"the duration must be a positive number of seconds, not {duration!r}")
         return Clip(features, float(duration))

@@ -5,7 +5,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from engine.feature_files import FORMAT, INDEX, FeatureIndex, IndexEntry, read_index
+from engine.feature_files import INDEX, FeatureIndex, IndexEntry, read_index
 from engine.storage import atomic
 
 
@@ -31,6 +31,7 @@ class KeptIndex:
         """Writes `index` with one more entry. The caller holds the folder's lock."""
         index = replace(index, videos=index.videos | {stem: entry})
         with atomic(self._folder / INDEX) as scratch:
+            stored = {name: each for name, each in vars(index).items() if each is not None}
             # Not indented, since only then does json use its fast encoder.
-            scratch.write_text(json.dumps({"format": FORMAT, **vars(index)}, default=vars) + "\n")
+            scratch.write_text(json.dumps({"format": index.format, **stored}, default=vars) + "\n")
         self._kept = self._stamp(), index

@@ -20,12 +20,12 @@ _LIBRARY_PLACES = 10
 
 def _locate(arguments: argparse.Namespace) -> int:
     executor, model = flags.chosen_executor(arguments), open_model(arguments.model)
-    items, failed = flags.chosen_items(arguments, model.manifest.streams)
+    items, failed = flags.chosen_items(arguments, model.manifest)
     for flag, count in (("--top-k", arguments.top_k), ("--per-video", arguments.per_video)):
         check_count(flag, 1 if count is None else count, 1)
     top_k = arguments.top_k or (_LIBRARY_PLACES if len(items) > 1 else arguments.per_video or 1)
     per_video = min(arguments.per_video or (1 if len(items) > 1 else top_k), top_k)
-    destination = flags.chosen_destination(arguments, items)
+    destination = flags.chosen_destination(arguments, items, model.manifest)
     job = replace(
         flags.plain_job(arguments),
         options=SearchOptions(top_k=per_video, windows=arguments.windows),

@@ -1,38 +1,27 @@
-"""Clips in, events out: the library behind both the Captioner class and the commands."""
+"""EC-SL's clips in, and events out."""
 
-import logging
-import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from engine.batch import in_groups
 from engine.clip import Clip, Event, Explanation
-from engine.engines import open_engine
-from engine.errors import EventcapError
-from engine.inputs import InputReader, Source
-from engine.kernels.abi import UNKNOWN
-from engine.kernels.host import Span, pool_frames, split_words
+from engine.inputs import Source
+from engine.kernels.host import Span, pool_frames
 from engine.kernels.timeline import Placed, places, select_events, tiles
-from engine.limits import LONGEST_SENTENCE, check_segment_count
-from engine.model.folder import open_model
+from engine.limits import check_segment_count
 from engine.model.vocabulary import Words
-from engine.options import Runtime, SearchOptions
+from engine.options import SearchOptions
+from engine.pipeline_base import VIDEOS_PER_BATCH, BasePipeline
 from engine.search.dense import dense_search
 from engine.search.given import caption_given
 from engine.search.paper import paper_search
-from engine.search.records import Caption, Localization
+from engine.search.records import Caption, Engine, Localization
 from engine.windows import Rows, Windows, seconds
 
-_log = logging.getLogger("eventcap")
-
-VIDEOS_PER_BATCH = 32
 _SEARCHES = {"dense": dense_search, "paper": paper_search}
-
-Folder = str | os.PathLike[str]
 
 
 def _takes_windows(options: SearchOptions) -> bool:
@@ -51,35 +40,11 @@ def _chosen(
     return [Event(*clock(span), sentence, confidence) for span, sentence, confidence in kept]
 
 
-class Pipeline:
-    def __init__(
-        self, model: Folder | None, runtime: Runtime, backbone: Folder | None = None
-    ) -> None:
-        self.model = open_model(model)
-        opened = open_engine(self.model, runtime, None if backbone is None else Path(backbone))
-        self.engine, self.precision = opened.engine, opened.precision
-        self.every_frame = runtime.every_frame
-        self.read = InputReader(self.model.manifest, opened.extractor)
-        why = f" ({opened.passed_over})" if opened.passed_over else ""
-        chosen = runtime.engine in ("auto", "trt") or runtime.device == "cuda"
-        self._choice = f"running {self.engine.description}{why}" if chosen else ""
-        self._said: set[str] = set()
-        self._window = self.model.manifest.sizes.max_frames
-
-    def _say_once(self, note: str) -> None:
-        if note not in self._said:
-            self._said.add(note)
-            _log.info("%s", note)
-
-    def _note_clocks(self, clips: Sequence[Clip | Rows]) -> None:
-        if any(isinstance(clip, Clip) and clip.assumed for clip in clips):
-            fps = self.model.manifest.fps
-            self._say_once(f"features have no clock: taking {fps:g} a second (or give --duration)")
+class Pipeline(BasePipeline):
+    engine: Engine
 
     def _encode(self, videos: Sequence[np.ndarray]) -> None:
-        # Notes wait until now, so that a refused input gets its one line alone.
-        if self._choice:
-            self._say_once(self._choice)
+        self._begin()
         self.engine.encode(videos)
 
     def _fitted(self, clip: Clip) -> Clip:
@@ -134,7 +99,6 @@ class Pipeline:
         return [_chosen(_in_order(own), options, video.seconds) for video, own in found.items()]
 
     def open(self, source: Source, options: SearchOptions, duration: float | None) -> Clip | Rows:
-        """Like `read`, but a video file is left to be decoded as it is searched, if it can be."""
         return (self.read.lazily if _takes_windows(options) else self.read)(source, duration)
 
     def caption(self, clips: Sequence[Clip | Rows], options: SearchOptions) -> list[list[Event]]:
@@ -188,26 +152,6 @@ class Pipeline:
             Event(float(start), min(float(end), clip.duration), decode(each.words), each.confidence)
             for (start, end), each in zip(segments, captions, strict=True)
         ]
-
-    def _known(self, sentence: str) -> Words:
-        if not isinstance(sentence, str) or len(sentence) > LONGEST_SENTENCE:
-            raise EventcapError(
-                f"a sentence is text, with a limit of {LONGEST_SENTENCE:,} characters"
-            )
-        known = self.model.vocabulary.known(sentence)
-        if not known:
-            raise EventcapError(f"the model knows no word of {sentence!r}")
-        return known
-
-    def query(self, sentence: str) -> Words:
-        """The words of a typed sentence that the localizer can use."""
-        known, most = self._known(sentence), self.model.manifest.sizes.max_words
-        words = zip(split_words(sentence), self.model.vocabulary.encode(sentence), strict=True)
-        if unknown := [word for word, each in words if each == UNKNOWN]:
-            _log.warning("leaving out words that the model does not know: %s", ", ".join(unknown))
-        if len(known) > most:
-            _log.warning("using only the sentence's first %d words", most)
-        return known[:most]
 
     def _localized(
         self, clip: Clip, asked: Iterable[tuple[Span, Sequence[Words]]]

@@ -1,4 +1,4 @@
-"""Turns videos, or their features, into timed sentences."""
+"""Turns videos, or their features, into timed sentences. Some models give boxes too."""
 
 import argparse
 import re
@@ -14,6 +14,7 @@ from engine.library.job import Job
 from engine.library.running import caption_library
 from engine.model.folder import open_model
 from engine.options import SEARCHES, SearchOptions
+from engine.regions.choosing import require_applicable
 
 
 def _segments(text: str) -> list[tuple[float, float]]:
@@ -54,8 +55,10 @@ def _job(arguments: argparse.Namespace) -> Job:
 def _run(arguments: argparse.Namespace) -> int:
     job, executor = _job(arguments), flags.chosen_executor(arguments)
     model, demo = open_model(arguments.model), demo_videos() if arguments.demo else ()
-    items, failed = flags.chosen_items(arguments, model.manifest.streams, demo)
-    destination = flags.chosen_destination(arguments, items)
+    if model.manifest.regions:  # now, and not after the first input's features are made
+        require_applicable(job.options, model.manifest.kind)
+    items, failed = flags.chosen_items(arguments, model.manifest, demo)
+    destination = flags.chosen_destination(arguments, items, model.manifest)
     failed += caption_library(job, model, items, destination, executor)
     return 2 if failed else 0
 

@@ -11,6 +11,7 @@ from engine.command import Parser, run_command
 from engine.errors import EventcapError
 from engine.model.folder import MANIFEST, STARTER, open_model
 from engine.options import PRECISIONS
+from engine.runners.graphs import GraphFiles
 from export.folder import copy_model, new_folder, write_manifest
 from export.plans import add_plans, device_to_build_on
 from export.portable import add_derived_graphs
@@ -37,12 +38,11 @@ def _export(arguments: argparse.Namespace) -> None:
         _write_base(arguments.run, folder)
         model = open_model(folder)
         own = (precision if arguments.self_contained else None) or model.manifest.precision
+        graphs = GraphFiles(model, own, arguments.backbone, detector=arguments.detector)
         if arguments.self_contained:
-            add_derived_graphs(model, own, arguments.backbone)
+            add_derived_graphs(graphs)
         if arguments.trt:
-            add_plans(
-                model, device, (precision,) if precision else ("fp32", "fp16"), arguments.backbone
-            )
+            add_plans(graphs, device, (precision,) if precision else ("fp32", "fp16"))
         write_manifest(replace(model.manifest, precision=own), folder)
     logging.getLogger("eventcap").info("wrote %s", arguments.output)
 
@@ -76,6 +76,7 @@ def main(argv: Sequence[str] | None = None, prog: str = "python -m export") -> i
         metavar="DIR",
         help="a local copy of the backbone, in place of the hub's",
     )
+    add("--detector", type=Path, metavar="DIR", help="and of the detector, if the model has one")
     return run_command(parser, _export, argv)
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from engine.errors import EventcapError
 from engine.model import records
-from engine.model.folder import FILES, MANIFEST, ModelFolder
-from engine.model.manifest import FORMAT, Manifest
+from engine.model.folder import MANIFEST, ModelFolder, files_of
+from engine.model.manifest import Manifest
 from engine.storage import atomic, require_writable, sha256
 
 
@@ -41,10 +41,10 @@ def write_manifest(manifest: Manifest, folder: Path) -> None:
         path for path in folder.rglob("*") if path.is_file() and path != folder / MANIFEST
     )
     files = {path.relative_to(folder).as_posix(): sha256(path) for path in paths}
-    (folder / MANIFEST).write_text(records.dumps(replace(manifest, files=files), FORMAT))
+    (folder / MANIFEST).write_text(records.dumps(replace(manifest, files=files), manifest.format))
 
 
 def copy_model(model: ModelFolder, folder: Path) -> None:
-    for name in FILES:
+    for name in files_of(model.manifest.kind):
         shutil.copyfile(model.path / name, folder / name)
     write_manifest(model.manifest, folder)

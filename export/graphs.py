@@ -21,11 +21,13 @@ from training.models.graphs import Graph
 
 # All different and above 1, or the tracer would take them for equal or for constants.
 _TRACED = {"videos": 3, "frames": 11, "proposals": 7, "beams": 5, "sentences": 6, "words": 9}
+_TRACED |= {"images": 4, "regions": 13, "cells": 17, "sequences": 10}
 
 
 def example_inputs(graph: Graph, sizes: Sizes, axes: dict[str, int]) -> dict[str, torch.Tensor]:
     """Random inputs that the graph can take, with its dynamic axes at the lengths in `axes`."""
     random, known, frames = torch.Generator().manual_seed(0), asdict(sizes) | axes, axes["frames"]
+    known["gates"] = 4 * sizes.width
     ranges = {
         "lengths": (1, frames + 1),
         "tokens": (FIRST_WORD, sizes.vocabulary),
@@ -41,8 +43,8 @@ def example_inputs(graph: Graph, sizes: Sizes, axes: dict[str, int]) -> dict[str
             inputs[name] = torch.randn(shape, generator=random) / 2
     if "spans" in inputs:
         inputs["spans"] = inputs["spans"].sort().values + torch.tensor([0, 1], dtype=torch.int32)
-    if "words" in graph.inputs.get("tokens", ()):
-        inputs["tokens"][:, ::2, 2:] = PAD
+    if "sentences" in graph.inputs.get("tokens", ()):
+        inputs["tokens"][..., ::2, 2:] = PAD
     return inputs
 
 

@@ -6,37 +6,45 @@ from pathlib import Path
 
 import numpy as np
 
+from engine.assembly import reference_engine
 from engine.kernels.host import fixed_proposals
-from engine.model import folder
+from engine.model import folder, records
 from engine.model.answers import write_answers
 from engine.progress import progress_bar
-from engine.reference import ReferenceEngine
 from export.folder import write_manifest
 from export.graphs import point_at_weights, trace
 from export.verify import verify_graph
 from training.checkpoint import Trained, weight_bytes
-from training.models.graphs import graph_modules
+from training.models.kinds import graphs_of
 
 
-def _question(trained: Trained) -> tuple[np.ndarray, np.ndarray]:
-    """Features of three made-up scenes, and spans over them."""
+def _question(trained: Trained) -> dict[str, np.ndarray]:
+    """Features of three made-up scenes, and spans over them; or of made-up regions."""
     random, sizes = np.random.default_rng(0), trained.manifest.sizes
+    mean = trained.model.feature_mean.numpy()
+    if regions := trained.manifest.regions:
+        shape = min(sizes.max_frames, 3), regions.count, sizes.features
+        return {
+            "features": (random.normal(size=shape) + np.atleast_2d(mean)[-1]).astype(np.float32)
+        }
     scenes = random.normal(size=(3, sizes.features)).repeat(4, axis=0)[: sizes.max_frames]
-    features = scenes + random.normal(0, 0.3, scenes.shape) + trained.model.feature_mean.numpy()
-    return features.astype(np.float32), np.array(fixed_proposals(len(features))[:10], np.int32)
+    features = scenes + random.normal(0, 0.3, scenes.shape) + mean
+    spans = np.array(fixed_proposals(len(features))[:10], np.int32)
+    return {"features": features.astype(np.float32), "spans": spans}
 
 
 def write_model(trained: Trained, target: Path) -> None:
     """Fills the empty folder `target`."""
     model, sizes = trained.model.eval(), trained.manifest.sizes
     (target / folder.WEIGHTS).write_bytes(weight_bytes(model, {"sizes": json.dumps(asdict(sizes))}))
-    (target / folder.VOCABULARY).write_text(json.dumps(asdict(trained.vocabulary)) + "\n")
-    for name, graph in progress_bar(graph_modules(model, fold=False).items(), "exporting", "graph"):
+    vocabulary = records.plain(trained.vocabulary, trained.manifest.format)
+    (target / folder.VOCABULARY).write_text(json.dumps(vocabulary) + "\n")
+    for name, graph in progress_bar(graphs_of(model, fold=False).items(), "exporting", "graph"):
         traced = trace(graph, sizes)
         point_at_weights(traced, target / folder.WEIGHTS)
         (target / f"{name}.onnx").write_bytes(traced.SerializeToString())
         verify_graph(target / f"{name}.onnx", graph, sizes)
     write_answers(
-        ReferenceEngine(model, trained.manifest), *_question(trained), target / folder.ANSWERS
+        reference_engine(model, trained.manifest), _question(trained), target / folder.ANSWERS
     )
     write_manifest(trained.manifest, target)

@@ -3,11 +3,10 @@
 import json
 import logging
 import shutil
-from pathlib import Path
+from dataclasses import replace
 
 from engine.devices.cuda import CudaDevice
 from engine.errors import Unavailable
-from engine.model.folder import GRAPHS, ModelFolder
 from engine.runners.graphs import GraphFiles
 from engine.trt.checked import CheckedTrt
 from engine.trt.library import load_tensorrt
@@ -27,16 +26,11 @@ def device_to_build_on() -> CudaDevice | None:
         return None
 
 
-def add_plans(
-    model: ModelFolder,
-    device: CudaDevice | None,
-    precisions: tuple[str, ...],
-    backbone: Path | None,
-) -> None:
+def add_plans(files: GraphFiles, device: CudaDevice | None, precisions: tuple[str, ...]) -> None:
     """They go through the cache, so `--engine trt` finds them built."""
-    names = GRAPHS + ("backbone",) * (model.manifest.backbone is not None)
+    model = files.model
     for precision in precisions:
-        graphs = GraphFiles(model, precision, backbone, folded=True)
+        graphs = replace(files, precision=precision, folded=True)
         if device:
             checked = CheckedTrt(graphs, device, capture=False)
             checked.engine()
@@ -47,7 +41,7 @@ def add_plans(
             model.path / "trt" / precision,
         )
         folder.mkdir(parents=True)
-        for name in names:
+        for name in model.graphs:
             shutil.copyfile(plans.path(name), folder / f"{name}.plan")
         built = {"tensorrt": plans.trt.name, "gpu": plans.target, "checked": device is not None}
         (folder / "built.json").write_text(json.dumps(built, indent=1) + "\n")

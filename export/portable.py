@@ -1,15 +1,13 @@
 """Adds to a model folder what Python would derive on first use, for hosts that cannot."""
 
 import shutil
-from pathlib import Path
 
-from engine.model.folder import GRAPHS, ModelFolder
 from engine.runners.graphs import GraphFiles
 
 
-def add_derived_graphs(model: ModelFolder, precision: str, backbone: Path | None) -> None:
-    graphs, folder = GraphFiles(model, precision, backbone), model.path / precision
-    for name in GRAPHS + ("backbone",) * (model.manifest.backbone is not None):
+def add_derived_graphs(graphs: GraphFiles) -> None:
+    model, folder = graphs.model, graphs.model.path / graphs.precision
+    for name in model.graphs:
         source = graphs(name)
         if source.parent != model.path:
             folder.mkdir(exist_ok=True)

@@ -15,16 +15,23 @@ _OTHER_SIZES = (
     {"videos": 1, "frames": 1, "proposals": 1, "beams": 1, "sentences": 1, "words": 1},
     {"videos": 4, "frames": 37, "proposals": 15, "beams": 2, "sentences": 3, "words": 20},
 )
+_OTHER_REGIONS = (
+    {"images": 1, "regions": 2, "cells": 1, "sequences": 1},
+    {"images": 3, "regions": 20, "cells": 48, "sequences": 5},
+)
 _TOLERANCE = 1e-3
 
 
 def verify_graph(path: Path, graph: Graph, sizes: Sizes) -> None:
     session = open_session(path, threads=1)
-    for axes in _OTHER_SIZES:
+    used = {axis for names in graph.inputs.values() for axis in names}
+    for axes in map(dict.__or__, _OTHER_SIZES, _OTHER_REGIONS):
         inputs = example_inputs(graph, sizes, axes)
         with torch.inference_mode():
             expected = [each.numpy() for each in graph(*inputs.values())]
-        where = f"{path.name} at " + ", ".join(f"{count} {axis}" for axis, count in axes.items())
+        where = f"{path.name} at " + ", ".join(
+            f"{count} {axis}" for axis, count in axes.items() if axis in used
+        )
         try:
             found = session.run(
                 list(graph.outputs), {name: x.numpy() for name, x in inputs.items()}

@@ -22,6 +22,7 @@ _SYNONYMS = {"train": "training", "val": "validation", "valid": "validation"}
 class Annotated:
     sentences: dict[str, list[str]]
     durations: dict[str, float]  # of the videos for which the file gives one
+    subsets: frozenset[str] = frozenset()  # all that the file has, with train as training
 
 
 class _Entry(NamedTuple):
@@ -32,15 +33,16 @@ class _Entry(NamedTuple):
     duration: object = None
 
 
+def _plain(name: str) -> str:
+    return _SYNONYMS.get(name.lower(), name.lower())
+
+
 def choose_subset(path: Path, present: Collection[str], wanted: str) -> set[str]:
     """Of a file's subsets, the spellings of the wanted one. A file with only one is taken whole."""
 
-    def plain(name: str) -> str:
-        return _SYNONYMS.get(name.lower(), name.lower())
-
-    if len(set(map(plain, present))) < 2:
+    if len(set(map(_plain, present))) < 2:
         return set(present)
-    chosen = {each for each in present if plain(each) == plain(wanted)}
+    chosen = {each for each in present if _plain(each) == _plain(wanted)}
     if not chosen:
         names = ", ".join(map(repr, sorted(present)))
         raise EventcapError(f"{path}: it has no {wanted!r} subset, only {names}; give --subset")
@@ -53,6 +55,21 @@ def _sentences(stored: Any) -> object:
     return [stored] if isinstance(stored, str) else None
 
 
+def _coco(stored: dict[str, Any]) -> Iterator[_Entry]:
+    """COCO's own file of captions, or Karpathy's file of its splits."""
+    captions: dict[str, list[object]] = {}
+    for each in stored.get("annotations") or ():
+        captions.setdefault(str(each["image_id"]), []).append(each.get("caption"))
+    for image in stored["images"]:
+        if "file_name" in image:
+            yield _Entry(None, str(image["file_name"]), captions.get(str(image["id"]), []))
+        else:
+            subset = "train" if image.get("split") == "restval" else image.get("split")
+            yield _Entry(
+                None, str(image["filename"]), [each["raw"] for each in image["sentences"]], subset
+            )
+
+
 def _by_video(stored: dict[str, Any], line: int | None) -> Iterator[_Entry]:
     for wrapper in ("database", "results"):  # YouCook2's, and a predictions file's
         inside = stored.get(wrapper)
@@ -60,8 +77,11 @@ def _by_video(stored: dict[str, Any], line: int | None) -> Iterator[_Entry]:
             stored = {key: own for key, own in inside.items() if own or wrapper == "database"}
     for video, own in stored.items():
         if isinstance(own, dict):
-            sentences = _sentences(own.get("sentences", own.get("annotations")))
-            yield _Entry(line, video, sentences, own.get("subset"), own.get("duration"))
+            sentences = _sentences(
+                own.get("sentences", own.get("annotations", own.get("captions")))
+            )
+            subset = own.get("subset", own.get("split") if "captions" in own else None)
+            yield _Entry(line, video, sentences, subset, own.get("duration"))
         else:
             yield _Entry(line, video, _sentences(own))
 
@@ -86,7 +106,20 @@ def _json_entries(path: Path, text: str) -> Iterator[_Entry]:
         for number, stored in enumerate(value if isinstance(value, list) else [value], 1):
             where = f"{path}: " + (f"item {number}" if isinstance(value, list) else f"line {line}")
             own_line = line if len(values) > 1 else None
-            if isinstance(stored, dict) and (record := _record(stored, own_line, where)):
+            images = stored.get("images") if isinstance(stored, dict) else None
+            if (
+                isinstance(images, list)
+                and images
+                and isinstance(images[0], dict)
+                and images[0].keys() & {"file_name", "filename"}
+            ):
+                try:
+                    yield from _coco(stored)
+                except (KeyError, TypeError, AttributeError) as error:
+                    raise EventcapError(
+                        f"{path}: not in COCO's layout throughout ({error!r})"
+                    ) from error
+            elif isinstance(stored, dict) and (record := _record(stored, own_line, where)):
                 yield record
             elif isinstance(stored, dict) and (
                 (len(values) == 1 and stored is value)
@@ -120,7 +153,8 @@ def read_annotated(path: Path, subset: str | None = None) -> Annotated:
     if not entries:
         raise EventcapError(f"{path}: it holds no video with its sentences")
 
-    if subset and (present := {str(each.subset) for each in entries if each.subset}):
+    present = {str(each.subset) for each in entries if each.subset}
+    if subset and present:
         chosen = choose_subset(path, present, subset)
         if chosen != present:
             if unplaced := next((each for each in entries if not each.subset), None):
@@ -128,7 +162,7 @@ def read_annotated(path: Path, subset: str | None = None) -> Annotated:
             _log.info("%s: taking its %s subset", path, min(chosen))
             entries = [each for each in entries if str(each.subset) in chosen]
 
-    annotated, blank = Annotated({}, {}), []
+    annotated, blank = Annotated({}, {}, frozenset(map(_plain, present))), []
     for entry in entries:
         video, sentences = _composed(entry.video).strip(), entry.sentences
         if not isinstance(sentences, list) or not all(isinstance(each, str) for each in sentences):

@@ -11,7 +11,7 @@ from engine.errors import EventcapError
 from engine.model.folder import STARTER
 from engine.model.manifest import JOINS
 from engine.options import DEVICES, MAX_THREADS, check_count
-from training.config import TrainConfig
+from training.config import Settings, TrainConfig
 from training.text_files import read_text
 
 READY_CONFIGS = Path(__file__).parent / "configs"
@@ -82,8 +82,12 @@ def _add_job_flags(parser: argparse.ArgumentParser) -> None:
     )
     add("--device", choices=DEVICES, help="default: cpu")
     add("--threads", type=int, metavar="N", help="for each process")
-    add = group("settings")
-    for each in fields(TrainConfig):
+    add_setting_flags(parser, TrainConfig)
+
+
+def add_setting_flags(parser: argparse.ArgumentParser, config: type[Settings]) -> None:
+    add = parser.add_argument_group("settings", argument_default=argparse.SUPPRESS).add_argument
+    for each in fields(config):
         choices = each.metadata.get("choices")
         add(
             f"--{each.name.replace('_', '-')}",

@@ -3,11 +3,12 @@
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Generic, TypeVar
 
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
-from torch import Tensor
+from torch import Tensor, nn
 
 from engine.errors import EventcapError, first_line
 from engine.model import records
@@ -15,16 +16,19 @@ from engine.model.folder import MANIFEST, WEIGHTS, ModelFolder, open_model
 from engine.model.manifest import Manifest
 from engine.model.vocabulary import Vocabulary
 from engine.storage import atomic
-from training.models.ecsl import Ecsl
+from training.models.kinds import new_model
 
 CHECKPOINT = "checkpoint.safetensors"
-FORMAT = 2
+FORMAT = 3
 _STATE = "state/"  # before the names of tensors that are not weights
 
 
+M = TypeVar("M", bound=nn.Module)
+
+
 @dataclass(frozen=True)
-class Trained:
-    model: Ecsl
+class Trained(Generic[M]):
+    model: M
     manifest: Manifest
     vocabulary: Vocabulary
 
@@ -56,7 +60,7 @@ class _Header:
     progress: Progress | None = None
 
 
-def weight_bytes(model: Ecsl, metadata: dict[str, str]) -> bytes:
+def weight_bytes(model: nn.Module, metadata: dict[str, str]) -> bytes:
     return save({name: each.cpu() for name, each in model.state_dict().items()}, metadata)
 
 
@@ -67,7 +71,7 @@ def write_checkpoint(saved: Saved, path: Path) -> None:
     )
     tensors = model.state_dict() | {_STATE + name: each for name, each in saved.state.items()}
     with atomic(path) as scratch, scratch.open("wb") as file:
-        metadata = {"eventcap": records.dumps(header, FORMAT)}
+        metadata = {"eventcap": records.dumps(header, header.manifest.format)}
         file.write(save({name: each.cpu() for name, each in tensors.items()}, metadata))
         file.flush()
         os.fsync(file.fileno())  # it replaces the only other copy, so it must outlast a power cut
@@ -79,7 +83,7 @@ def save_checkpoint(trained: Trained, run: Path) -> None:
 
 def _restore(weights: dict[str, Tensor], manifest: Manifest, vocabulary: Vocabulary) -> Trained:
     with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random numbers alone
-        model = Ecsl(manifest.sizes)
+        model = new_model(manifest)
     model.load_state_dict(weights)
     return Trained(model.eval(), replace(manifest, files={}), vocabulary)
 

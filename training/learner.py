@@ -19,10 +19,14 @@ _DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 _OPTIMIZER = "optimizer/"
 
 
+def schedule(step: int, steps: int) -> float:
+    """Rises to 1 for 3% of the run, and falls to zero over its last 60%."""
+    done = (step + 0.5) / steps
+    return min(done / 0.03, 1.0, (1 - done) / 0.6)
+
+
 def learning_rate(step: int, config: TrainConfig) -> float:
-    """Rises for 3% of the run, and falls to zero over its last 60%."""
-    done = (step + 0.5) / config.steps
-    return config.learning_rate * min(done / 0.03, 1.0, (1 - done) / 0.6)
+    return config.learning_rate * schedule(step, config.steps)
 
 
 class Learner:

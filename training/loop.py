@@ -111,7 +111,7 @@ def train(
         saved = None
         if world.leads:
             stack.enter_context(run_folder.claimed(run))
-            saved = run_folder.resumable(run, progress, source)
+            saved = run_folder.resumable(run, progress, source, config)
         saved = world.from_leader(saved)
         progress = saved.progress if saved and saved.progress else progress
         if saved and progress.step == config.steps:

@@ -9,11 +9,16 @@ from collections.abc import Iterable, Mapping
 import torch
 from torch import Tensor, nn
 
-from training.config import TrainConfig
-from training.models.ecsl import Ecsl
+from training.config import Settings
 
 _MOMENTUM = 0.9
-_TABLES = ("captioner.embed.weight", "captioner.output.weight", "concepts.classify.weight")
+_TABLES = (
+    "captioner.embed.weight",
+    "captioner.output.weight",
+    "concepts.classify.weight",
+    "lexical.weight",
+    "style.weight",
+)
 
 
 def _orthogonalized(matrix: Tensor) -> Tensor:
@@ -33,11 +38,11 @@ def _orthogonalized(matrix: Tensor) -> Tensor:
 
 
 class Optimizer:
-    def __init__(self, model: Ecsl, config: TrainConfig) -> None:
+    def __init__(self, model: nn.Module, config: Settings) -> None:
         self._decay = config.weight_decay
         named = {name: each for name, each in model.named_parameters() if each.requires_grad}
         self._named = dict(named)
-        tables = [named.pop(name) for name in _TABLES]
+        tables = [named.pop(name) for name in _TABLES if name in named]
         hidden = [name for name, each in named.items() if each.dim() == 2 and min(each.shape) > 1]
         self._matrices = [(each, torch.zeros_like(each)) for each in map(named.pop, hidden)]
         groups: list[dict[str, Iterable[nn.Parameter] | float]] = [

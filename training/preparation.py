@@ -49,7 +49,7 @@ def _renamed(videos: Sentences, ids: dict[str, str]) -> Sentences:
     return renamed
 
 
-def _split(videos: Sentences, share: float) -> tuple[Sentences, Sentences]:
+def split_by_hash(videos: Sentences, share: float) -> tuple[Sentences, Sentences]:
     """By a hash of each id, so that neither the seed nor the file's order moves a video."""
     order = sorted(videos, key=lambda video: hashlib.sha256(video.encode()).digest())
     held = order[: max(round(share * len(order)), 1)]
@@ -85,6 +85,10 @@ def prepare(job: Job) -> Prepared:
     if job.threads:
         torch.set_num_threads(job.threads)
     start = load_trained(job.start) if job.start else None
+    if start and start.manifest.regions:
+        raise EventcapError(
+            f"{job.start}: a {start.manifest.kind} model, which --from cannot fine-tune"
+        )
     config, annotated = _config(job, start), read_annotated(job.annotations, job.subset)
     own = annotated.sentences
     held = read_annotated(job.validation, "validation").sentences if job.validation else {}
@@ -97,7 +101,7 @@ def prepare(job: Job) -> Prepared:
     own, held = (by_store_id(each, store, job.skip_missing) for each in (own, held))
     require_unseen(own, held, job.validation)
     if job.hold_out:
-        own, held = _split(own, job.hold_out)
+        own, held = split_by_hash(own, job.hold_out)
     if len(own) < 2:
         raise EventcapError("training contrasts videos with one another, so it needs at least two")
     videos = AnnotatedVideos(own, store, config.batch, job.fps)

@@ -3,19 +3,21 @@
 import hashlib
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Protocol
 
+import numpy as np
 import torch
 from filelock import FileLock, Timeout
 
 from engine.errors import EventcapError
+from engine.model.kinds import ECSL
 from engine.storage import require_writable
-from training.batches import Source
 from training.checkpoint import CHECKPOINT, Progress, Saved, Trained, read_checkpoint, weight_bytes
-from training.config import TrainConfig
+from training.config import Settings
 
 _log = logging.getLogger("eventcap")
 BEST = "best.safetensors"
@@ -23,11 +25,21 @@ CURVES = "tensorboard"
 SOURCE_MEAN = "source_mean"
 
 
+class Source(Protocol):
+    """What tells one training set from another."""
+
+    @property
+    def sentences(self) -> Sequence[str]: ...
+
+    feature_mean: np.ndarray
+    fps: float
+
+
 def snapshot(run: Path, step: int) -> Path:
     return run / f"step-{step}.safetensors"
 
 
-def _settings(config: TrainConfig) -> dict[str, str]:
+def _settings(config: Settings) -> dict[str, str]:
     """Those that the weights depend on."""
     return {
         name: str(each if isinstance(each, str) else float(each)).removesuffix(".0")
@@ -37,7 +49,7 @@ def _settings(config: TrainConfig) -> dict[str, str]:
 
 
 def beginning(
-    source: Source, validation: Source | None, config: TrainConfig, start: Trained | None, size: int
+    source: Source, validation: Source | None, config: Settings, start: Trained | None, size: int
 ) -> Progress:
     sentences = json.dumps([list(each.sentences) for each in (source, validation) if each])
     data = hashlib.sha256(sentences.encode()).hexdigest()[:16]
@@ -45,10 +57,12 @@ def beginning(
     return Progress(_settings(config), data, weights, size)
 
 
-def _difference(saved: Saved, wanted: Progress, source: Source) -> str | None:
+def _difference(saved: Saved, wanted: Progress, source: Source, usual: Settings) -> str | None:
     if saved.progress is None:
         return "that cannot be resumed"
-    stored = _settings(TrainConfig()) | saved.progress.settings  # a newer setting had its default
+    if (kind := saved.trained.manifest.kind) != getattr(source, "kind", ECSL):
+        return f"of a {kind} model"
+    stored = _settings(usual) | saved.progress.settings  # a newer setting had its default
     for name, value in wanted.settings.items():
         if stored[name] != value:
             return f"of a run with {name} {stored[name]}, not {value}"
@@ -64,12 +78,12 @@ def _difference(saved: Saved, wanted: Progress, source: Source) -> str | None:
     return None
 
 
-def resumable(run: Path, wanted: Progress, source: Source) -> Saved | None:
+def resumable(run: Path, wanted: Progress, source: Source, config: Settings) -> Saved | None:
     """The checkpoint to carry on from. Another run's is never overwritten."""
     if not (run / CHECKPOINT).exists():
         return None
     saved = read_checkpoint(run / CHECKPOINT)
-    if difference := _difference(saved, wanted, source):
+    if difference := _difference(saved, wanted, source, type(config)()):
         raise EventcapError(
             f"{run}: already holds a checkpoint {difference}; choose another --output"
         )

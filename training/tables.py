@@ -16,6 +16,7 @@ _NAMES = {
     "video": (
         "video videoid videoname vid youtubeid ytid clip clipid clipname",
         "videofile videofilename videopath file filename filepath path",
+        "image imageid imagename imagefile imagepath",
         "id name",
     ),
     "sentence": ("sentence sentences caption captions", "description text annotations events"),

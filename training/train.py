@@ -1,4 +1,4 @@
-"""Trains or fine-tunes EC-SL from sentences and videos or features, without timestamps."""
+"""Trains a model from sentences alone, without timestamps or boxes."""
 
 import argparse
 import logging
@@ -6,10 +6,14 @@ import os
 import shlex
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
-from engine.command import Parser, run_command
+from engine.command import Parser, printable, run_command
+from engine.errors import EventcapError
+from engine.model.kinds import ECSL, KINDS
 from training.arguments import add_training_flags, job_of
+from training.regions.arguments import add_region_flags, region_job
 
 _log = logging.getLogger("eventcap")
 
@@ -37,8 +41,27 @@ def _train(prog: str, arguments: argparse.Namespace) -> None:
     _log.info("next: python -m export %s --output DIR", shlex.quote(str(result)))
 
 
+def _train_regions(arguments: argparse.Namespace) -> None:
+    job = region_job(arguments)
+    from training.regions.job import train_and_report
+    from training.regions.report import report_lines
+
+    for line in report_lines(train_and_report(job)):
+        print(printable(line))
+    _log.info("next: python -m export %s --output DIR", shlex.quote(str(job.output)))
+
+
 def main(argv: Sequence[str] | None = None, prog: str = "python -m training.train") -> int:
-    parser = Parser(prog, __doc__)
+    parser, kind = Parser(prog, __doc__), ECSL
+    meaning = f"of model; each has flags of its own, which --help lists (default: {ECSL})"
+    peek = Parser(prog, None, add_help=False)
+    for each in (peek, parser):
+        each.add_argument("--kind", choices=KINDS, default=ECSL, help=meaning)
+    with suppress(EventcapError):  # the whole parser says so again
+        kind = peek.parse_known_args(argv)[0].kind
+    if kind != ECSL:
+        add_region_flags(parser, kind)
+        return run_command(parser, _train_regions, argv)
     add_training_flags(parser)
     return run_command(parser, partial(_train, prog), argv)
 

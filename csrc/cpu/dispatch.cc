@@ -4,14 +4,27 @@
 
 namespace {
 
-using NewDecoder = ec_decoder* (*)(const ec_decoder_args&);
+template <class Args>
+using NewDecoder = ec_decoder* (*)(const Args&);
 
-NewDecoder decoder_of([[maybe_unused]] const ec_step_kernels* kernels) {
+template <class Args>
+NewDecoder<Args> decoder_of([[maybe_unused]] const ec_step_kernels* kernels) {
 #if defined(__x86_64__)
   if (kernels == &ec::kAvx512) return ec::new_avx512_decoder;
   if (kernels == &ec::kAvx2) return ec::new_avx2_decoder;
 #endif
   return nullptr;
+}
+
+template <class Args>
+int open_decoder(const ec_step_kernels* kernels, const Args& args, ec_decoder** decoder) {
+  const NewDecoder<Args> make = decoder_of<Args>(kernels);
+  if (!make || args.width < 1 || args.width % 4 || args.vocabulary < 1 || args.threads < 1)
+    return EC_BAD_ARGUMENT;
+  return ec::guarded([&] {
+    *decoder = make(args);
+    return EC_OK;
+  });
 }
 
 }  // namespace
@@ -35,17 +48,18 @@ const ec_step_kernels* ec_cpu_kernels(int index) {
   return index >= 0 && index < count ? usable[index] : nullptr;
 }
 
-int ec_decoder_exists(const ec_step_kernels* kernels) { return decoder_of(kernels) != nullptr; }
+int ec_decoder_exists(const ec_step_kernels* kernels) {
+  return decoder_of<ec_decoder_args>(kernels) != nullptr;
+}
 
 int ec_decoder_open(const ec_step_kernels* kernels, const ec_decoder_args* args,
                     ec_decoder** decoder) {
-  if (!decoder_of(kernels) || args->width < 1 || args->width % 4 || args->vocabulary < 1 ||
-      args->threads < 1)
-    return EC_BAD_ARGUMENT;
-  return ec::guarded([&] {
-    *decoder = decoder_of(kernels)(*args);
-    return EC_OK;
-  });
+  return open_decoder(kernels, *args, decoder);
+}
+
+int ec_cell_decoder_open(const ec_step_kernels* kernels, const ec_cell_args* args,
+                         ec_decoder** decoder) {
+  return open_decoder(kernels, *args, decoder);
 }
 
 void ec_decoder_close(ec_decoder* decoder) { delete decoder; }

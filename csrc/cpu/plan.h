@@ -42,22 +42,15 @@ class Batch {
   std::vector<float> outputs_;
 };
 
-// The carried state, as ec_decoder_step takes it.
-struct State {
-  enum Part { kH1, kC1, kH2, kC2, kParts };
-  const ec_carry* carries;
+float* row_of(const void* array, int64_t row, int width) {
+  return static_cast<float*>(const_cast<void*>(array)) + row * width;
+}
 
-  const float* now(Part part, int64_t row) const {
-    return static_cast<const float*>(carries[part].target) + row * carries[part].width;
-  }
-  float* next(Part part, int64_t row) const {
-    return writable(carries[part].source, row, carries[part].width);
-  }
-
-  static float* writable(const void* array, int64_t row, int width) {
-    return static_cast<float*>(const_cast<void*>(array)) + row * width;
-  }
-};
+// A row of carried state, before and after the step.
+const float* now(const ec_carry& state, int64_t row) {
+  return row_of(state.target, row, state.width);
+}
+float* next(const ec_carry& state, int64_t row) { return row_of(state.source, row, state.width); }
 
 // Only the proposals that are not done, and only their live beams.
 struct Plan {
@@ -71,45 +64,40 @@ struct Plan {
     float doubt;  // of the screen
   };
 
-  // `rank` is the screen's, or 0.
-  void make(const ec_attend_args& attention, const ec_advance_args& a, bool int8, int rank) {
-    const State state{a.carries};
-    const int width = attention.width;
+  // `hidden` is the state that words are read from. `rank` is the screen's, or 0.
+  void make(const ec_advance_args& a, const ec_carry& hidden, int gates, bool int8, int rank) {
+    const int width = hidden.width;
     const size_t most_beams = static_cast<size_t>(a.proposals) * a.beams;
     proposals.clear();
     beams.clear();
-    for (Batch* batch : {&context, &recurrent, &video})
-      batch->reset(int8, a.proposals, width, 4 * width);
-    query.reset(int8, a.proposals, width, 0);
-    parents.reset(int8, most_beams, width, 4 * width);
+    parents.reset(int8, most_beams, width, gates);
     output.reset(int8, most_beams, width, 0);
     projected.resize(most_beams * rank);
     for (int64_t p = 0; p < a.proposals; ++p) {
       if (a.done[p]) continue;
-      context.add(State::writable(attention.context, p, width));
-      recurrent.add(state.now(State::kH1, p));
-      video.add(state.next(State::kH1, p));
-      query.add(state.next(State::kH1, p), State::writable(attention.query, p, width));
       const int first_beam = output.size(), first_parent = parents.size();
       for (int64_t row = p * a.beams; row < (p + 1) * a.beams; ++row) {
         if (a.scores[row] == -INFINITY) continue;
-        const float* h2 = state.now(State::kH2, row);
+        const float* state = now(hidden, row);
         int parent = first_parent;
         while (parent < parents.size() &&
-               std::memcmp(parents.rows[parent].input, h2, width * sizeof *h2))
+               std::memcmp(parents.rows[parent].input, state, width * sizeof *state))
           ++parent;
-        if (parent == parents.size()) parents.add(h2);
+        if (parent == parents.size()) parents.add(state);
         beams.push_back({row, parent, INFINITY});
-        output.add(state.next(State::kH2, row), State::writable(a.logits, row, a.vocabulary));
+        output.add(next(hidden, row), row_of(a.logits, row, a.vocabulary));
       }
       proposals.push_back({p, first_beam, output.size(), first_parent, parents.size()});
     }
   }
 
+  void ready_parents(const Proposal& p) {
+    for (int parent = p.first_parent; parent < p.stop_parent; ++parent) parents.ready(parent);
+  }
+
   std::vector<Proposal> proposals;
   std::vector<Beam> beams;
-  Batch context, recurrent, video, query;  // a row for each proposal
-  Batch parents;  // for each distinct h2: beams that share a parent share its product
+  Batch parents;  // for each distinct state: beams that share a parent share its product
   Batch output;   // for each beam
   std::vector<Row> unscreened;
   std::vector<float> projected;  // (beams, rank)

@@ -84,10 +84,10 @@ void Folder::read_manifest() {
   require_confined(path_, {{"manifest.json", ""}});
   const json manifest = json::parse(open(path_ / "manifest.json"));
   constexpr int kLarge = 1 << 24;
+  if (manifest.value("kind", "ec-sl") != "ec-sl")
+    throw std::invalid_argument("this library runs only models of the kind ec-sl");
   if (whole(manifest, "format", 1, kLarge) > kFormat)
     throw std::invalid_argument("its format is newer than this library; upgrade");
-  if (manifest.at("kind") != "ec-sl")
-    throw std::invalid_argument("this library cannot run a model of its kind");
   manifest.at("files").get_to(hashes_);
   require_confined(path_, hashes_);
 

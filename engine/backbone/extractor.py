@@ -13,7 +13,7 @@ from engine.backbone.lookalikes import RECENT_FRAMES, Lookalikes
 from engine.clip import Clip
 from engine.kernels.host import resize
 from engine.progress import progress_bar
-from engine.runners.base import Runner, run_once
+from engine.runners.base import Runner, evaluate
 
 _MOST_FRAMES = 64  # in a group, so that a still video's rows keep coming
 _MOST_AT_ONCE = 4
@@ -21,14 +21,7 @@ _MOST_AT_ONCE = 4
 
 def embed(runner: Runner, pixels: np.ndarray, width: int) -> np.ndarray:
     """(batch, size, size, 3) of uint8 RGB to (batch, width)."""
-    device = runner.device
-    buffers = {
-        "pixels": device.empty(pixels.shape, np.uint8),
-        "features": device.empty((len(pixels), width), np.float32),
-    }
-    device.write(buffers["pixels"], pixels)
-    run_once(runner, "backbone", buffers)
-    return device.read(buffers["features"])
+    return evaluate(runner, "backbone", {"pixels": pixels}, {"features": (len(pixels), width)})[0]
 
 
 class _Group(NamedTuple):
@@ -68,6 +61,9 @@ class Extractor:
         self._open_runner, self._size, self._width = cache(open_runner), size, width
         self._workers, self._every_frame = workers, every_frame
 
+    def _embed(self, pixels: np.ndarray) -> np.ndarray:
+        return embed(self._open_runner(), pixels, self._width)
+
     def _embedded(self, groups: Iterable[_Group]) -> Iterator[tuple[list[int], np.ndarray]]:
         """With one worker nothing runs during a yield, so the caller can search on the same GPU."""
         runner, most = self._open_runner(), 2 * self._workers - 1
@@ -77,7 +73,7 @@ class Extractor:
             if not group.pictures:
                 return group.sources, np.empty((0, self._width), np.float32)
             with runner.device.active():
-                return group.sources, embed(runner, np.stack(group.pictures), self._width)
+                return group.sources, self._embed(np.stack(group.pictures))
 
         with ThreadPoolExecutor(self._workers) as pool:
             for group in groups:

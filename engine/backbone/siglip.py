@@ -9,7 +9,7 @@ import onnx
 from onnx import TensorProto, helper
 from safetensors import safe_open
 
-from engine.graph_builder import GraphBuilder
+from engine.backbone.layers import Layers
 
 
 @dataclass(frozen=True)
@@ -24,29 +24,19 @@ class TowerConfig:
     patch_size: int = 16
 
 
-class Tower(GraphBuilder):
+class Tower(Layers):
     """The transformer that SigLIP uses for both pictures and text. `side` is vision or text."""
 
     def __init__(self, folder: Path, side: str) -> None:
-        super().__init__()
         stated = json.loads((folder / "config.json").read_bytes())[f"{side}_config"]
         known = {field.name for field in fields(TowerConfig)}
-        self.config = TowerConfig(**{key: stated[key] for key in known & stated.keys()})
+        self.config = config = TowerConfig(**{key: stated[key] for key in known & stated.keys()})
+        super().__init__(config.hidden_size, config.num_attention_heads, config.layer_norm_eps)
         self._file = safe_open(folder / "model.safetensors", "np")
         self._side = side
 
     def weight(self, name: str) -> np.ndarray:
         return np.asarray(self._file.get_tensor(f"{self._side}_model.{name}"), np.float32)
-
-    def affine(self, x: str, weight: np.ndarray, bias: np.ndarray) -> str:
-        return self.op("Add", self.op("MatMul", x, weight.T), bias)
-
-    def linear(self, x: str, name: str) -> str:
-        return self.affine(x, self.weight(f"{name}.weight"), self.weight(f"{name}.bias"))
-
-    def norm(self, x: str, name: str) -> str:
-        scale, bias = self.weight(f"{name}.weight"), self.weight(f"{name}.bias")
-        return self.op("LayerNormalization", x, scale, bias, epsilon=self.config.layer_norm_eps)
 
     def read(self, stream: str, norm: str, *layers: str) -> list[str]:
         """Linear layers over the normalized residual stream."""
@@ -59,18 +49,6 @@ class Tower(GraphBuilder):
 
     def gelu(self, x: str) -> str:
         return self.op("Gelu", x, approximate="tanh")
-
-    def attention(self, query: str, key: str, value: str) -> str:
-        heads = self.config.num_attention_heads
-        depth = self.config.hidden_size // heads
-
-        def split(x: str, order: list[int]) -> str:
-            return self.op("Transpose", self.op("Reshape", x, [0, 0, heads, depth]), perm=order)
-
-        query = self.op("Mul", split(query, [0, 2, 1, 3]), float(depth**-0.5))
-        weights = self.op("Softmax", self.op("MatMul", query, split(key, [0, 2, 3, 1])), axis=-1)
-        mixed = self.op("MatMul", weights, split(value, [0, 2, 1, 3]))
-        return self.op("Reshape", self.op("Transpose", mixed, perm=[0, 2, 1, 3]), [0, 0, -1])
 
     def encoder(self, x: str) -> str:
         """(batch, tokens, width) embeddings, with their positions, through every block."""
@@ -105,11 +83,10 @@ def _pooled(tower: Tower, patches: str) -> str:
     return tower.op("Add", tower.op("Reshape", values, [-1, width]), value_bias)
 
 
-def image_graph(tower: Tower) -> onnx.ModelProto:
-    """`pixels` (batch, size, size, 3) of uint8 RGB to `features` (batch, width)."""
-    size, patch, width = tower.config.image_size, tower.config.patch_size, tower.config.hidden_size
-    grid = size // patch
-
+def _patches(tower: Tower) -> str:
+    """`pixels` to (batch, patches, width)."""
+    patch, width = tower.config.patch_size, tower.config.hidden_size
+    grid = tower.config.image_size // patch
     x = tower.op("Cast", "pixels", to=TensorProto.FLOAT)
     x = tower.op("Sub", tower.op("Mul", x, 2 / 255), 1.0)
     x = tower.op("Reshape", x, [0, grid, patch, grid, patch * 3])
@@ -117,11 +94,60 @@ def image_graph(tower: Tower) -> onnx.ModelProto:
     kernel = tower.weight("embeddings.patch_embedding.weight").transpose(0, 2, 3, 1)
     x = tower.affine(x, kernel.reshape(width, -1), tower.weight("embeddings.patch_embedding.bias"))
     x = tower.op("Add", x, tower.weight("embeddings.position_embedding.weight"))
-    x = tower.norm(tower.encoder(x), "post_layernorm")
+    return tower.norm(tower.encoder(x), "post_layernorm")
 
-    x = tower.linear(_pooled(tower, x), "head.attention.out_proj")
+
+def _head(tower: Tower, values: str) -> str:
+    x = tower.linear(values, "head.attention.out_proj")
     hidden = tower.gelu(tower.linear(tower.norm(x, "head.layernorm"), "head.mlp.fc1"))
-    x = tower.op("Add", x, tower.linear(hidden, "head.mlp.fc2"))
+    return tower.op("Add", x, tower.linear(hidden, "head.mlp.fc2"))
 
+
+def _finished(tower: Tower, patches: str) -> onnx.ModelProto:
+    size = tower.config.image_size
     pixels = helper.make_tensor_value_info("pixels", TensorProto.UINT8, ["batch", size, size, 3])
-    return tower.finish(x, pixels)
+    return tower.finish(_head(tower, _pooled(tower, patches)), pixels)
+
+
+def image_graph(tower: Tower) -> onnx.ModelProto:
+    """`pixels` (batch, size, size, 3) of uint8 RGB to `features` (batch, width)."""
+    return _finished(tower, _patches(tower))
+
+
+def _cover(tower: Tower) -> str:
+    """(batch, regions, patches): each patch's share of each of the `boxes`."""
+    grid = tower.config.image_size // tower.config.patch_size
+    rows, columns = (each.astype(np.float32) for each in np.divmod(np.arange(grid * grid), grid))
+    extents = []
+    for axis, places in enumerate((columns, rows)):
+        low, high = (tower.op("Slice", "boxes", [at], [at + 1], [2]) for at in (axis, axis + 2))
+        # The margin gives a box without area the patch that it lies in.
+        low = tower.op("Max", tower.op("Sub", low, 1e-4), places / grid)
+        high = tower.op("Min", tower.op("Add", high, 1e-4), (places + 1) / grid)
+        extents.append(tower.op("Relu", tower.op("Sub", high, low)))
+    areas = tower.op("Mul", *extents)
+    return tower.op("Div", areas, tower.op("ReduceSum", areas, [-1]))
+
+
+def region_graph(tower: Tower) -> onnx.ModelProto:
+    """`image_graph`, and from `boxes` (batch, regions, 4) to `regions` (batch, regions, width).
+
+    A region is the mean of the patches under it, put through the pooling head. So one pass serves
+    every box. The head's own attention would favour the few patches that sum up the whole picture.
+    """
+    width, patches = tower.config.hidden_size, _patches(tower)
+    value = (
+        np.split(tower.weight(f"head.attention.in_proj_{part}"), 3)[2]
+        for part in ("weight", "bias")
+    )
+    x = _head(tower, tower.affine(tower.op("MatMul", _cover(tower), patches), *value))
+    tower.op("Div", x, tower.op("ReduceL2", x, [-1]), output="regions")
+    model = _finished(tower, patches)
+    for tensors, name, last in (
+        (model.graph.input, "boxes", 4),
+        (model.graph.output, "regions", width),
+    ):
+        tensors.append(
+            helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", "boxes_each", last])
+        )
+    return model

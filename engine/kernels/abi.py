@@ -9,7 +9,7 @@ from typing import Any
 
 from engine.errors import EventcapError, first_line
 
-ABI_VERSION = 3
+ABI_VERSION = 4
 LIBRARY = Path(__file__).with_name("libeventcap_kernels.so")
 CUDA_SOURCE = Path(__file__).with_name("csrc")  # copied there when the library is built
 

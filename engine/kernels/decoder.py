@@ -4,7 +4,7 @@ import ctypes
 import functools
 import weakref
 from collections.abc import Callable
-from ctypes import POINTER, Structure, c_int, c_void_p
+from ctypes import POINTER, Structure, byref, c_int, c_void_p
 
 import numpy as np
 from safetensors import safe_open
@@ -12,6 +12,7 @@ from safetensors import safe_open
 from engine.errors import EventcapError
 from engine.kernels.abi import AdvanceArgs, AttendArgs, StepKernels, checked, library
 from engine.model.folder import WEIGHTS, ModelFolder
+from engine.model.kinds import ECSL, KINDS
 
 
 def weight_shapes(width: int, words: int) -> dict[str, tuple[int, ...]]:
@@ -29,6 +30,24 @@ def weight_shapes(width: int, words: int) -> dict[str, tuple[int, ...]]:
     return shapes
 
 
+def _cell_shapes(width: int, words: int, gates: int) -> dict[str, tuple[int, ...]]:
+    """In the order of ec_cell_args."""
+    return {
+        "embed.weight": (words, width),
+        "word_gates.weight": (gates * width, width),
+        "state_gates.weight": (gates * width, width),
+        "output.weight": (words, width),
+        "output.bias": (words,),
+    }
+
+
+class CellArgs(Structure):
+    _fields_ = (
+        *((name, c_int) for name in ("width", "vocabulary", "int8", "threads", "lstm")),
+        ("weights", c_void_p * 5),
+    )
+
+
 class DecoderArgs(Structure):
     _fields_ = (
         *((name, c_int) for name in ("width", "vocabulary", "int8", "threads")),
@@ -41,6 +60,7 @@ def _library() -> ctypes.CDLL:
     loaded = library()
     loaded.ec_decoder_exists.argtypes = [POINTER(StepKernels)]
     loaded.ec_decoder_open.argtypes = [POINTER(StepKernels), POINTER(DecoderArgs), c_void_p]
+    loaded.ec_cell_decoder_open.argtypes = [POINTER(StepKernels), POINTER(CellArgs), c_void_p]
     loaded.ec_decoder_close.argtypes, loaded.ec_decoder_close.restype = [c_void_p], None
     loaded.ec_decoder_step.argtypes = [c_void_p, POINTER(AttendArgs), POINTER(AdvanceArgs)]
     return loaded
@@ -51,10 +71,13 @@ def has_decoder(kernels: StepKernels) -> bool:
 
 
 def read_weights(model: ModelFolder) -> list[np.ndarray]:
-    weights, sizes = [], model.manifest.sizes
+    weights, sizes, kind = [], model.manifest.sizes, model.manifest.kind
+    shapes = weight_shapes(sizes.width, sizes.vocabulary)
+    if kind != ECSL:
+        shapes = _cell_shapes(sizes.width, sizes.vocabulary, KINDS[kind].gates)
     with safe_open(model.path / WEIGHTS, "np") as file:
         stored = set(file.keys())
-        for name, shape in weight_shapes(sizes.width, sizes.vocabulary).items():
+        for name, shape in shapes.items():
             key = f"captioner.{name}"
             weight = file.get_tensor(key) if key in stored else None
             if weight is None or (weight.shape, weight.dtype) != (shape, np.float32):
@@ -65,12 +88,24 @@ def read_weights(model: ModelFolder) -> list[np.ndarray]:
 
 class Decoder:
     def __init__(
-        self, kernels: StepKernels, weights: list[np.ndarray], int8: bool, threads: int
+        self,
+        kernels: StepKernels,
+        weights: list[np.ndarray],
+        int8: bool,
+        threads: int,
+        kind: str = ECSL,
     ) -> None:
         words, width = weights[0].shape
-        args = DecoderArgs(width, words, int8, threads, tuple(x.ctypes.data for x in weights))
+        shared, addresses = (width, words, int8, threads), tuple(x.ctypes.data for x in weights)
         self._handle = handle = c_void_p()
-        checked(_library().ec_decoder_open(kernels, args, ctypes.byref(handle)), "step")
+        if kind == ECSL:
+            status = _library().ec_decoder_open(
+                kernels, DecoderArgs(*shared, addresses), byref(handle)
+            )
+        else:
+            args = CellArgs(*shared, "c" in KINDS[kind].per_beam, addresses)
+            status = _library().ec_cell_decoder_open(kernels, args, byref(handle))
+        checked(status, "step")
         # Not at exit, when a daemon thread may still be in a step.
         weakref.finalize(self, _library().ec_decoder_close, handle).atexit = False
 

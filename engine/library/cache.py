@@ -12,7 +12,7 @@ from safetensors.numpy import save
 from engine.clip import Clip
 from engine.errors import BadInput, EventcapError, first_line
 from engine.feature_files import require_file
-from engine.pipeline import Pipeline
+from engine.pipeline_base import BasePipeline
 from engine.storage import atomic, digest, require_writable
 
 FORMAT = 1
@@ -61,12 +61,12 @@ def read_entry(path: Path) -> Clip | None:
 
 
 class FeatureCache:
-    def __init__(self, folder: Path, pipeline: Pipeline) -> None:
+    def __init__(self, folder: Path, pipeline: BasePipeline) -> None:
         if os.path.exists(folder) and not folder.is_dir():
             raise EventcapError(f"{folder}: --cache must be a folder")
-        manifest, self._read = pipeline.model.manifest, pipeline.read.video
-        made_by = digest(manifest.backbone, manifest.fps, pipeline.precision, pipeline.every_frame)
-        self._folder = folder / made_by
+        manifest, self._read = pipeline.model.manifest, pipeline.read.extract
+        made_by = manifest.backbone, manifest.fps, pipeline.precision, pipeline.every_frame
+        self._folder = folder / digest(*made_by, *filter(None, [manifest.regions]))
 
     def _entry(self, video: Path) -> Path:
         # With a suffix of its own, a cache inside a library is not taken for more inputs.

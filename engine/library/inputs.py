@@ -16,6 +16,7 @@ VIDEO_SUFFIXES = frozenset(
     ".3g2 .3gp .asf .avi .divx .dv .f4v .flv .gif .h264 .h265 .hevc .m2ts .m2v .m4v .mkv .mov "  # noqa: SIM905
     ".mp4 .mpeg .mpg .mts .mxf .ogv .qt .rm .rmvb .ts .vob .webm .wmv .y4m".split()
 )
+IMAGE_SUFFIXES = frozenset(".avif .bmp .jfif .jpeg .jpg .pgm .png .ppm .tif .tiff .webp".split())  # noqa: SIM905
 
 
 class Found(NamedTuple):
@@ -86,7 +87,7 @@ def _matches(pattern: str, suffixes: Set[str], problems: list[BadInput]) -> Iter
 
 
 def find_files(
-    inputs: Iterable[str], problems: list[BadInput], features: bool = True
+    inputs: Iterable[str], problems: list[BadInput], features: bool = True, takes: str = "video"
 ) -> list[Found]:
     """Each file once, in order. A folder or a glob that gives nothing is added to `problems`."""
     found: dict[tuple[str, str], Found] = {}
@@ -97,16 +98,17 @@ def find_files(
         folder, name = os.path.split(path)
         found.setdefault((real(folder), name), Found(path, below))
 
-    suffixes = VIDEO_SUFFIXES.union(SUFFIXES if features else ())
+    own = VIDEO_SUFFIXES if takes == "video" else IMAGE_SUFFIXES
+    suffixes = own.union(SUFFIXES if features else ())
     for name in inputs:
         known = len(problems)
         if os.path.isdir(name):
             root, paths = name, list(_walk(name, suffixes, problems))
-            cause = f"a folder with no videos{' or features' * features} in it"
+            cause = f"a folder with no {takes}s{' or features' * features} in it"
         elif glob.has_magic(name) and not os.path.lexists(name):
             root = os.path.join("", *takewhile(lambda p: not glob.has_magic(p), Path(name).parts))
             paths = list(_matches(name, suffixes, problems))
-            cause = "no such file, and no video matches it"
+            cause = f"no such file, and no {takes} matches it"
         else:
             add(name)
             continue

@@ -12,7 +12,8 @@ from engine.library.cache import FeatureCache
 from engine.library.records import Item, Result
 from engine.model.folder import ModelFolder
 from engine.options import Runtime, SearchOptions
-from engine.pipeline import VIDEOS_PER_BATCH, Pipeline
+from engine.pipeline_base import VIDEOS_PER_BATCH
+from engine.pipelines import open_pipeline
 from engine.storage import digest
 
 _BATCH_BYTES = 256 << 20
@@ -32,6 +33,7 @@ class Job:
     sentence: str | None = None
     explain: bool = False
     cache: str | None = None
+    detector: str | None = None
 
     def identity(self, model: ModelFolder) -> str:
         """Names everything but the input that decides the events."""
@@ -40,15 +42,17 @@ class Job:
 
     def anywhere(self) -> "Job":
         """The same job for a process with another working folder."""
-        model, backbone, cache = (
-            each and os.path.abspath(each) for each in (self.model, self.backbone, self.cache)
+        model, backbone, cache, detector = (
+            each and os.path.abspath(each)
+            for each in (self.model, self.backbone, self.cache, self.detector)
         )
-        return replace(self, model=model, backbone=backbone, cache=cache)
+        return replace(self, model=model, backbone=backbone, cache=cache, detector=detector)
 
 
 class Worker:
     def __init__(self, job: Job) -> None:
-        self._job, self.pipeline = job, Pipeline(job.model, job.runtime, job.backbone)
+        self._job = job
+        self.pipeline = open_pipeline(job.model, job.runtime, job.backbone, job.detector)
         self._words = () if job.sentence is None else self.pipeline.query(job.sentence)
         self._cache = FeatureCache(Path(job.cache), self.pipeline) if job.cache else None
         self._store: FeatureStore | None = None
@@ -60,6 +64,10 @@ class Worker:
 
     def _from_store(self, item: Item, member: str) -> Clip:
         manifest = self.pipeline.model.manifest
+        if manifest.regions:
+            raise BadInput(
+                f"{item.path}: this model takes a features file for each input, not a store"
+            )
         if self._store is None or self._store.path != item.path:
             self.close()
             self._store = open_store(item.path, manifest.streams)

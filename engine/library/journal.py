@@ -8,15 +8,23 @@ from dataclasses import asdict
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
+from typing import Any
 
-from engine.clip import Event, Explanation
+from engine.clip import Box, Event, Explanation, RegionEvent
 from engine.feature_files import read_index
 from engine.feature_stores import stream_files
 from engine.library.cache import stamp
 from engine.library.records import Item, Result
 from engine.storage import atomic, digest
 
-FORMAT = 1
+FORMAT = 2
+
+
+def _event(stored: dict[str, Any]) -> Event:
+    if "boxes" not in stored:
+        return Event(**stored)
+    boxes = tuple(Box(**each) for each in stored.pop("boxes"))
+    return RegionEvent(**stored, boxes=boxes)
 
 
 def write_record(path: Path, result: Result) -> None:
@@ -35,7 +43,7 @@ def read_record(path: Path) -> Result | None:
             return None
     except (OSError, ValueError, KeyError, TypeError):
         return None
-    events = tuple(Event(**each) for each in body["events"])
+    events = tuple(map(_event, body["events"]))
     if body["explanations"] is None:
         return Result(body["duration"], events)
     explanations = tuple(

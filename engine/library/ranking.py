@@ -12,7 +12,7 @@ def _only(result: Result, places: Sequence[int]) -> Result:
     return replace(
         result,
         events=tuple(result.events[at] for at in places),
-        explanations=None if why is None else tuple(why[at] for at in places),
+        explanations=why and tuple(why[at] for at in places),
     )
 
 

@@ -13,6 +13,7 @@ from safetensors import SafetensorError, safe_open
 from engine.confinement import require_confined
 from engine.errors import EventcapError, first_line
 from engine.model import records
+from engine.model.kinds import KINDS
 from engine.model.manifest import FORMAT, Manifest, Sizes
 from engine.model.vocabulary import Vocabulary
 from engine.storage import sha256
@@ -23,8 +24,11 @@ MANIFEST = "manifest.json"
 VOCABULARY = "vocabulary.json"
 WEIGHTS = "weights.safetensors"
 ANSWERS = "answers.safetensors"
-GRAPHS = ("isab", "step", "step_with_attention", "localizer")
-FILES = (VOCABULARY, WEIGHTS, ANSWERS, *(f"{graph}.onnx" for graph in GRAPHS))
+
+
+def files_of(kind: str) -> tuple[str, ...]:
+    """Those that every model folder of the kind has, beside its manifest."""
+    return VOCABULARY, WEIGHTS, ANSWERS, *(f"{graph}.onnx" for graph in KINDS[kind].graphs)
 
 
 @contextmanager
@@ -50,9 +54,18 @@ class ModelFolder:
     vocabulary: Vocabulary
 
     @property
+    def graphs(self) -> tuple[str, ...]:
+        """All that it runs, with those that make its features."""
+        return KINDS[self.manifest.kind].graphs + self.manifest.pretrained
+
+    @property
     def digest(self) -> str:
         """Names the weights and graphs in caches."""
-        files = {name: self.manifest.files[name] for name in FILES if name != ANSWERS}
+        files = {
+            name: self.manifest.files[name]
+            for name in files_of(self.manifest.kind)
+            if name != ANSWERS
+        }
         return hashlib.sha256(json.dumps(files, sort_keys=True).encode()).hexdigest()[:24]
 
     def graph(self, name: str) -> Path:
@@ -82,8 +95,8 @@ def open_model(source: str | os.PathLike[str] | None = None) -> ModelFolder:
     with _reading(path, MANIFEST) as file:
         manifest = records.loads(Manifest, file.read_bytes(), FORMAT)
     if foreign:
-        require_confined(path, {*FILES, *manifest.files})
-    for name in FILES:
+        require_confined(path, {*files_of(manifest.kind), *manifest.files})
+    for name in files_of(manifest.kind):
         _verify(path, name, manifest)
     with _reading(path, VOCABULARY) as file:
         vocabulary = records.parse(Vocabulary, json.loads(file.read_bytes()))
@@ -92,4 +105,6 @@ def open_model(source: str | os.PathLike[str] | None = None) -> ModelFolder:
         sizes = records.parse(Sizes, json.loads((weights.metadata() or {}).get("sizes", "0")))
         if sizes != manifest.sizes or sizes.vocabulary != len(vocabulary):
             raise ValueError("its sizes are not those of the weights")
+        if vocabulary.concept_of and sizes.concepts != len(vocabulary.concepts):
+            raise ValueError("its concepts are not those of the vocabulary")
     return ModelFolder(path, manifest, vocabulary)

@@ -1,12 +1,17 @@
 """What a model says about itself."""
 
+import math
 import re
 from dataclasses import astuple, dataclass, field
 
 from engine.kernels.abi import FIRST_WORD, MAX_WORDS
+from engine.model.kinds import DENSEVIDCAP, ECSL, KINDS, VSA
+from engine.model.records import since
 from engine.options import PRECISIONS
 
-FORMAT = 2
+FORMAT = 3
+MOST_REGIONS, MOST_SEQUENCES = 101, 64
+MOST_CELLS = 4096  # of a window, every two of which are compared
 ATTENTION_HEADS = 4
 _LARGEST = 1 << 24
 JOINS = ("add", "concatenate")
@@ -64,10 +69,10 @@ class Calibration:
 
 @dataclass(frozen=True)
 class BackboneSpec:
-    """Where features come from: SigLIP's image tower over frames squashed to `size` squared."""
+    """Pretrained weights, SigLIP's or DETR's, that see pictures squashed to `size` squared."""
 
     name: str
-    revision: str
+    revision: str  # empty if it is not on the hub
     sha256: str  # of model.safetensors
     size: int
     preprocessing: str = "bicubic-squash"
@@ -80,9 +85,48 @@ class BackboneSpec:
 
 
 @dataclass(frozen=True)
+class RegionSpec:
+    """A picture's regions: the whole and a detector's boxes, or else the cells of a grid."""
+
+    count: int
+    detector: BackboneSpec | None = None
+
+    def __post_init__(self) -> None:
+        if not 2 <= self.count <= MOST_REGIONS:
+            raise ValueError(f"a picture can have from 2 to {MOST_REGIONS} regions")
+
+
+@dataclass(frozen=True)
+class Alignment:
+    word_width: int  # of the fixed word vectors
+    beta: float  # what the chain energy gives two neighbouring words for sharing a region
+
+    def __post_init__(self) -> None:
+        if not (1 <= self.word_width <= _LARGEST and 0 <= self.beta <= _LARGEST):
+            raise ValueError("word_width must be positive, and beta not negative")
+
+
+@dataclass(frozen=True)
+class Sequences:
+    """How many region sequences to find, and the weights of what each maximizes."""
+
+    count: int = 5
+    informativeness: float = 1.0
+    coherence: float = 1.0
+    diversity: float = 1.0
+    threshold: float = 0.1  # a concept less likely than this does not count towards a match
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.count <= MOST_SEQUENCES:
+            raise ValueError(f"there can be from 1 to {MOST_SEQUENCES} region sequences")
+        if not all(0 <= each <= _LARGEST for each in astuple(self)):
+            raise ValueError("no weight of the region sequences may be negative or huge")
+
+
+@dataclass(frozen=True)
 class Manifest:
     sizes: Sizes
-    kind: str = "ec-sl"
+    kind: str = ECSL
     fps: float = 1.0  # feature rows a second
     precision: str = "fp32"  # to run in, unless the caller chooses
     backbone: BackboneSpec | None = None
@@ -90,10 +134,41 @@ class Manifest:
     files: dict[str, str] = field(default_factory=dict)  # name to SHA-256
     streams: str | None = None  # how two streams of features (RGB and flow) are joined
     calibration: Calibration | None = None
+    regions: RegionSpec | None = since(3)
+    alignment: Alignment | None = since(3)
+    sequences: Sequences | None = since(3)
+
+    @property
+    def format(self) -> int:
+        """The oldest version that holds it, so that older hosts run what they can."""
+        return 2 if self.kind == ECSL else FORMAT
+
+    @property
+    def pretrained(self) -> tuple[str, ...]:
+        """The graphs that make its features."""
+        return KINDS[self.kind].pretrained if self.backbone else ()
+
+    def _check_parts(self) -> None:
+        wanted = self.kind != ECSL, self.kind == VSA, self.kind == DENSEVIDCAP
+        for part, needed in zip(("regions", "alignment", "sequences"), wanted, strict=True):
+            if (getattr(self, part) is not None) != needed:
+                raise ValueError(f"a {self.kind} model {'needs' if needed else 'takes no'} {part}")
+        if self.regions and self.regions.count * self.sizes.max_frames > MOST_CELLS:
+            raise ValueError(
+                f"max_frames times the regions of a frame must be at most {MOST_CELLS}"
+            )
+        if self.regions and self.backbone:
+            if (self.regions.detector is not None) != (self.kind == VSA):
+                raise ValueError(
+                    f"a detector goes with the backbone of a {VSA} model, and no other"
+                )
+            if self.kind == DENSEVIDCAP and math.sqrt(self.regions.count) % 1:
+                raise ValueError("the regions of a grid must be a square number")
 
     def __post_init__(self) -> None:
-        if self.kind != "ec-sl":
+        if self.kind not in KINDS:
             raise ValueError(f"this eventcap cannot run a model of kind {self.kind!r}")
+        self._check_parts()
         if self.precision not in PRECISIONS:
             raise ValueError(f"unknown precision {self.precision!r}")
         if self.streams not in (None, *JOINS):

@@ -47,5 +47,23 @@ def loads(kind: type[T], text: str | bytes, version: int) -> T:
     return parse(kind, stored)
 
 
+def since(version: int) -> Any:
+    """An optional field that came with this format version."""
+    return dataclasses.field(default=None, metadata={"since": version})
+
+
+def plain(record: Any, version: int) -> Any:
+    """`record` as JSON's types, without the fields that `version` does not have."""
+    if isinstance(record, dict):
+        return {key: plain(each, version) for key, each in record.items()}
+    if not dataclasses.is_dataclass(record):
+        return record
+    return {
+        field.name: plain(getattr(record, field.name), version)
+        for field in dataclasses.fields(record)
+        if field.metadata.get("since", 0) <= version
+    }
+
+
 def dumps(record: Any, version: int) -> str:
-    return json.dumps({"format": version, **dataclasses.asdict(record)}, indent=1) + "\n"
+    return json.dumps({"format": version, **plain(record, version)}, indent=1) + "\n"

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from engine.kernels.abi import FIRST_WORD, UNKNOWN
 from engine.kernels.host import split_words
+from engine.model.records import since
 
 Words = tuple[int, ...]
 
@@ -14,6 +15,12 @@ Words = tuple[int, ...]
 class Vocabulary:
     words: tuple[str, ...]  # words[i] has the id FIRST_WORD + i
     concepts: tuple[str, ...]
+    concept_of: tuple[int, ...] | None = since(3)  # each id's concept, or -1
+
+    def __post_init__(self) -> None:
+        table = self.concept_of
+        if table is not None and (len(table) != len(self) or max(table) >= len(self.concepts)):
+            raise ValueError("concept_of does not fit the words and concepts")
 
     def __len__(self) -> int:
         return FIRST_WORD + len(self.words)
@@ -27,6 +34,10 @@ class Vocabulary:
 
     def known(self, sentence: str) -> Words:
         return tuple(each for each in self.encode(sentence) if each != UNKNOWN)
+
+    def concepts_in(self, ids: Iterable[int]) -> list[int]:
+        table = self.concept_of
+        return sorted({table[each] for each in ids if table[each] >= 0}) if table else []
 
     def decode(self, ids: Iterable[int]) -> str:
         return " ".join(self.words[each - FIRST_WORD] for each in ids)

@@ -1,5 +1,4 @@
 
-"use strict";
 // Names and sentences reach the page only as textContent or escaped, so they are never markup.
 const videos = [...document.querySelectorAll('script[type="application/json"]')].map(
   (script) => JSON.parse(script.textContent),
@@ -51,6 +50,13 @@ function playNextSource() {
   else play(null, "This page holds no video.");
 }
 
+function showStill() {
+  play(null, video.media ? "" : "This page holds no image.");
+  $("still").hidden = !video.media;
+  if (video.media) $("still").src = `data:${video.type};base64,${video.media}`;
+  document.body.classList.toggle("no-video", !video.media);
+}
+
 function drawCurve(curve) {
   let path = "";
   if (curve) {
@@ -75,6 +81,7 @@ function choose(event) {
     add(chip, "small", "", `${Math.round(100 * weight)}%`);
   }
   drawCurve(event?.curve);
+  drawBoxes(time);
   if (event?.row.offsetParent) {
     // Not scrollIntoView, which would pull a small screen away from the player.
     const list = $("list"), top = event.row.offsetTop, bottom = top + event.row.offsetHeight;
@@ -90,6 +97,7 @@ function show(seconds) {
     const latest = video.events.findLast((event) => holds(event, time));
     if (latest) choose(latest);
   }
+  drawBoxes(time);
   const scroller = $("scroller"), x = $("playhead").offsetLeft - scroller.scrollLeft;
   if (x < -1 || x > scroller.clientWidth) scroller.scrollLeft += x - scroller.clientWidth / 4;
 }
@@ -123,6 +131,7 @@ function filter() {
     event.block.classList.toggle("faded", !fits(event));
   }
   $("nothing").hidden = video.events.some(fits);
+  drawBoxes(time);
   videos.forEach((each, at) => {
     $("videos").options[at].textContent = `${each.name} (${each.events.filter(fits).length})`;
   });
@@ -133,9 +142,9 @@ function addRow(event) {
   if (event.thumbnail) Object.assign(add(row, "img"), { src: event.thumbnail, alt: "" });
   const about = add(row, "span", "about");
   add(about, "span", "sentence", event.sentence);
-  const times = `${clock(event.start)} – ${clock(event.end)}`;
-  add(about, "span", "quiet", `${times} · confidence ${event.confidence.toFixed(2)}`);
-  row.onclick = () => seek(event.start, event);
+  const times = video.still ? "" : `${clock(event.start)} – ${clock(event.end)} · `;
+  add(about, "span", "quiet", `${times}confidence ${event.confidence.toFixed(2)}`);
+  row.onclick = () => (video.still ? choose(event) : seek(event.start, event));
   return row;
 }
 
@@ -158,24 +167,31 @@ function open(index) {
   [chosen, time] = [null, 0];
   const count = video.events.length;
   $("name").textContent = video.name;
-  $("summary").textContent = `${count} event${count === 1 ? "" : "s"} · ${clock(video.duration)}`;
+  $("summary").textContent = `${count} ${video.still ? "caption" : "event"}${count === 1 ? "" : "s"}`;
+  if (!video.still) $("summary").append(` · ${clock(video.duration)}`);
+  document.body.classList.toggle("still", video.still);
+  document.body.classList.toggle("boxed", video.events.some((event) => event.boxes));
+  $("boxes").replaceChildren();
   $("list").replaceChildren();
   $("blocks").replaceChildren();
   for (const cue of [...(subtitles.cues ?? [])]) subtitles.removeCue(cue);
   const laneEnds = [0]; // events that overlap go one above the other
-  for (const event of video.events) {
+  for (const [number, event] of video.events.entries()) {
     const free = laneEnds.findIndex((end) => end <= event.start), lane = free < 0 ? laneEnds.length : free;
     laneEnds[lane] = event.end;
     Object.assign(event, { row: addRow(event), block: addBlock(event, lane) });
     const text = event.sentence.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
-    subtitles.addCue(new VTTCue(event.start, event.end, text));
+    if (event.boxes) event.marks = addMarks(event, number);
+    else subtitles.addCue(new VTTCue(event.start, event.end, text));
   }
   $("blocks").style.setProperty("--lanes", laneEnds.length);
   $("curve").setAttribute("viewBox", `0 -0.06 ${video.duration} 1.06`);
   fallbacks = [video.link && (() => play(video.link)), video.media && playEmbedded].filter(Boolean);
-  playNextSource();
+  if (video.still) showStill();
+  else playNextSource();
   filter();
   choose(video.events[0]);
+  if (video.still) return;
   setZoom((count * 100) / $("scroller").clientWidth); // about 100 pixels an event;
   show(0);
 }
@@ -192,7 +208,12 @@ $("filter").oninput = filter;
 $("zoom-in").onclick = () => setZoom(zoom * 2);
 $("zoom-out").onclick = () => setZoom(zoom / 2);
 $("videos").onchange = ({ target }) => open(target.selectedIndex);
-window.onresize = () => setZoom(zoom);
+window.onresize = () => {
+  if (!video.still) setZoom(zoom);
+  drawBoxes(time);
+};
+player.onplay = followPlayer;
+player.onresize = $("still").onload = () => drawBoxes(time);
 for (const each of videos) add($("videos"), "option", "", each.name);
 $("videos").hidden = videos.length < 2;
 open(0);

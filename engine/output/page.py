@@ -14,8 +14,8 @@ from urllib.parse import quote
 from engine.command import printable
 from engine.errors import BadInput
 from engine.library.records import Item, Result, Results
-from engine.output.listings import json_times
-from engine.output.pictures import Pictures, take_pictures
+from engine.output.listings import json_boxes, json_times
+from engine.output.pictures import Pictures, still_picture, take_pictures
 from engine.progress import progress_bar
 
 _log = logging.getLogger("eventcap")
@@ -37,6 +37,8 @@ def _pictures(item: Item, result: Result, duration: float, budget: int) -> Pictu
     if item.is_video:
         middles = [(event.start + event.end) / 2 for event in result.events]
         try:
+            if not duration:
+                return still_picture(item.path, budget)
             return take_pictures(item.path, middles, duration, budget)
         except BadInput as error:  # it has changed since it was captioned
             _log.warning("%s; the page shows no pictures of it", str(error))
@@ -52,6 +54,7 @@ def _video(item: Item, result: Result, folder: Path | None, budget: int) -> dict
             **json_times(event),
             "sentence": printable(event.sentence),
             "confidence": round(event.confidence, 4),
+            **json_boxes(event),
         }
         for event in result.events
     ]
@@ -63,9 +66,11 @@ def _video(item: Item, result: Result, folder: Path | None, budget: int) -> dict
         event["words"] = [(printable(word), round(weight, 3)) for word, weight in why.words]
     # With a preview, the page still plays the video itself if that is where it was.
     linked = item.is_video and (not budget or (pictures.is_preview and pictures.browsers_play))
+    linked = linked and duration > 0
     return {
         "name": printable(item.key),
         "duration": duration,
+        "still": not duration,
         "events": sorted(events, key=lambda event: (event["start"], -event["end"])),
         "link": _link(item.path, folder) if linked else None,
         "media": _base64(pictures.media),
@@ -84,7 +89,9 @@ def as_page(results: Results, folder: Path | None, embed: bool) -> str:
     template, style, script = (
         Path(__file__).with_suffix(suffix).read_text("utf-8") for suffix in (".html", ".css", ".js")
     )
-    title = printable(results[0][0].key) if len(results) == 1 else f"{len(results)} videos"
+    script = Path(__file__).with_name("boxes.js").read_text("utf-8") + script
+    many = f"{len(results)} {'videos' if results[0][1].duration else 'images'}"
+    title = printable(results[0][0].key) if len(results) == 1 else many
     shown = progress_bar(results, "page", "video") if len(results) > 1 else results
     parts = {
         "title": html.escape(title),

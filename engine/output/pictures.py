@@ -14,7 +14,7 @@ from engine.errors import Unavailable
 from engine.progress import progress_bar
 from engine.video import VideoReader
 
-_THUMBNAIL_SIDE, _PREVIEW_SIDE = 192, 640
+_THUMBNAIL_SIDE, _PREVIEW_SIDE, _STILL_SIDE = 192, 640, 1600
 _LEAST_RATE, _MOST_RATE = 24_000, 500_000  # of a preview, in bits a second
 _BROWSER_CODECS = {
     "video/mp4": {"h264", "aac", "mp3"},
@@ -86,6 +86,19 @@ class _Preview:
         if self._count:
             self._container.mux(self._stream.encode())
         self._container.close()
+
+
+def still_picture(path: Path, budget: int) -> Pictures:
+    """A JPEG of the image as the model saw it: upright, and without its metadata."""
+    from PIL import Image
+
+    from engine.image import read_image
+
+    image, encoded = Image.fromarray(read_image(path)), io.BytesIO()
+    side = int(min(max((4 * budget) ** 0.5, _PREVIEW_SIDE), _STILL_SIDE))  # at 2 bits a pixel
+    image.thumbnail((side, side))
+    image.save(encoded, "JPEG", quality=85)
+    return Pictures(media=encoded.getvalue(), media_type="image/jpeg")
 
 
 def take_pictures(path: Path, moments: Sequence[float], duration: float, budget: int) -> Pictures:

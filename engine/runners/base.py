@@ -38,6 +38,26 @@ def run_once(runner: Runner, graph: str, buffers: Mapping[str, Buffer]) -> None:
         runner.bind(graph, buffers)()
 
 
+def upload(device: Device, array: np.ndarray) -> Buffer:
+    buffer = device.empty(array.shape, array.dtype.type)
+    device.write(buffer, array)
+    return buffer
+
+
+def evaluate(
+    runner: Runner,
+    graph: str,
+    inputs: Mapping[str, np.ndarray],
+    outputs: Mapping[str, tuple[int, ...]],
+) -> list[np.ndarray]:
+    """Runs a graph from the host's arrays. Returns the fp32 `outputs`, given by their shapes."""
+    device = runner.device
+    buffers = {name: upload(device, each) for name, each in inputs.items()}
+    buffers |= {name: device.empty(shape, np.float32) for name, shape in outputs.items()}
+    run_once(runner, graph, buffers)
+    return [device.read(buffers[name]) for name in outputs]
+
+
 def activation_type(precision: str) -> type[np.generic]:
     return np.float16 if precision == "fp16" else np.float32
 

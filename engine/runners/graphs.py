@@ -3,14 +3,18 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from engine.backbone.weights import backbone_graph, backbone_key
+from engine.backbone.weights import Pretrained
 from engine.model.folder import ModelFolder
 from engine.storage import cached
 
 # An LSTM's output is a sigmoid times a tanh.
 _BOUNDED = ("h1", "h2", "next_h1", "next_h2")
 # What the host reads or writes stays in fp32.
-_FULL = ("features", "unit", "word_weights", "frame_weights")
+_FULL = (
+    *("features", "unit", "word_weights", "frame_weights"),
+    *("region_vectors", "word_vectors", "first_h", "first_context"),
+    *("probabilities", "log_shares", "similarities"),
+)
 
 
 def _derive(source: Path, precision: str, target: Path) -> None:
@@ -34,19 +38,26 @@ class GraphFiles:
     precision: str
     backbone: Path | None = None  # a local copy of its weights
     folded: bool = False  # leave no constant for the runtime to compute, even in fp32
+    detector: Path | None = None  # a local copy of its weights
+
+    def _pretrained(self) -> Pretrained:
+        backbone, regions = self.model.manifest.backbone, self.model.manifest.regions
+        assert backbone is not None
+        detector = regions.detector if regions else None
+        return Pretrained(self.precision, backbone, detector, self.backbone, self.detector)
 
     def key(self, graph: str) -> str:
         """Names the graph in caches. The version changes whenever the derivation does."""
-        if graph == "backbone" and self.model.manifest.backbone:
-            return backbone_key(self.model.manifest.backbone, self.backbone, self.precision)
+        if graph in self.model.manifest.pretrained:
+            return self._pretrained().key(graph)
         return f"models/{self.model.digest}/{graph}-{self.precision}-v1"
 
     def __call__(self, graph: str) -> Path:
         if bundled := self.model.bundled(graph, self.precision):
             return bundled
-        if graph == "backbone" and self.model.manifest.backbone:
-            return backbone_graph(self.model.manifest.backbone, self.backbone, self.precision)
-        # In int8 the ISAB and the localizer stay in fp32: they are cheap, and decide boundaries.
+        if graph in self.model.manifest.pretrained:
+            return self._pretrained()(graph)
+        # In int8 all but the step stay in fp32: they are cheap, and decide where things are.
         unchanged = self.precision == "fp32" or (
             self.precision == "int8" and not graph.startswith("step")
         )

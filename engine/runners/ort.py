@@ -82,8 +82,9 @@ class OrtRunner:
             self._run_options.add_run_config_entry("disable_synchronize_execution_providers", "1")
             with contextlib.redirect_stdout(io.StringIO()):  # it prints what it cannot find
                 runtime.preload_dlls()
-            with device.active():
-                self._session("step")  # so that a CUDA which does not start is refused at once
+            if isinstance(graphs, GraphFiles):
+                with device.active():
+                    self._session("step")  # so that a CUDA which does not start is refused at once
 
     def _session(self, graph: str) -> Any:
         with self._opening:
@@ -103,8 +104,8 @@ class OrtRunner:
         if not self._decoder and usable and isinstance(graphs, GraphFiles):
             kernels = chosen_cpu_kernels()
             if has_decoder(kernels):
-                weights = read_weights(graphs.model)
-                self._decoder = Decoder(kernels, weights, self._int8, self._threads)
+                weights, kind = read_weights(graphs.model), graphs.model.manifest.kind
+                self._decoder = Decoder(kernels, weights, self._int8, self._threads, kind)
         return self._decoder
 
     def bind(self, graph: str, buffers: Mapping[str, Buffer]) -> Callable[[], None]:

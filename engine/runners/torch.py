@@ -10,10 +10,8 @@ from engine.devices.base import Buffer, Device
 from engine.devices.cpu import view
 from engine.devices.driver import CAPTURE_LOCK
 from engine.errors import Unavailable
-from engine.model.folder import ModelFolder
 from engine.runners.base import activation_type, describe
-from training.checkpoint import load_model_folder
-from training.models.graphs import StepGraph, graph_modules
+from training.models.kinds import Model, graphs_of
 
 
 def as_tensor(buffer: Buffer, device: str) -> torch.Tensor:
@@ -34,20 +32,19 @@ def as_tensor(buffer: Buffer, device: str) -> torch.Tensor:
 class TorchRunner:
     """In fp16 only the step has fp16 weights. The other graphs are cheap, and stay in fp32."""
 
-    def __init__(self, model: ModelFolder, device: Device, precision: str, capture: bool) -> None:
+    def __init__(self, weights: Model, device: Device, precision: str, capture: bool) -> None:
         self.device, self.dtype = device, activation_type(precision)
         self.description = describe("torch", device, precision, capture)
         self._stream, self._capture = None, capture and device.stream is not None
-        weights = load_model_folder(model).model
         if device.stream is not None:
             if not torch.cuda.is_available():
                 raise Unavailable(
                     f"torch {torch.__version__} cannot use this GPU; install a CUDA build of torch"
                 )
             self._stream, weights = torch.cuda.ExternalStream(device.stream), weights.cuda()
-        self._modules = graph_modules(weights, fold=precision != "fp16")
+        self._modules = graphs_of(weights, fold=precision != "fp16")
         if precision == "fp16":
-            self._modules["step"] = StepGraph(copy.deepcopy(weights).half(), fold=True).eval()
+            self._modules["step"] = graphs_of(copy.deepcopy(weights).half(), fold=True)["step"]
         if self._stream is not None:
             torch.cuda.current_stream().synchronize()  # the weights were written on another stream
 
@@ -55,7 +52,7 @@ class TorchRunner:
         module = self._modules[graph]
         inputs = [as_tensor(buffers[name], self.device.name) for name in module.inputs]
         outputs = [as_tensor(buffers[name], self.device.name) for name in module.outputs]
-        dtype = module.model.project.weight.dtype
+        dtype = next(module.parameters()).dtype
 
         @torch.inference_mode()
         def compute() -> None:

@@ -1,43 +1,55 @@
-"""Beam search over many proposals at once.
+"""Beam search over many proposals at once, for every kind of model.
 
-A step is attend, the step graph and advance, or else the one kernel that does all three.
+A step is attend (if the model does), the step graph and advance, or else one kernel that does all.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from engine.devices.base import Buffer
 from engine.errors import EventcapError
 from engine.kernels import abi
+from engine.model.kinds import KINDS
 from engine.model.manifest import Manifest
 from engine.runners.base import HasDecoder, Runner
 from engine.search.records import Caption
 
-_CARRIED = ("h1", "c1", "h2", "c2")
+# What each proposal starts from, by its buffer's name, a row for each. All else starts as zeros.
+# `spans` is (proposals, 2), into the frames of all videos laid end to end.
+Start = Mapping[str, np.ndarray]
 
 
 class BeamSearch:
     """Owns fixed buffers for the device's largest batch. A smaller batch uses their first rows.
 
-    Attention and the first LSTM never see a word, so their state has a row per proposal, not per
-    beam.
+    State that never sees a word, such as EC-SL's attention and first LSTM, has a row per proposal,
+    not per beam. `frames` is what to attend to; without it a proposal's `context` never changes.
     """
 
     def __init__(
-        self, runner: Runner, manifest: Manifest, frames: dict[str, Buffer], beams: int
+        self,
+        runner: Runner,
+        manifest: Manifest,
+        beams: int,
+        frames: dict[str, Buffer] | None = None,
     ) -> None:
         self._runner, self._manifest, self._frames, self.beams = runner, manifest, frames, beams
         self._device = device = runner.device
+        self._kind = kind = KINDS[manifest.kind]
         sizes, rows = manifest.sizes, device.max_proposals
 
         def allocate(names: str, dtype: type[np.generic], *shape: int) -> dict[str, Buffer]:
             return {name: device.empty((rows, *shape), dtype) for name in names.split()}
 
+        def both(state: tuple[str, ...]) -> str:
+            return " ".join(f"{name} next_{name}" for name in state)
+
         self._graph = (
-            allocate("context h1 c1 next_h1 next_c1 query", runner.dtype, sizes.width)
-            | allocate("h2 c2 next_h2 next_c2", runner.dtype, beams, sizes.width)
+            allocate("context", runner.dtype, kind.gates * sizes.width)
+            | allocate(both(kind.per_proposal) + " query" * bool(frames), runner.dtype, sizes.width)
+            | allocate(both(kind.per_beam), runner.dtype, beams, sizes.width)
             | allocate("logits", runner.dtype, beams, sizes.vocabulary)
             | allocate("tokens", np.int32, beams)
         )
@@ -49,26 +61,27 @@ class BeamSearch:
             | allocate("best_scores", np.float32, 2)
         )
         self._spans = device.empty((rows, 2), np.int32)
+        self._carried = (*kind.per_proposal, *kind.per_beam)
         self._steps: dict[int, Callable[[], None]] = {}
 
     def _make_step(self, rows: int) -> Callable[[], None]:
         graph, sizes, tuning = self._graph, self._manifest.sizes, self._manifest.tuning
         shared = {"dtype": abi.DTYPES[np.dtype(self._runner.dtype).name], "proposals": rows}
+        attended = {"context": graph["context"]}
+        if self._frames:
+            attended |= {name: self._frames[name] for name in ("keys", "values", "weight")}
+            attended |= {"query": graph["query"], "spans": self._spans}
         attend_args = abi.AttendArgs(
-            **shared,
-            **{name: self._frames[name].address for name in ("keys", "values", "weight")},
-            **{name: graph[name].address for name in ("query", "context")},
-            width=sizes.width,
-            spans=self._spans.address,
+            **shared, **{name: each.address for name, each in attended.items()}, width=sizes.width
         )
         carries = tuple(
             abi.Carry(
                 graph[f"next_{name}"].address,
                 graph[name].address,
                 sizes.width,
-                name in ("h2", "c2"),
+                name in self._kind.per_beam,
             )
-            for name in _CARRIED
+            for name in self._carried
         )
         advance_args = abi.AdvanceArgs(
             **shared,
@@ -85,40 +98,44 @@ class BeamSearch:
         )
         if isinstance(self._runner, HasDecoder) and (decoder := self._runner.decoder()):
             return decoder.step(attend_args, advance_args)
-        attend, advance = self._device.attend(attend_args), self._device.advance(advance_args)
-        forward = self._runner.bind(
-            "step", {name: each.rows(0, rows) for name, each in graph.items()}
-        )
+        calls = [
+            *([self._device.attend(attend_args)] if self._frames else []),
+            self._runner.bind("step", {name: each.rows(0, rows) for name, each in graph.items()}),
+            self._device.advance(advance_args),
+        ]
 
         def step() -> None:
-            attend()
-            forward()
-            advance()
+            for call in calls:
+                call()
 
         return step
 
-    def _reset(self, spans: np.ndarray, rows: int) -> None:
-        """Rows past the spans fill a bucket: they attend to nothing and are done from the start."""
-        device, books, spare = self._device, self._books, rows - len(spans)
-        for name in (*_CARRIED, "query"):
+    def _reset(self, start: Start, count: int, rows: int) -> None:
+        """Rows past `count` fill a bucket: they attend to nothing and are done from the start."""
+        device, books = self._device, self._books
+        for name in (*self._carried, *(["query"] if self._frames else [])):
             device.zero(self._graph[name].rows(0, rows))
         device.zero(books["steps"].rows(0, rows))
-        device.write(self._spans, np.pad(spans, ((0, spare), (0, 0))))
-        device.write(books["done"], np.arange(rows) >= len(spans))
+        for name, given in start.items():
+            padded = np.pad(given, ((0, rows - count), (0, 0))) if rows > count else given
+            if name in self._kind.per_beam:
+                padded = padded[:, None].repeat(self.beams, 1)
+            device.write(self._spans if name == "spans" else self._graph[name], padded)
+        device.write(books["done"], np.arange(rows) >= count)
         device.write(self._graph["tokens"], np.full((rows, self.beams), abi.START))
         device.write(books["scores"], np.tile([0.0] + [-np.inf] * (self.beams - 1), (rows, 1)))
         device.write(books["best_scores"], np.full((rows, 2), -np.inf))
 
-    def _search(self, spans: np.ndarray) -> list[Caption]:
-        rows = self._device.bucket(len(spans))
+    def _search(self, start: Start, count: int) -> list[Caption]:
+        rows = self._device.bucket(count)
         if rows not in self._steps:
-            self._reset(spans, rows)  # a runner may try the step out
+            self._reset(start, count, rows)  # a runner may try the step out
             self._steps[rows] = self._runner.replayable(self._make_step(rows))
-        self._reset(spans, rows)
+        self._reset(start, count, rows)
         done = self._books["done"].rows(0, rows)
         self._device.repeat(self._steps[rows], self._manifest.sizes.max_words, done)
-        words = self._device.read(self._books["best_words"].rows(0, len(spans)))
-        scores = self._device.read(self._books["best_scores"].rows(0, len(spans)))
+        words = self._device.read(self._books["best_words"].rows(0, count))
+        scores = self._device.read(self._books["best_scores"].rows(0, count))
         if not np.isfinite(scores).all():
             raise EventcapError("the captioner's scores are not finite; its weights may be damaged")
         lengths = (words != abi.PAD).sum(1).tolist()
@@ -129,9 +146,14 @@ class BeamSearch:
             )
         ]
 
-    def __call__(self, spans: np.ndarray) -> list[Caption]:
-        """`spans` is (proposals, 2), into the frames of all videos laid end to end."""
-        if not len(spans):
+    def __call__(self, start: Start) -> list[Caption]:
+        if not (count := len(next(iter(start.values())))):
             return []
-        parts = np.array_split(spans, math.ceil(len(spans) / self._device.max_proposals))
-        return [caption for part in parts for caption in self._search(part)]
+        parts = np.array_split(np.arange(count), math.ceil(count / self._device.max_proposals))
+        return [
+            caption
+            for part in parts
+            for caption in self._search(
+                {name: each[part] for name, each in start.items()}, len(part)
+            )
+        ]

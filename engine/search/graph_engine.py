@@ -9,7 +9,7 @@ from engine.devices.base import Buffer
 from engine.kernels.abi import UNKNOWN
 from engine.model.manifest import Manifest
 from engine.model.vocabulary import Words
-from engine.runners.base import Runner, run_once
+from engine.runners.base import Runner, run_once, upload
 from engine.search.beam import BeamSearch
 from engine.search.records import Caption, Localization, Proposal, pad_words
 
@@ -74,11 +74,6 @@ class GraphEngine:
             frames[name] = self._device.empty((rows, sizes.width), dtype)
         self._frames = frames
 
-    def _upload(self, array: np.ndarray) -> Buffer:
-        buffer = self._device.empty(array.shape, array.dtype.type)
-        self._device.write(buffer, array)
-        return buffer
-
     def _lay_out(self) -> int:
         """Groups the videos, and returns the rows that they take."""
         by_length: dict[int, list[int]] = {}
@@ -86,7 +81,9 @@ class GraphEngine:
             by_length.setdefault(padded_length(length), []).append(video)
         self._groups, self._starts, row = [], {}, 0
         for frames, videos in by_length.items():
-            lengths = self._upload(np.array([self._lengths[video] for video in videos], np.int32))
+            lengths = upload(
+                self._device, np.array([self._lengths[video] for video in videos], np.int32)
+            )
             row = _round_up(row, _GROUP_ALIGNMENT)
             self._groups.append(_Group(videos, frames, row, lengths))
             for video in videos:
@@ -120,17 +117,17 @@ class GraphEngine:
 
     def caption(self, proposals: Sequence[Proposal], beams: int) -> list[Caption]:
         if self._search is None or self._search.beams != beams:
-            self._search = BeamSearch(self._runner, self.manifest, self._frames, int(beams))
+            self._search = BeamSearch(self._runner, self.manifest, int(beams), self._frames)
         starts = np.array([self._starts[each.video] for each in proposals], np.int32)
         spans = np.array([each.span for each in proposals], np.int32).reshape(-1, 2)
         with self._device.active():
-            return self._search(spans + starts[:, None])
+            return self._search({"spans": spans + starts[:, None]})
 
     def _localize(self, group: _Group, tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         buffers = {
             "concept_frames": group.of(self._frames["concept_frames"]),
             "lengths": group.lengths,
-            "tokens": self._upload(tokens),
+            "tokens": upload(self._device, tokens),
             "word_weights": self._device.empty(tokens.shape, np.float32),
             "frame_weights": self._device.empty((*tokens.shape[:2], group.frames), np.float32),
         }

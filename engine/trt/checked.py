@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
+from engine.assembly import graph_engine
 from engine.devices.cuda import CudaDevice
 from engine.errors import EventcapError
 from engine.model.answers import check_answers
+from engine.model.kinds import KINDS
 from engine.progress import progress_bar
 from engine.runners.graphs import GraphFiles
 from engine.runners.trt import TrtRunner
-from engine.search.graph_engine import GraphEngine
 from engine.trt.library import load_tensorrt
 from engine.trt.plans import Plans
 
@@ -35,25 +37,26 @@ class CheckedTrt:
             for name in names:
                 self.plans.mark_checked(name)
 
-    def engine(self) -> GraphEngine:
+    def engine(self) -> Any:
         model = self._graphs.model
-        engine = GraphEngine(self._runner, model.manifest)
-        self._prepare(
-            ("isab", "step", "localizer"),
-            lambda: check_answers(engine, model, self._graphs.precision),
-        )
+        engine = graph_engine(self._runner, model.manifest)
+        names = [
+            each for each in KINDS[model.manifest.kind].graphs if each != "step_with_attention"
+        ]
+        self._prepare(names, lambda: check_answers(engine, model, self._graphs.precision))
         return engine
 
     def backbone(self) -> TrtRunner:
+        names, exact = (
+            self._graphs.model.manifest.pretrained,
+            replace(self._graphs, precision="fp32"),
+        )
+
         def check() -> None:
-            from engine.backbone.check import check_backbone
+            from engine.backbone.check import check_pretrained
 
-            spec, exact = (
-                self._graphs.model.manifest.backbone,
-                replace(self._graphs, precision="fp32"),
-            )
-            assert spec is not None
-            check_backbone(self._runner, exact("backbone"), spec.size, self._graphs.precision)
+            for name in names:
+                check_pretrained(self._runner, name, exact(name), self._graphs.precision)
 
-        self._prepare(("backbone",), check)
+        self._prepare(names, check)
         return self._runner

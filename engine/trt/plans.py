@@ -31,7 +31,7 @@ class Plans:
 
     def _key(self, graph: str) -> str:
         shapes = hashlib.sha256(
-            repr(profiles(graph, self.graphs.model.manifest.sizes)).encode()
+            repr(profiles(graph, self.graphs.model.manifest)).encode()
         ).hexdigest()[:8]
         return f"{self._root}/{self.graphs.key(graph)}-{shapes}"
 
@@ -39,7 +39,7 @@ class Plans:
         """Builds the plan if it is missing or damaged."""
 
         def build(folder: Path) -> None:
-            source, shapes = self.graphs(graph), profiles(graph, self.graphs.model.manifest.sizes)
+            source, shapes = self.graphs(graph), profiles(graph, self.graphs.model.manifest)
             _log.info(
                 "building the %s engine in %s with %s; this happens once",
                 graph,

@@ -11,7 +11,7 @@ import pytest
 import safetensors.numpy
 from PIL import Image
 
-from engine.model.folder import FILES
+from engine.model.folder import files_of
 from tests.support import media, planted
 
 GOOD = planted.videos(1, seed=3)[0]
@@ -122,7 +122,7 @@ def test_bad_files_get_one_line(eventcap, video_model, tmp_path, name, make, cau
     assert cause in eventcap.refused("run", tmp_path / name, *video_model)
 
 
-@pytest.mark.parametrize("name", ["manifest.json", *FILES])
+@pytest.mark.parametrize("name", ["manifest.json", *files_of("ec-sl")])
 @pytest.mark.parametrize("damage", ["cut", "removed"])
 def test_a_damaged_model_folder_gets_one_line(eventcap, model_copy, features_file, name, damage):
     whole = (model_copy / name).read_bytes()

@@ -338,7 +338,7 @@ def test_several_writers_lose_no_entry_of_a_features_index(video_model):
 
     def fill(own):
         pipeline = Pipeline(video_model[1], Runtime("ort", threads=1), video_model[3])
-        folder = FeatureFolder(Path("out"), pipeline)
+        folder = FeatureFolder(Path("out"), pipeline.feature_index(), pipeline.read.extract)
         return [folder.add(each) for each in own]
 
     with ThreadPoolExecutor(4) as pool:

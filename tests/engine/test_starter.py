@@ -10,6 +10,7 @@ from engine.options import Runtime
 from engine.runners.torch import TorchRunner
 from engine.search.graph_engine import GraphEngine
 from tests.support.halves import WideningDevice
+from training.checkpoint import load_model_folder
 from training.starter.recipe import CONFIG, PRECISION, TUNING
 
 
@@ -29,5 +30,5 @@ def test_it_gives_its_known_answers(precision):
 
 def test_its_fp16_tolerance_admits_real_fp16_arithmetic():
     model = open_model()
-    runner = TorchRunner(model, WideningDevice(), "fp16", capture=False)
+    runner = TorchRunner(load_model_folder(model).model, WideningDevice(), "fp16", capture=False)
     check_answers(GraphEngine(runner, model.manifest), model, "fp16")

@@ -7,14 +7,15 @@ import pytest
 import torch
 
 from engine import EventcapError
-from engine.model.folder import GRAPHS, open_model
+from engine.model.folder import open_model
+from engine.model.kinds import ECSL, KINDS
 from export.graphs import example_inputs
 from export.verify import verify_graph
 from training.checkpoint import load_trained
 from training.models.graphs import graph_modules
 
 
-@pytest.mark.parametrize("graph", GRAPHS)
+@pytest.mark.parametrize("graph", KINDS[ECSL].graphs)
 def test_graphs_are_standard_onnx_and_hold_no_weights_or_paths(model, graph):
     path = model / f"{graph}.onnx"
     onnx.checker.check_model(path, full_check=True)

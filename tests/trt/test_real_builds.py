@@ -10,7 +10,8 @@ import pytest
 
 from engine import EventcapError
 from engine.kernels.nvrtc import compile_kernels
-from engine.model.folder import GRAPHS, open_model
+from engine.model.folder import open_model
+from engine.model.kinds import ECSL, KINDS
 from engine.runners.graphs import GraphFiles
 from engine.trt.builder import build_plan
 from engine.trt.library import load_tensorrt
@@ -53,7 +54,7 @@ def test_the_export_builds_every_graph_in_both_precisions(rtx, eventcap, video_m
     assert eventcap("export", *video_model[1:], "--trt", "--output", tmp_path / "out").status == 0
     listed = json.loads((tmp_path / "out" / "manifest.json").read_text())["files"]
     for precision in ("fp32", "fp16"):
-        for graph in (*GRAPHS, "backbone"):
+        for graph in (*KINDS[ECSL].graphs, "backbone"):
             name = f"trt/{precision}/{graph}.plan"
             assert name in listed and (tmp_path / "out" / name).stat().st_size > 10_000
 
@@ -72,12 +73,12 @@ def test_a_baked_in_batch_size_fails_the_build(rtx, model, tmp_path):
         build_plan(
             rtx,
             tmp_path / "step.onnx",
-            profiles("step", folder.manifest.sizes)[:1],
+            profiles("step", folder.manifest)[:1],
             tmp_path / "timings",
         )
 
 
 def test_a_plan_builds_for_turing(rtx, model, tmp_path):
     folder = open_model(model)
-    graph, shapes = GraphFiles(folder, "fp16")("step"), profiles("step", folder.manifest.sizes)
+    graph, shapes = GraphFiles(folder, "fp16")("step"), profiles("step", folder.manifest)
     assert build_plan(rtx, graph, shapes, tmp_path / "timings", turing=True)

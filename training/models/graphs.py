@@ -1,6 +1,6 @@
-"""The model cut into the graphs that engines run. docs/model-folder.md lists their tensors."""
+"""EC-SL cut into the graphs that engines run. docs/model-folder.md lists their tensors."""
 
-from typing import ClassVar
+from typing import ClassVar, Generic, TypeVar
 
 from torch import Tensor, nn
 from torch.nn.functional import embedding, linear
@@ -9,18 +9,20 @@ from training.models.captioner import lstm_update
 from training.models.ecsl import Ecsl
 from training.models.masks import first_frames, within
 
+M = TypeVar("M", bound=nn.Module)
 
-class Graph(nn.Module):
+
+class Graph(nn.Module, Generic[M]):
     # Each input's axes. A name that is not a field of Sizes is dynamic.
     inputs: ClassVar[dict[str, tuple[str | int, ...]]]
     outputs: ClassVar[tuple[str, ...]]
 
-    def __init__(self, model: Ecsl) -> None:
+    def __init__(self, model: M) -> None:
         super().__init__()
         self.model = model
 
 
-class IsabGraph(Graph):
+class IsabGraph(Graph[Ecsl]):
     inputs: ClassVar = {"features": ("videos", "frames", "features"), "lengths": ("videos",)}
     outputs = ("values", "keys", "concept_frames", "unit", "weight")
 
@@ -30,7 +32,7 @@ class IsabGraph(Graph):
         return video.values, keys, video.concept_frames, video.unit, attention.weight.clone()
 
 
-class StepGraph(Graph):
+class StepGraph(Graph[Ecsl]):
     inputs: ClassVar = {
         **dict.fromkeys(("context", "h1", "c1"), ("proposals", "width")),
         **dict.fromkeys(("h2", "c2"), ("proposals", "beams", "width")),
@@ -64,7 +66,7 @@ class StepGraph(Graph):
         return h1, c1, h2, c2, captioner.output(h2), captioner.attention.query(h1)
 
 
-class StepWithAttentionGraph(Graph):
+class StepWithAttentionGraph(Graph[Ecsl]):
     """For hosts without our kernels. It attends over all of a video's frames, under a mask."""
 
     inputs: ClassVar = {
@@ -89,7 +91,7 @@ class StepWithAttentionGraph(Graph):
         return self._step(context, h1, c1, h2, c2, tokens)[:-1]
 
 
-class LocalizerGraph(Graph):
+class LocalizerGraph(Graph[Ecsl]):
     inputs: ClassVar = {
         "concept_frames": ("videos", "frames", "width"),
         "lengths": ("videos",),

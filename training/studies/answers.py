@@ -1,21 +1,18 @@
 """A study's model answers by the `torch` engine, which spares each variant its export."""
 
-import tempfile
-from pathlib import Path
 from typing import NamedTuple
 
 from engine.batch import in_groups
 from engine.devices.cpu import CpuDevice
 from engine.kernels.abi import UNKNOWN
 from engine.kernels.timeline import places
-from engine.model.folder import WEIGHTS, ModelFolder
 from engine.model.vocabulary import Words
 from engine.options import SearchOptions
-from engine.pipeline import VIDEOS_PER_BATCH
+from engine.pipeline_base import VIDEOS_PER_BATCH
 from engine.runners.torch import TorchRunner
 from engine.search.dense import dense_search
 from engine.search.graph_engine import GraphEngine
-from training.checkpoint import Trained, weight_bytes
+from training.checkpoint import Trained
 from training.scoring.files import Timed, Videos
 from training.studies.scored_videos import ScoredVideos
 
@@ -26,10 +23,7 @@ class Answers(NamedTuple):
 
 
 def _engine(trained: Trained) -> GraphEngine:
-    with tempfile.TemporaryDirectory() as folder:  # this runner reads only a folder's weights
-        (Path(folder) / WEIGHTS).write_bytes(weight_bytes(trained.model, {}))
-        model = ModelFolder(Path(folder), trained.manifest, trained.vocabulary)
-        return GraphEngine(TorchRunner(model, CpuDevice(), "fp32", False), trained.manifest)
+    return GraphEngine(TorchRunner(trained.model, CpuDevice(), "fp32", False), trained.manifest)
 
 
 def _query(trained: Trained, sentence: str) -> Words:

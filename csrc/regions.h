@@ -1,0 +1,37 @@
+/* The kernels of the models that say where. They follow the rules of kernels.h.
+ * engine/kernels/regions.py mirrors this file. */
+#ifndef EVENTCAP_REGIONS_H
+#define EVENTCAP_REGIONS_H
+
+#include "kernels.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* A region for each word, so that the words' `scores` (words, regions), plus `beta` for each two
+ * neighbours that share a region, have the highest sum. */
+EC_KERNEL int ec_align_words(const float* scores, int words, int regions, float beta, int* chosen);
+
+/* A video has frames * regions cells, frame by frame. */
+typedef struct {
+  int frames, regions, concepts;
+  int count; /* of sequences to find */
+  int lazy;  /* 0 computes every gain at every pick; the result is the same */
+  float informativeness, coherence, diversity; /* weights, each at least 0 */
+  const float* probabilities;                  /* (cells, concepts) */
+  const float* log_shares;   /* (cells, concepts): logarithms of those, scaled to sum to 1 */
+  const float* similarities; /* (cells, cells) */
+} ec_sequence_args;
+
+/* Fills `chosen` (count, frames) with a region for each frame, one sequence after another.
+ *
+ * A sequence grows by the cell of an unfilled frame that has the highest weighted gain, or the
+ * first such. docs/regions.md defines the gains. Returns how many of informativeness it computed.
+ */
+EC_KERNEL int ec_region_sequences(const ec_sequence_args* args, int* chosen);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

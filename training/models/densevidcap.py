@@ -1,0 +1,68 @@
+"""DenseVidCap (Shen et al., 2017): the lexical model, and the captioner of region sequences."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import logsigmoid, normalize
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+
+from engine.model.manifest import Sizes
+from training.models.cell import CellCaptioner, State
+
+
+def noisy_or_loss(logits: Tensor, labels: Tensor) -> Tensor:
+    """-(y log p + (1 - y) log(1 - p)) with p = 1 - prod(1 - sigmoid) over a bag's regions.
+
+    (N, R, C) and (N, C) to the mean over bags of the sum over concepts.
+    """
+    log_none = logsigmoid(-logits).sum(1)
+    # Where every region is all but impossible, p is the sum of theirs, and 1 - e^x would underflow.
+    log_any = torch.where(
+        log_none < -1e-6, (-log_none.clamp(max=-1e-6).expm1()).log(), logits.logsumexp(1)
+    )
+    return -(labels * log_any + (1 - labels) * log_none).sum(1).mean()
+
+
+class DenseVidCap(nn.Module):
+    feature_mean: Tensor
+
+    def __init__(self, sizes: Sizes, dropout: float = 0.0) -> None:
+        super().__init__()
+        self.register_buffer("feature_mean", torch.zeros(sizes.features))
+        self.dropout = nn.Dropout(dropout)
+        self.lexical = nn.Linear(sizes.features, sizes.concepts)  # a 1 x 1 convolution of the grid
+        self.project = nn.Linear(sizes.features, sizes.width)
+        self.encoder = nn.LSTM(sizes.width, sizes.width, batch_first=True, bidirectional=True)
+        self.summary = nn.Linear(2 * sizes.width, 4 * sizes.width)
+        self.captioner = CellCaptioner(sizes, 4, dropout)
+
+    def unit(self, features: Tensor) -> Tensor:
+        return normalize(features - self.feature_mean, dim=-1)
+
+    def _scaled(self, features: Tensor) -> Tensor:
+        return self.dropout(self.unit(features)) * features.shape[-1] ** 0.5
+
+    def concept_logits(self, features: Tensor) -> Tensor:
+        """(..., F) to (..., C)."""
+        return self.lexical(self._scaled(features))
+
+    def read(self, cells: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """(N, F) to the fields of `Lexical`."""
+        # Not exactly 0, whose logarithm would make a divergence infinite.
+        probabilities, unit = self.concept_logits(cells).sigmoid() + 1e-9, self.unit(cells)
+        shares = probabilities / probabilities.sum(-1, keepdim=True)
+        return probabilities, shares.log(), unit @ unit.T
+
+    def encoder_input(self, features: Tensor) -> Tensor:
+        return self.project(self._scaled(features))
+
+    def start(self, features: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, State]:
+        """The decoder's context and first state, from (N, T, F) sequences that may be padded."""
+        x = self.encoder_input(features)
+        if lengths is None:
+            mean = self.encoder(x)[0].mean(1)
+        else:
+            packed = pack_padded_sequence(x, lengths.cpu(), batch_first=True, enforce_sorted=False)
+            states = pad_packed_sequence(self.encoder(packed)[0], batch_first=True)[0]
+            mean = states.sum(1) / lengths[:, None]
+        zeros = torch.zeros_like(x[:, 0])
+        return self.summary(self.dropout(mean)), (zeros, zeros)

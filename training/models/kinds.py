@@ -1,0 +1,36 @@
+"""The module and the graphs of each kind of model."""
+
+from engine.model.manifest import Manifest
+from training.models import region_graphs
+from training.models.densevidcap import DenseVidCap
+from training.models.ecsl import Ecsl
+from training.models.graphs import Graph, graph_modules
+from training.models.vsa import Vsa
+
+Model = Ecsl | Vsa | DenseVidCap
+
+
+def new_model(manifest: Manifest) -> Model:
+    if manifest.alignment:
+        return Vsa(manifest.sizes, manifest.alignment.word_width)
+    return (DenseVidCap if manifest.sequences else Ecsl)(manifest.sizes)
+
+
+def graphs_of(model: Model, fold: bool) -> dict[str, Graph]:
+    """With `fold`, what depends on the weights alone is computed now, once."""
+    if isinstance(model, Ecsl):
+        return graph_modules(model, fold)
+    graphs: dict[str, Graph]
+    if isinstance(model, Vsa):
+        graphs = {
+            "regions": region_graphs.RegionsGraph(model),
+            "words": region_graphs.WordsGraph(model),
+            "step": region_graphs.RnnStepGraph(model, fold),
+        }
+    else:
+        graphs = {
+            "lexical": region_graphs.LexicalGraph(model),
+            "encoder": region_graphs.EncoderGraph(model),
+            "step": region_graphs.LstmStepGraph(model, fold),
+        }
+    return {name: graph.eval() for name, graph in graphs.items()}

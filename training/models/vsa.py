@@ -1,0 +1,88 @@
+"""Visual-semantic alignment (Karpathy and Li, 2015)."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import embedding, normalize
+
+from engine.kernels.abi import PAD
+from engine.model.manifest import Sizes
+from training.models.cell import CellCaptioner, State
+
+
+class Brnn(nn.Module):
+    """e_t = f(W_e x_t + b_e), over fixed word vectors x
+
+    h^f_t = f(e_t + W_f h^f_{t-1} + b_f), and h^b_t likewise from the other end
+    s_t = f(W_d (h^f_t + h^b_t) + b_d), where f is ReLU
+    """
+
+    table: Tensor
+
+    def __init__(self, sizes: Sizes, word_width: int, dropout: float) -> None:
+        super().__init__()
+        self.register_buffer("table", torch.zeros(sizes.vocabulary, word_width))
+        self.embed = nn.Linear(word_width, sizes.width)
+        self.onward, self.backward, self.merge = (
+            nn.Linear(sizes.width, sizes.width) for _ in "fbd"
+        )
+        self.dropout = nn.Dropout(dropout)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        """(N, L) to (N, L, H), which is zero for padding."""
+        present = (tokens != PAD)[..., None].to(self.table.dtype)
+        embedded = self.dropout(self.embed(embedding(tokens, self.table)).relu())
+        places, directions = range(tokens.shape[1]), []
+        for recur, order in ((self.onward, places), (self.backward, reversed(places))):
+            hidden, found = torch.zeros_like(embedded[:, 0]), {}
+            for at in order:
+                found[at] = hidden = (embedded[:, at] + recur(hidden)).relu() * present[:, at]
+            directions.append(torch.stack([found[at] for at in places], 1))
+        return self.merge(self.dropout(directions[0] + directions[1])).relu() * present
+
+
+def image_sentence_scores(regions: Tensor, words: Tensor) -> Tensor:
+    """S_kl = sum over l's words of the best of k's regions: (K, R, H) and (L, T, H) to (K, L)."""
+    return torch.einsum("krh,lth->kltr", regions, words).amax(-1).sum(-1)
+
+
+def ranking_loss(scores: Tensor) -> Tensor:
+    """Max-margin in both directions, for (K, K) scores whose diagonal holds the true pairs."""
+    true, others = scores.diagonal(), 1 - torch.eye(len(scores), device=scores.device)
+    hinges = (scores - true[:, None] + 1).relu() + (scores - true[None, :] + 1).relu()
+    return (hinges * others).sum() / len(scores)
+
+
+class Vsa(nn.Module):
+    """Features are (..., F). `is_box` (...) is 0 for a whole image and 1 for a detection."""
+
+    feature_mean: Tensor
+
+    def __init__(self, sizes: Sizes, word_width: int, dropout: float = 0.0) -> None:
+        super().__init__()
+        self.register_buffer("feature_mean", torch.zeros(2, sizes.features))
+        self.dropout = nn.Dropout(dropout)
+        self.region = nn.Linear(sizes.features, sizes.width)
+        self.brnn = Brnn(sizes, word_width, dropout)
+        self.captioner = CellCaptioner(sizes, 1, dropout)
+        self.glimpse = nn.Linear(sizes.features, sizes.width)
+        # b_h. One RNN writes both sentences and phrases, and this tells it which.
+        self.style = nn.Embedding(2, sizes.width)
+        nn.init.normal_(self.style.weight, std=0.3)
+
+    @staticmethod
+    def is_box(features: Tensor) -> Tensor:
+        """For (N, R, F) regions of images, each with the whole image first."""
+        places = torch.arange(features.shape[1], device=features.device)
+        return places.clamp(max=1).expand(features.shape[0], -1)
+
+    def _unit(self, features: Tensor, is_box: Tensor) -> Tensor:
+        return self.dropout(normalize(features - embedding(is_box, self.feature_mean), dim=-1))
+
+    def region_vectors(self, features: Tensor) -> Tensor:
+        """v = W_m x + b_m: (N, R, F) to (N, R, H)."""
+        return self.region(self._unit(features, self.is_box(features)))
+
+    def start(self, features: Tensor, is_box: Tensor) -> tuple[Tensor, State]:
+        """The multimodal RNN's context and h_0. It sees the image once, as b_v = W_hh h_0."""
+        scaled = self._unit(features, is_box) * features.shape[-1] ** 0.5
+        return self.style(is_box), (self.glimpse(scaled),)

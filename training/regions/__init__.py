@@ -1,0 +1,1 @@
+"""Trains and scores the kinds of model that say where."""

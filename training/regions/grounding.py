@@ -1,0 +1,94 @@
+"""How often an object's word lands on its box. Training never reads these boxes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from engine.errors import EventcapError, first_line
+from engine.image import read_image
+from engine.kernels.host import split_words
+from engine.library.inputs import IMAGE_SUFFIXES
+from engine.regions.rows import overlaps
+from training.lexicon import concept_of
+from training.raw_videos import NamedFiles, find_all
+from training.text_files import json_values, read_text
+
+Objects = dict[str, np.ndarray]  # for each label, (boxes, 4) as shares of the picture
+
+_HIT = 0.5  # of intersection over union
+_CENTRED = [np.array([0.5 - half] * 2 + [0.5 + half] * 2) for half in np.arange(0.1, 0.51, 0.05)]
+# Hardly anyone calls a person a person.
+_PEOPLE = "man men woman women boy boys girl girls child children kid kids guy lady people player"
+
+
+@dataclass(frozen=True)
+class Grounding:
+    """Percentages of the words."""
+
+    words: int
+    aligned: float
+    centre_box: float  # of whichever size does best on these very words
+    surest_detection: float
+    any_detection: float  # the most that an alignment could reach
+
+
+def read_objects(file: Path, names: Sequence[str], folders: Sequence[Path]) -> dict[str, Objects]:
+    """Of the named images that have `objects`, each with a `label` and a `box` in pixels."""
+    if file.suffix.lower() != ".json" or not folders:
+        return {}
+    stored = next(iter(json_values(file, read_text(file))))[1]
+    entries = {name: stored.get(name) for name in names} if isinstance(stored, dict) else {}
+    listed = {
+        name: own["objects"]
+        for name, own in entries.items()
+        if isinstance(own, dict) and own.get("objects")
+    }
+    places, found = [NamedFiles(each, IMAGE_SUFFIXES, "image") for each in folders], {}
+    for name, (path, _) in find_all(places, listed, skip_missing=True).items():
+        size, boxes = np.tile(read_image(path).shape[1::-1], 2), dict[str, list[list[float]]]()
+        try:
+            for each in listed[name]:
+                x, y, width, height = map(float, each["box"])
+                boxes.setdefault(split_words(each["label"])[-1], []).append(
+                    [x, y, x + width, y + height]
+                )
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
+            raise EventcapError(
+                f"{file}: an object of {name!r} needs a label and a box of x, y, width and height "
+                f"({first_line(error)})"
+            ) from error
+        found[name] = {label: np.array(own) / size for label, own in boxes.items()}
+    return found
+
+
+def named_boxes(words: Sequence[str], objects: Objects) -> Iterator[tuple[int, np.ndarray]]:
+    """Each word that is the last of a label, or its plural, with that label's boxes."""
+    for at, word in enumerate(words):
+        names = (
+            word,
+            concept_of(word),
+            word.removesuffix("s"),
+            "person" * (word in _PEOPLE.split()),
+        )
+        if label := next((each for each in names if each in objects), None):
+            yield at, objects[label]
+
+
+def grounding(cases: Sequence[tuple[np.ndarray, int, np.ndarray]]) -> Grounding:
+    """A case is an image's boxes, the one that a word is aligned to, and the word's own."""
+
+    def hit(boxes: np.ndarray, true: np.ndarray) -> bool:
+        return bool(overlaps(np.atleast_2d(boxes), true).max() >= _HIT)
+
+    def share(hits: list[bool]) -> float:
+        return 100 * float(np.mean(hits))
+
+    return Grounding(
+        len(cases),
+        share([hit(boxes[chosen], true) for boxes, chosen, true in cases]),
+        max(share([hit(centred, true) for *_, true in cases]) for centred in _CENTRED),
+        share([hit(boxes[1], true) for boxes, _, true in cases]),
+        share([hit(boxes, true) for boxes, _, true in cases]),
+    )

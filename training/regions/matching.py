@@ -1,0 +1,84 @@
+"""Winner-takes-all matching of sentences to region sequences, and the three weights from it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from engine.kernels.regions import Lexical, region_sequences
+from engine.model.manifest import Sequences
+from engine.regions.gains import cells_of, diversity, gains, match_scores, weights_of
+
+Concepts = Sequence[Sequence[int]]  # of each of a video's sentences
+
+_MARGIN, _SHRINKAGE = 1.0, 1e-3
+_ROUNDS, _SETTLED = 8, 0.02
+
+
+def winners(
+    lexical: Lexical, sentences: Concepts, regions: int, wanted: Sequences
+) -> tuple[np.ndarray, list[int]]:
+    """The sequences, and each sentence's best. A tie goes to the one found first."""
+    sequences = region_sequences(lexical, regions, wanted)[0]
+    cells = cells_of(sequences, regions)
+    return sequences, [
+        int(match_scores(lexical, cells, each, wanted.threshold).argmax()) for each in sentences
+    ]
+
+
+def _choices(
+    lexical: Lexical, sentences: Concepts, regions: int, wanted: Sequences
+) -> Iterator[np.ndarray]:
+    """For each frame of each winner, (regions, 3): the others' gains less the chosen region's."""
+    sequences, won = winners(lexical, sentences, regions, wanted)
+    cells, weights = cells_of(sequences, regions), weights_of(wanted)
+    for winner in sorted(set(won)):
+        apart, left, chosen = (
+            diversity(lexical, cells[:winner].tolist()),
+            cells[winner],
+            list[int](),
+        )
+        while len(left):  # in the order that the greedy search took them
+            cell = int(left[(gains(lexical, chosen, apart, left) @ weights).argmax()])
+            rivals = gains(lexical, chosen, apart, cell - cell % regions + np.arange(regions))
+            yield np.delete(rivals - rivals[cell % regions], cell % regions, 0)
+            left, chosen = left[left != cell], [*chosen, cell]
+
+
+def fit_weights(rivals: np.ndarray) -> np.ndarray:
+    """The w >= 0 that minimizes the mean of max(0, margin + w . rival) over each choice's worst
+    rival, plus shrinkage / 2 * |w|^2. `rivals` is (choices, rivals, 3)."""
+    from scipy.optimize import minimize
+
+    def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        worst = rivals[np.arange(len(rivals)), (rivals @ weights).argmax(1)]
+        hinges = np.maximum(_MARGIN + worst @ weights, 0)
+        slope = (worst * (hinges > 0)[:, None]).mean(0)
+        return hinges.mean() + _SHRINKAGE / 2 * weights @ weights, slope + _SHRINKAGE * weights
+
+    return np.asarray(minimize(objective, np.ones(3), jac=True, bounds=[(0, None)] * 3).x)
+
+
+def learn_weights(
+    videos: Sequence[tuple[Lexical, Concepts]], regions: int, wanted: Sequences
+) -> Sequences:
+    """Alternates matching and fitting, from equal weights. Only their ratios decide a search."""
+    weights = np.ones(3)
+    for _ in range(_ROUNDS):
+        wanted = replace(wanted, **_named(weights))
+        fitted = fit_weights(
+            np.stack([each for video in videos for each in _choices(*video, regions, wanted)])
+        )
+        if not fitted.any():  # no choice differs from its rivals
+            break
+        before, weights = weights, fitted / fitted.mean()
+        if np.abs(weights - before).max() < _SETTLED:
+            break
+    return replace(wanted, **_named(weights))
+
+
+def _named(weights: np.ndarray) -> dict[str, Any]:
+    return dict(
+        zip(("informativeness", "coherence", "diversity"), weights.round(3).tolist(), strict=True)
+    )

@@ -1,0 +1,99 @@
+"""Trains the alignment from whole sentences, and then the RNN on the phrases that it finds."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from engine.model.manifest import Alignment
+from engine.model.vocabulary import Words
+from engine.progress import progress_bar
+from engine.regions.images import phrases
+from training.checkpoint import Trained
+from training.lexicon import NO_CONCEPT, build_vocabulary, concept_table
+from training.models.vsa import Vsa, image_sentence_scores, ranking_loss
+from training.regions.config import VsaConfig
+from training.regions.data import Examples
+from training.regions.recipe import BaseRecipe
+from training.regions.stages import Loss, Stage
+from training.regions.word_vectors import word_vectors
+
+_log = logging.getLogger("eventcap")
+
+
+class VsaRecipe(BaseRecipe):
+    def __init__(
+        self, data: Examples, config: VsaConfig, device: torch.device, word_model: Path
+    ) -> None:
+        vocabulary = build_vocabulary(data.sentences, config.words, config.words)
+        super().__init__(data, config, vocabulary, device)
+        self._config, table = config, word_vectors(word_model, vocabulary.words)
+        manifest = self._manifest(1, alignment=Alignment(table.shape[1], config.beta))
+        self._model = model = Vsa(manifest.sizes, table.shape[1], config.dropout)
+        model.brnn.table.copy_(torch.from_numpy(table))
+        mean = torch.from_numpy(data.feature_mean)
+        model.feature_mean.copy_(torch.stack([mean[0], mean[1:].mean(0)]))
+        self.trained: Trained = Trained(model.to(device), manifest, vocabulary)
+
+    def _ranking(self, random: np.random.Generator) -> Tensor:
+        batch = self._batch(random)
+        features = self._tensor(np.concatenate([self._features(at) for at in batch]))
+        sentences = [self._words[at][random.integers(len(self._words[at]))] for at in batch]
+        regions, words = (
+            self._model.region_vectors(features),
+            self._model.brnn(self._tokens(sentences)),
+        )
+        return ranking_loss(image_sentence_scores(regions, words))
+
+    def _phrases(self) -> list[list[tuple[int, Words]]]:
+        """For each image, its detections' phrases. One without a verb or a noun says nothing."""
+        found, concepts = [], concept_table(self._vocabulary)
+        for at, sentences in enumerate(progress_bar(self._words, "aligning", "image")):
+            regions = self._model.region_vectors(self._tensor(self._features(at)))[0]
+            scores = (self._model.brnn(self._tokens(sentences)) @ regions.T).cpu().numpy()
+            found.append(
+                [
+                    (region, run)
+                    for own, words in zip(scores, sentences, strict=True)
+                    for region, run in phrases(own[: len(words)], words, self._config.beta)
+                    if region and (concepts[list(run)] != NO_CONCEPT).any()
+                ]
+            )
+        return found
+
+    def _captioning(self) -> Loss:
+        aligned = self._phrases()
+        lengths = [len(run) for own in aligned for _, run in own]
+        _log.info(
+            "aligned %d phrases, of %.1f words on average", len(lengths), np.mean(lengths or [0])
+        )
+
+        def loss(random: np.random.Generator) -> Tensor:
+            pairs = []  # a sentence and two phrases of each image
+            for at in self._batch(random):
+                pairs.append((at, 0, self._words[at][random.integers(len(self._words[at]))]))
+                pairs += [
+                    (at, *aligned[at][int(each)])
+                    for each in random.permutation(len(aligned[at]))[:2]
+                ]
+            features = np.stack([self._features(at)[0, region] for at, region, _ in pairs])
+            is_box = np.array([min(region, 1) for _, region, _ in pairs])
+            start = self._model.start(self._tensor(features), self._tensor(is_box))
+            return self._model.captioner.loss(*start, self._tokens([words for *_, words in pairs]))
+
+        return loss
+
+    def stages(self) -> list[Stage]:
+        model, config = self._model, self._config
+        writers = [model.captioner, model.glimpse, model.style]
+        return [
+            Stage(
+                "alignment",
+                config.alignment_steps,
+                [model.region, model.brnn],
+                lambda: self._ranking,
+            ),
+            Stage("captioner", config.captioner_steps, writers, self._captioning),
+        ]
