@@ -24,6 +24,7 @@ from engine.devices.cpu import CpuDevice
 from engine.engines import open_engine
 from engine.model import records
 from engine.model.folder import open_model
+from engine.model.kinds import DENSEVIDCAP, VSA
 from engine.options import Runtime
 from engine.pipeline import Pipeline
 from training.checkpoint import load_model_folder
@@ -43,6 +44,14 @@ def pytest_addoption(parser):
     add("--quick", action="store_true", help="try every row on the least work; measures nothing")
     add("--contenders", default="", metavar="REGEX", help="run only those whose name matches")
     add("--reference-model", type=Path, metavar="DIR", help="from benchmarks.reference_model")
+    for kind in (VSA, DENSEVIDCAP):
+        meaning = f"a trained {kind} model, and a folder of its features"
+        add(
+            f"--{kind}",
+            type=lambda text: text.split(",", 1),
+            metavar="MODEL,FEATURES",
+            help=meaning,
+        )
 
 
 def _setting(config):

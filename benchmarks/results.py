@@ -32,16 +32,22 @@ ROUND_TABLE, FEATURES_TABLE, VIDEO_TABLE = (
 )
 PROCESS_TABLE, SCALING_TABLE = "A whole process", "Ten times the work"
 GRAPHS_TABLE, KERNELS_TABLE, PEAK_TABLE = "Graphs", "Kernels", "The machine's peak"
+REGIONS_TABLE = "Features to regions"
 TABLES = (
     ROUND_TABLE,
     FEATURES_TABLE,
     VIDEO_TABLE,
+    REGIONS_TABLE,
     PROCESS_TABLE,
     SCALING_TABLE,
     GRAPHS_TABLE,
     KERNELS_TABLE,
     PEAK_TABLE,
 )
+
+
+def region_contest(kind: str, trained: bool) -> str:
+    return f"`{kind}`, {'trained' if trained else 'random weights'}"
 
 
 @dataclass(frozen=True)

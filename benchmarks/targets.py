@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import product
 
 from benchmarks import results as named
 from benchmarks.results import Results, Row, best_batch
+from engine.model.kinds import DENSEVIDCAP, VSA
 
 FP32, INT8 = "eventcap, fp32", "eventcap, int8"
 
@@ -50,6 +52,17 @@ def _round(results: Results) -> Iterator[Target]:
         )
 
 
+def _regions(results: Results) -> Iterator[Target]:
+    for kind, trained in product((VSA, DENSEVIDCAP), (False, True)):
+        found = results.contenders(contest := named.region_contest(kind, trained))
+        theirs = [best_batch(found[named.BASELINE])] if named.BASELINE in found else []
+        for name, precision in ((FP32, "fp32"), (INT8, "int8")):
+            own = best_batch(found[name]) if name in found else None
+            yield Target(
+                f"{contest}, in {precision}, against batched PyTorch", _against(own, theirs), 3
+            )
+
+
 def _default(results: Results, contest: str) -> Row | None:
     own = [rows for rows in results.contenders(contest).values() if rows[0].default]
     return best_batch(own[0]) if own else None
@@ -71,6 +84,7 @@ def targets(results: Results) -> Iterator[Target]:
     for contest, files in ((named.VIDEOS, "Stitched videos"), (named.HD_VIDEO, "A 720p file")):
         claim = f"{files} to events, against `transformers` extracting features"
         yield Target(claim, speedup(contest, named.TRANSFORMERS), 3)
+    yield from _regions(results)
     started = of_default(named.START_UP, lambda row: row.median)
     yield Target("A features file, from the start of the process", started, 1, " s", True)
     memory = of_default(named.MEMORY, lambda row: row.megabytes)

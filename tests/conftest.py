@@ -1,3 +1,4 @@
+import functools
 import json
 import os
 import shutil
@@ -13,7 +14,7 @@ from engine import EventcapError
 from engine.backbone.weights import SIGLIP, download
 from engine.model.manifest import BackboneSpec
 from engine.storage import sha256
-from tests.support import planted
+from tests.support import planted, scenes
 
 pytest.register_assert_rewrite("tests.support.oracles")
 
@@ -43,6 +44,49 @@ def model(planted_run):
 
     assert main([str(planted_run), "--output", str(planted_run.parent / "model")]) == 0
     return planted_run.parent / "model"
+
+
+@pytest.fixture(scope="session")
+def region_model(tmp_path_factory):
+    """For a kind that says where, a tiny model. The real command trains it, and no box is told."""
+    from export.__main__ import main as export
+    from training.train import main as train
+
+    models = {}
+    for kind in ("vsa", "densevidcap"):  # now, before a test puts a stand-in for the driver
+        folder = tmp_path_factory.mktemp(kind)
+        assert (
+            train([*scenes.write_training_set(folder, kind), "--output", str(folder / "run")]) == 0
+        )
+        assert export([str(folder / "run"), "--output", str(folder / "model")]) == 0
+        models[kind] = folder / "model"
+    return models.__getitem__
+
+
+@pytest.fixture(scope="session")
+def tiny_detr(tmp_path_factory):
+    from tests.support.detr import write_tiny_detr
+
+    return write_tiny_detr(tmp_path_factory.mktemp("detr"))
+
+
+@pytest.fixture(scope="session")
+def seeing_model(region_model, tiny_siglip, tiny_detr, tmp_path_factory):
+    """The flags for such a model with the tiny backbone, and the tiny detector, in front."""
+
+    @functools.cache
+    def make(kind):
+        folder = shutil.copytree(region_model(kind), tmp_path_factory.mktemp("seeing") / "model")
+        manifest = json.loads((folder / "manifest.json").read_text())
+        manifest["backbone"] = asdict(tiny_siglip.spec)
+        flags = ["--model", str(folder), "--backbone", str(tiny_siglip.folder)]
+        if kind == "vsa":
+            manifest["regions"]["detector"] = asdict(tiny_detr.spec)
+            flags += ["--detector", str(tiny_detr.folder)]
+        (folder / "manifest.json").write_text(json.dumps(manifest))
+        return flags
+
+    return make
 
 
 @pytest.fixture

@@ -10,8 +10,17 @@ from onnx import TensorProto, helper
 from safetensors import safe_open
 
 from engine.backbone.layers import Layers
+from engine.errors import EventcapError
+from engine.model.manifest import DETECTIONS
 
 _RESNET = "model.backbone.conv_encoder.model"
+_ARCHITECTURE = {
+    "model_type": "detr",
+    "dilation": False,
+    "position_embedding_type": "sine",
+    "activation_function": "relu",
+    "num_queries": DETECTIONS,
+}
 _STRIDE = 32
 _EPSILON = 1e-5
 # ImageNet's, which DETR was trained with.
@@ -29,6 +38,9 @@ def _sine_positions(grid: int, width: int) -> np.ndarray:
 class _Detr(Layers):
     def __init__(self, folder: Path) -> None:
         config = json.loads((folder / "config.json").read_bytes())
+        for name, usual in _ARCHITECTURE.items():
+            if config.get(name, usual) != usual:
+                raise EventcapError(f"{folder}: a detector needs {name} {json.dumps(usual)}")
         self.width = int(config["d_model"])
         super().__init__(self.width, config["encoder_attention_heads"], _EPSILON)
         self._file = safe_open(folder / "model.safetensors", "np")
@@ -101,7 +113,7 @@ class _Detr(Layers):
 
 
 def detector_graph(folder: Path, size: int) -> onnx.ModelProto:
-    """`pixels` (batch, size, size, 3) of uint8 RGB to `detections` (batch, queries, 5).
+    """`pixels` (batch, size, size, 3) of uint8 RGB to `detections` (batch, 100, 5).
 
     A detection is its left, top, right and bottom as shares of the picture, and then the
     probability of its likeliest class of object.
@@ -124,8 +136,7 @@ def detector_graph(folder: Path, size: int) -> onnx.ModelProto:
     corners = [detr.op("Clip", detr.op(side, middle, half), 0.0, 1.0) for side in ("Sub", "Add")]
     detr.op("Concat", *corners, detr.op("ReduceMax", objects, [2]), axis=2, output="detections")
 
-    queries = len(detr.weight("model.query_position_embeddings.weight"))
     return detr.model(
         [helper.make_tensor_value_info("pixels", TensorProto.UINT8, ["batch", size, size, 3])],
-        [helper.make_tensor_value_info("detections", TensorProto.FLOAT, ["batch", queries, 5])],
+        [helper.make_tensor_value_info("detections", TensorProto.FLOAT, ["batch", DETECTIONS, 5])],
     )

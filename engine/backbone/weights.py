@@ -30,10 +30,6 @@ _FILES = ("config.json", "model.safetensors")
 def download(spec: BackboneSpec, names: tuple[str, ...] = _FILES, part: str = "backbone") -> Path:
     from huggingface_hub import hf_hub_download
 
-    if not spec.revision:
-        raise EventcapError(
-            f"this model's {part}, {spec.name}, is not on the hub; pass --{part} its folder"
-        )
     try:
         paths = [hf_hub_download(spec.name, name, revision=spec.revision) for name in names]
     except (
@@ -57,8 +53,13 @@ def _write_graph(spec: BackboneSpec, local: Path | None, precision: str, target:
     from engine.graph_builder import save
     from engine.graph_rewrites import to_half
 
+    part = _part(target.stem)
+    if not (local or spec.revision):
+        raise EventcapError(
+            f"this model's {part}, {spec.name}, is not on the hub; pass --{part} its folder"
+        )
     _log.info("preparing %s in %s; this happens once", spec.name, precision)
-    folder = local or download(spec, part=_part(target.stem))
+    folder = local or download(spec, part=part)
     if sha256(folder / "model.safetensors") != spec.sha256:
         raise EventcapError(
             f"{folder}: not the weights of {spec.name}, which this model was trained on"

@@ -10,7 +10,8 @@ from engine.model.records import since
 from engine.options import PRECISIONS
 
 FORMAT = 3
-MOST_REGIONS, MOST_SEQUENCES = 101, 64
+DETECTIONS = 100  # that DETR makes in each picture
+MOST_REGIONS, MOST_SEQUENCES = DETECTIONS + 1, 64
 MOST_CELLS = 4096  # of a window, every two of which are compared
 ATTENTION_HEADS = 4
 _LARGEST = 1 << 24

@@ -12,11 +12,10 @@ function placeAt(boxes, seconds) {
 }
 
 function addMarks(event, number) {
-  const still = event.boxes[0].time === undefined;
   const colour = (offset) => `hsl(${(200 + 137.5 * (number + offset)) % 360} 85% 66%)`;
   event.row.style.setProperty("--mark", colour(0));
   event.row.classList.add("marked");
-  const tracks = still ? event.boxes.map((each) => [each]) : [event.boxes];
+  const tracks = video.still ? event.boxes.map((each) => [each]) : [event.boxes];
   return tracks.map((boxes, at) => {
     const element = add($("boxes"), "div", "mark");
     element.style.setProperty("--mark", colour(at));
@@ -28,7 +27,7 @@ function addMarks(event, number) {
 
 // The picture's own rectangle, without the bars that its element has round it.
 function fitToPicture() {
-  const shown = video.still ? $("still") : player;
+  const shown = video.still ? still : player;
   const [width, height] = video.still ? [shown.naturalWidth, shown.naturalHeight] : [shown.videoWidth, shown.videoHeight];
   const scale = Math.min(shown.clientWidth / width, shown.clientHeight / height);
   $("boxes").hidden = !(scale > 0 && scale < Infinity);

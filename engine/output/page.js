@@ -4,7 +4,7 @@ const videos = [...document.querySelectorAll('script[type="application/json"]')]
   (script) => JSON.parse(script.textContent),
 );
 const $ = (id) => document.getElementById(id);
-const player = $("player");
+const player = $("player"), still = Object.assign(new Image(), { id: "still", alt: "" });
 const subtitles = Object.assign(player.addTextTrack("subtitles", "Events", "en"), { mode: "showing" });
 const TICK_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 86400];
 let video, chosen, zoom, time, fallbacks;
@@ -52,8 +52,9 @@ function playNextSource() {
 
 function showStill() {
   play(null, video.media ? "" : "This page holds no image.");
-  $("still").hidden = !video.media;
-  if (video.media) $("still").src = `data:${video.type};base64,${video.media}`;
+  player.after(still);
+  still.hidden = !video.media;
+  if (video.media) still.src = `data:${video.type};base64,${video.media}`;
   document.body.classList.toggle("no-video", !video.media);
 }
 
@@ -213,7 +214,7 @@ window.onresize = () => {
   drawBoxes(time);
 };
 player.onplay = followPlayer;
-player.onresize = $("still").onload = () => drawBoxes(time);
+player.onresize = still.onload = () => drawBoxes(time);
 for (const each of videos) add($("videos"), "option", "", each.name);
 $("videos").hidden = videos.length < 2;
 open(0);

@@ -1,6 +1,6 @@
 """What the pipelines need of each kind of model, and the same on any runner's graphs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -24,8 +24,8 @@ class VsaEngine(Protocol):
     def word_vectors(self, sentences: Sequence[Words]) -> np.ndarray:
         """(sentences, max_words, width), which is zero past a sentence's end."""
 
-    def caption(self, images: np.ndarray, beams: int) -> list[Caption]:
-        """For every region, image by image."""
+    def caption(self, images: Iterable[np.ndarray], beams: int) -> list[Caption]:
+        """For every region, image by image. Here they may differ in their number of regions."""
 
 
 class SequenceEngine(Protocol):
@@ -38,6 +38,10 @@ class SequenceEngine(Protocol):
 
     def sequences(self, lexical: Lexical) -> np.ndarray:
         """(sequences, frames) of regions, the most informative sequence first."""
+
+    def find(self, windows: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """The `sequences` of each of several `frames`."""
+        return [self.sequences(self.read(frames)) for frames in windows]
 
     def caption(self, sequences: Sequence[np.ndarray], beams: int) -> list[Caption]:
         """For each (frames, features) of a region sequence."""
@@ -70,14 +74,14 @@ class VsaOnGraphs(_OnGraphs):
         outputs = {"word_vectors": (*tokens.shape, self.manifest.sizes.width)}
         return evaluate(self._runner, "words", {"tokens": tokens}, outputs)[0]
 
-    def caption(self, images: np.ndarray, beams: int) -> list[Caption]:
+    def caption(self, images: Iterable[np.ndarray], beams: int) -> list[Caption]:
         # An image at a time, so that rounding does not depend on which others are in the batch.
         starts = [self._encode(image[None])[1:] for image in images]
         context, hidden = (np.concatenate(each, 1)[0] for each in zip(*starts, strict=True))
         return self._search({"context": context, "h": hidden}, beams)
 
 
-class SequencesOnGraphs(_OnGraphs):
+class SequencesOnGraphs(_OnGraphs, SequenceEngine):
     def read(self, frames: np.ndarray) -> Lexical:
         cells = len(frames) * frames.shape[1]
         outputs = dict.fromkeys(Lexical._fields, (cells, self.manifest.sizes.concepts))

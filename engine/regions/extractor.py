@@ -8,11 +8,9 @@ import numpy as np
 from engine.backbone.extractor import Extractor
 from engine.clip import Clip
 from engine.kernels.host import resize
-from engine.model.manifest import BackboneSpec, RegionSpec
+from engine.model.manifest import DETECTIONS, BackboneSpec, RegionSpec
 from engine.regions.rows import BOX, EXTRA, SCORE, WHOLE, grid
 from engine.runners.base import Runner, evaluate
-
-QUERIES = 100  # DETR's detections for each picture
 
 
 class RegionExtractor(Extractor):
@@ -48,7 +46,7 @@ class RegionExtractor(Extractor):
         assert detector is not None
         pixels = {"pixels": resize(picture, detector.size)[None]}
         (found,) = evaluate(
-            self._open_runner(), "detector", pixels, {"detections": (1, QUERIES, EXTRA)}
+            self._open_runner(), "detector", pixels, {"detections": (1, DETECTIONS, EXTRA)}
         )
         surest = np.argsort(-found[0, :, SCORE], kind="stable")[: self._regions.count - 1]
         boxes = np.vstack([WHOLE, found[0, surest]]).astype(np.float32)[None]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import groupby, islice
 
 import numpy as np
 
@@ -19,13 +19,36 @@ from engine.regions.rows import BOX, FEATURES, SCORE, box_of, overlaps
 from engine.search.records import Caption
 from engine.windows import Rows
 
-# A detector gives some things twice. Of two boxes that overlap more, the less confident goes.
+_LEAST_SCORE = 0.5  # below this the detector itself thinks that nothing is there
+# Of two boxes that overlap by more than this, the less confident is the same thing again.
 _MOST_OVERLAP, _MOST_WITH_ONE_PHRASE = 0.7, 0.3
 
 
-def phrases(scores: np.ndarray, words: Words, beta: float) -> list[tuple[int, Words]]:
-    """Runs of words with their region, from the (words, regions) dot products."""
-    runs = groupby(zip(align_words(scores, beta), words, strict=True), key=lambda pair: pair[0])
+def candidates(rows: np.ndarray) -> list[int]:
+    """Of (regions, row), those that can take a phrase: the whole image, and each thing once."""
+    sure = [
+        at
+        for at in np.argsort(-rows[:, SCORE], kind="stable").tolist()
+        if at and rows[at, SCORE] >= _LEAST_SCORE
+    ]
+    repeats, kept = (
+        (overlaps(rows[sure, BOX], rows[sure, BOX]) > _MOST_OVERLAP).tolist(),
+        list[int](),
+    )
+    for at, own in enumerate(repeats):
+        if not any(own[other] for other in kept):
+            kept.append(at)
+    return [0, *(sure[at] for at in kept)]
+
+
+def word_regions(products: np.ndarray, among: list[int], beta: float) -> list[int]:
+    """Each word's region by the chain energy, from the (words, regions) dot products."""
+    return [among[each] for each in align_words(products[:, among], beta)]
+
+
+def phrases(regions: Sequence[int], words: Words) -> list[tuple[int, Words]]:
+    """The runs of words that share a region."""
+    runs = groupby(zip(regions, words, strict=True), key=lambda pair: pair[0])
     return [(region, tuple(word for _, word in run)) for region, run in runs]
 
 
@@ -37,8 +60,7 @@ def _distinct(
 
     def repeats(one: int, other: int) -> bool:
         alike = captions[one].words == captions[other].words
-        most = 0 if apart else _MOST_WITH_ONE_PHRASE if alike else _MOST_OVERLAP
-        return bool(shared[one][other] > most)
+        return bool(shared[one][other] > (0 if apart else _MOST_WITH_ONE_PHRASE if alike else 1))
 
     for at in (1 + np.argsort(-sure[1:], kind="stable")).tolist():
         if not any(repeats(at, other) for other in kept):
@@ -65,12 +87,10 @@ class ImagePipeline(BasePipeline):
         """For each image, its sentence and then its boxes' phrases."""
         require_applicable(options, self.model.manifest.kind)
         self._begin()
-        images = np.concatenate([clip.features for clip in clips if isinstance(clip, Clip)])
-        captions, count = self.engine.caption(images[..., FEATURES], options.beam), images.shape[1]
-        return [
-            self._events(rows, captions[at * count : (at + 1) * count], options)
-            for at, rows in enumerate(images)
-        ]
+        stills = (clip.features[0] for clip in clips if isinstance(clip, Clip))
+        images = [rows[candidates(rows)] for rows in stills]
+        captions = iter(self.engine.caption([rows[:, FEATURES] for rows in images], options.beam))
+        return [self._events(rows, list(islice(captions, len(rows))), options) for rows in images]
 
     def describe(
         self, clip: Clip, segments: Sequence[tuple[float, float]], beam: int
@@ -85,9 +105,10 @@ class ImagePipeline(BasePipeline):
         self._begin()
         regions = self.engine.region_vectors(clip.features[..., FEATURES])[0]
         scores = self.engine.word_vectors([words])[0, : len(words)] @ regions.T
+        rows, beta = clip.features[0], self.model.manifest.alignment.beta
         boxes = tuple(
-            box_of(clip.features[0, region, BOX].tolist(), phrase=self.model.vocabulary.decode(run))
-            for region, run in phrases(scores, words, self.model.manifest.alignment.beta)
+            box_of(rows[region, BOX].tolist(), phrase=self.model.vocabulary.decode(run))
+            for region, run in phrases(word_regions(scores, candidates(rows), beta), words)
         )
         confidence = (1 + math.tanh(float(scores.max(1).mean()) / 2)) / 2  # the logistic function
         return [RegionEvent(0.0, 0.0, sentence, confidence, boxes)]

@@ -1,6 +1,6 @@
 """The oracles: the PyTorch models with a plain beam search and a plain greedy search."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 import numpy as np
@@ -10,6 +10,7 @@ from engine.kernels.regions import Lexical
 from engine.model.manifest import Manifest
 from engine.model.vocabulary import Words
 from engine.reference import ReferenceEngine, plain_beam_search
+from engine.regions.engines import SequenceEngine
 from engine.regions.gains import plain_greedy
 from engine.search.records import Caption, pad_words
 from training.models.densevidcap import DenseVidCap
@@ -32,7 +33,7 @@ class ReferenceVsa:
         return np.asarray(self._model.brnn(torch.from_numpy(tokens)).numpy())
 
     @torch.inference_mode()
-    def caption(self, images: np.ndarray, beams: int) -> list[Caption]:
+    def caption(self, images: Iterable[np.ndarray], beams: int) -> list[Caption]:
         captions = []
         for image in images:
             for at, region in enumerate(image):
@@ -44,7 +45,7 @@ class ReferenceVsa:
         return captions
 
 
-class ReferenceSequences:
+class ReferenceSequences(SequenceEngine):
     description = ReferenceEngine.description
 
     def __init__(self, model: DenseVidCap, manifest: Manifest) -> None:

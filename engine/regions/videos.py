@@ -92,8 +92,9 @@ class SequencePipeline(BasePipeline):
     ) -> list[list[Event]]:
         self._begin()
         found = []
-        for at, window in enumerate(windows):
-            sequences = self.engine.sequences(self.engine.read(window.rows[..., FEATURES]))
+        for at, sequences in enumerate(
+            self.engine.find([each.rows[..., FEATURES] for each in windows])
+        ):
             distinct = dict.fromkeys(map(tuple, sequences[: 1 if first_only else None].tolist()))
             found += [(at, np.array(each)) for each in distinct]
         features = [along(windows[at].rows, regions)[:, FEATURES] for at, regions in found]

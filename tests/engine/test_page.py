@@ -5,8 +5,9 @@ import shutil
 from importlib.util import find_spec
 
 import pytest
+from PIL import Image
 
-from engine import Event
+from engine import Box, Event, RegionEvent
 from engine.clip import Explanation
 from engine.library.records import Item, Result
 from engine.output import page as page_module
@@ -150,3 +151,54 @@ def test_the_command_shows_each_events_curve_and_words(visit, eventcap, model, f
     assert page.locator(".sentence:visible").all_inner_texts() == [events[1]["sentence"]]
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+PLACE = """([mark, picture]) => {
+    const [a, b] = [mark, picture].map((e) => document.querySelector(e).getBoundingClientRect());
+    return [(a.left - b.left) / b.width, (a.top - b.top) / b.height, (a.right - b.left) / b.width,
+            (a.bottom - b.top) / b.height, b.width / b.height];
+}"""
+
+
+def write_boxes(path, source, duration, events):
+    results = [(Item(source, source.stem, source.stem), Result(duration, tuple(events), ()))]
+    path.write_text(page_module.as_page(results, path.parent, True))
+    return path
+
+
+def test_boxes_are_drawn_on_the_image_with_their_phrases_as_text(visit, tmp_path):
+    Image.new("RGB", (90, 180), "gray").save(tmp_path / "tall.png")
+    phrases = [f"<b>thing</b> {at}" for at in range(9)]
+    events = [
+        RegionEvent(0, 0, each, 0.5, (Box(0.1, at / 10, 0.6, 0.95),))
+        for at, each in enumerate(phrases)
+    ]
+    page = visit(write_boxes(tmp_path / "a.html", tmp_path / "tall.png", 0.0, events))
+    assert page.locator(".mark:visible").all_inner_texts() == phrases[:6]
+    page.locator("#list button").last.click()
+    assert page.evaluate(PLACE, [".mark.chosen", "#boxes"]) == pytest.approx(
+        [0.1, 0.8, 0.6, 0.95, 0.5], abs=0.01
+    )
+    left, top, right, bottom, _ = page.evaluate(PLACE, ["#boxes", "#still"])
+    assert (left + right, top, bottom) == pytest.approx((1, 0, 1), abs=0.01)
+    page.fill("#filter", "7")
+    assert page.locator(".mark:visible").all_inner_texts() == [phrases[7]]
+
+
+def test_a_box_moves_over_the_playing_video(visit, tmp_path):
+    video = media.write_h264(tmp_path / "film.mp4", 40)
+    moving = Box(0, 0, 0.25, 0.25, 0.5), Box(0.5, 0.5, 0.75, 0.75, 1.5)
+    events = [
+        RegionEvent(0, 2, "early", 0.5, moving),
+        RegionEvent(2, 4, "late", 0.5, (Box(0.75, 0, 1, 0.25, 3),)),
+    ]
+    page = visit(write_boxes(tmp_path / "a.html", video, 4.0, events))
+    browser.wait_for_picture(page)
+    page.evaluate("seek(1)")
+    assert page.locator(".mark:visible").all_inner_texts() == ["early"]
+    assert page.evaluate(PLACE, [".mark", "#boxes"]) == pytest.approx(
+        [0.25, 0.25, 0.5, 0.5, 1.5], abs=0.01
+    )
+    page.evaluate("Object.assign(player, { muted: true }).play()")
+    page.locator(".mark", has_text="late").wait_for()
+    assert page.locator(".mark:visible").count() == 1

@@ -11,6 +11,7 @@ from engine.model.answers import check_answers
 from engine.model.folder import open_model
 from engine.options import Runtime
 from tests.support import oracles
+from tests.support import scenes as region_scenes
 from tests.support.gpu import has_gpu
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not has_gpu(), reason="needs an NVIDIA GPU")]
@@ -82,3 +83,12 @@ def test_a_torch_tensor_on_the_gpu_is_taken():
         pytest.skip("needs a CUDA build of torch")
     captioner, (video,) = Captioner(engine="torch", device="cuda"), scenes(1)
     assert captioner.caption(torch.tensor(video).cuda()[::2]) == captioner.caption(video[::2])
+
+
+@ENGINES
+@region_scenes.KINDS
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_the_kinds_that_say_where_give_their_known_answers(engine, kind, precision, region_model):
+    model = open_model(region_model(kind))
+    opened = or_skip(lambda: open_engine(model, Runtime(engine, "cuda", precision)))
+    check_answers(opened.engine, model, precision)

@@ -9,6 +9,9 @@ def assert_same_events(found, wanted, tolerance=1e-3):
         assert [(e.start, e.end, e.sentence) for e in ours] == [
             (e.start, e.end, e.sentence) for e in theirs
         ]
+        assert [getattr(e, "boxes", None) for e in ours] == [
+            getattr(e, "boxes", None) for e in theirs
+        ]
         assert [e.confidence for e in ours] == pytest.approx(
             [e.confidence for e in theirs], abs=tolerance
         )

@@ -41,5 +41,9 @@ class WideningDevice(CpuDevice):
         return self._widened(super().attend, args, [(args, name) for name in names])
 
     def advance(self, args):
-        carried = [(carry, name) for carry in args.carries for name in ("source", "target")]
+        carried = [
+            (carry, name)
+            for carry in args.carries[: args.carry_count]
+            for name in ("source", "target")
+        ]
         return self._widened(super().advance, args, [(args, "logits"), *carried])

@@ -16,6 +16,7 @@ from engine.runners.graphs import GraphFiles
 from engine.trt.builder import build_plan
 from engine.trt.library import load_tensorrt
 from engine.trt.profiles import profiles
+from tests.support import scenes
 from tests.support.native import CSRC
 
 CAPABILITIES = [(7, 5), (8, 0), (8, 6), (8, 9), (9, 0), (10, 0), (12, 0)]
@@ -57,6 +58,21 @@ def test_the_export_builds_every_graph_in_both_precisions(rtx, eventcap, video_m
         for graph in (*KINDS[ECSL].graphs, "backbone"):
             name = f"trt/{precision}/{graph}.plan"
             assert name in listed and (tmp_path / "out" / name).stat().st_size > 10_000
+
+
+@scenes.KINDS
+def test_the_export_builds_the_graphs_of_the_kinds_that_say_where(
+    rtx, eventcap, seeing_model, kind, tmp_path
+):
+    assert (
+        eventcap("export", *seeing_model(kind)[1:], "--trt", "--output", tmp_path / "out").status
+        == 0
+    )
+    graphs = open_model(tmp_path / "out").graphs
+    assert len(graphs) == (5 if kind == "vsa" else 4)
+    for precision in ("fp32", "fp16"):
+        for graph in graphs:
+            assert (tmp_path / "out" / "trt" / precision / f"{graph}.plan").stat().st_size > 5_000
 
 
 def test_a_baked_in_batch_size_fails_the_build(rtx, model, tmp_path):

@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid, normalize
-from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from engine.model.manifest import Sizes
 from training.models.cell import CellCaptioner, State
@@ -55,14 +54,8 @@ class DenseVidCap(nn.Module):
     def encoder_input(self, features: Tensor) -> Tensor:
         return self.project(self._scaled(features))
 
-    def start(self, features: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, State]:
-        """The decoder's context and first state, from (N, T, F) sequences that may be padded."""
+    def start(self, features: Tensor) -> tuple[Tensor, State]:
+        """The decoder's context and first state, from (N, T, F) region sequences."""
         x = self.encoder_input(features)
-        if lengths is None:
-            mean = self.encoder(x)[0].mean(1)
-        else:
-            packed = pack_padded_sequence(x, lengths.cpu(), batch_first=True, enforce_sorted=False)
-            states = pad_packed_sequence(self.encoder(packed)[0], batch_first=True)[0]
-            mean = states.sum(1) / lengths[:, None]
         zeros = torch.zeros_like(x[:, 0])
-        return self.summary(self.dropout(mean)), (zeros, zeros)
+        return self.summary(self.dropout(self.encoder(x)[0].mean(1))), (zeros, zeros)

@@ -31,12 +31,12 @@ class Brnn(nn.Module):
         """(N, L) to (N, L, H), which is zero for padding."""
         present = (tokens != PAD)[..., None].to(self.table.dtype)
         embedded = self.dropout(self.embed(embedding(tokens, self.table)).relu())
-        places, directions = range(tokens.shape[1]), []
-        for recur, order in ((self.onward, places), (self.backward, reversed(places))):
-            hidden, found = torch.zeros_like(embedded[:, 0]), {}
-            for at in order:
-                found[at] = hidden = (embedded[:, at] + recur(hidden)).relu() * present[:, at]
-            directions.append(torch.stack([found[at] for at in places], 1))
+        words, directions = list(zip(embedded.unbind(1), present.unbind(1), strict=True)), []
+        for recur, way in ((self.onward, 1), (self.backward, -1)):
+            states = [torch.zeros_like(words[0][0])]
+            for word, is_there in words[::way]:
+                states.append((word + recur(states[-1])).relu() * is_there)
+            directions.append(torch.stack(states[1:][::way], 1))
         return self.merge(self.dropout(directions[0] + directions[1])).relu() * present
 
 

@@ -51,6 +51,7 @@ class Examples:
         _, count, width = checked_rows(read_array(first), first, None, None).shape
         self.width = width - EXTRA
         self.backbone: BackboneSpec | None = index.backbone if index else None
+        self.precision = "int8" if index and index.precision == "int8" else "fp32"
         self.fps = index.fps if index else job.fps or 1.0
         try:
             self.regions = (index and index.regions) or RegionSpec(count)

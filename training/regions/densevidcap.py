@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from engine.kernels.regions import Lexical
 from engine.model.manifest import Sequences
@@ -84,15 +83,17 @@ class DenseVidCapRecipe(BaseRecipe):
         ]
 
         def loss(random: np.random.Generator) -> Tensor:
-            features, sentences = [], []
-            for at in self._batch(random):
+            features, sentences, batch = [], [], self._batch(random)
+            # All take the first one's length, which needs no padding and varies their pace.
+            length = len(self._features(batch[0]))
+            for at in batch:
                 (sequences, won), sentence = matched[at], random.integers(len(self._words[at]))
+                own = along(self._features(at), sequences[won[sentence]])
                 features.append(
-                    torch.from_numpy(along(self._features(at), sequences[won[sentence]]))
+                    own[(len(own) * np.arange(length) + random.integers(len(own))) // length]
                 )
                 sentences.append(self._words[at][sentence])
-            padded = pad_sequence(features, batch_first=True).to(self._device)
-            start = self._model.start(padded, self._tensor(np.array(list(map(len, features)))))
+            start = self._model.start(self._tensor(np.stack(features)))
             return self._model.captioner.loss(*start, self._tokens(sentences))
 
         return loss

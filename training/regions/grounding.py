@@ -31,7 +31,7 @@ class Grounding:
     aligned: float
     centre_box: float  # of whichever size does best on these very words
     surest_detection: float
-    any_detection: float  # the most that an alignment could reach
+    any_candidate: float  # the most that an alignment could reach
 
 
 def read_objects(file: Path, names: Sequence[str], folders: Sequence[Path]) -> dict[str, Objects]:
@@ -89,6 +89,6 @@ def grounding(cases: Sequence[tuple[np.ndarray, int, np.ndarray]]) -> Grounding:
         len(cases),
         share([hit(boxes[chosen], true) for boxes, chosen, true in cases]),
         max(share([hit(centred, true) for *_, true in cases]) for centred in _CENTRED),
-        share([hit(boxes[1], true) for boxes, _, true in cases]),
+        share([hit(boxes[:2][-1], true) for boxes, _, true in cases]),
         share([hit(boxes, true) for boxes, _, true in cases]),
     )

@@ -32,7 +32,13 @@ class BaseRecipe:
         try:
             sizes = Sizes(*counts, config.width, max_frames=max_frames, max_words=config.max_words)
             return Manifest(
-                sizes, data.kind, data.fps, backbone=data.backbone, regions=data.regions, **parts
+                sizes,
+                data.kind,
+                data.fps,
+                data.precision,
+                backbone=data.backbone,
+                regions=data.regions,
+                **parts,
             )
         except ValueError as error:
             raise EventcapError(str(error)) from error

@@ -9,11 +9,11 @@ import numpy as np
 
 from engine.batch import in_groups
 from engine.kernels.host import split_words
-from engine.kernels.regions import align_words
 from engine.model.vocabulary import Vocabulary
 from engine.options import SearchOptions
 from engine.progress import progress_bar
 from engine.regions.engines import SequenceEngine, VsaEngine
+from engine.regions.images import candidates, word_regions
 from engine.regions.rows import BOX
 from engine.regions.videos import along
 from training.regions.data import Example, Examples
@@ -52,6 +52,7 @@ def image_figures(
     regions = np.concatenate([engine.region_vectors(data.features(each)) for each in held])
     scores, owners, cases = [], [], []
     for at, example in enumerate(progress_bar(held, "scoring", "image")):
+        among = candidates(rows := data.rows(example)[0])
         encoded = [
             vocabulary.encode(each)[: engine.manifest.sizes.max_words] for each in example.sentences
         ]
@@ -63,12 +64,9 @@ def image_figures(
             )
             scores.append(products.max(1).sum(1))
             owners.append(at)
-            chosen, boxes = (
-                align_words(products[at].T, engine.manifest.alignment.beta),
-                data.rows(example)[0, :, BOX],
-            )
+            chosen = word_regions(products[at].T, among, engine.manifest.alignment.beta)
             named = named_boxes(split_words(sentence)[: len(ids)], objects.get(example.name, {}))
-            cases += [(boxes, chosen[word], true) for word, true in named]
+            cases += [(rows[among, BOX], among.index(chosen[word]), true) for word, true in named]
     by_sentence, right = np.array(scores), np.equal.outer(owners, range(len(held)))
     wholes = (
         np.stack([data.features(each)[0, :1] for each in part]) for part in in_groups(held, 64)

@@ -1,6 +1,7 @@
 """Trains the alignment from whole sentences, and then the RNN on the phrases that it finds."""
 
 import logging
+from itertools import dropwhile
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from torch import Tensor
 from engine.model.manifest import Alignment
 from engine.model.vocabulary import Words
 from engine.progress import progress_bar
-from engine.regions.images import phrases
+from engine.regions.images import candidates, phrases, word_regions
 from training.checkpoint import Trained
 from training.lexicon import NO_CONCEPT, build_vocabulary, concept_table
 from training.models.vsa import Vsa, image_sentence_scores, ranking_loss
@@ -22,6 +23,8 @@ from training.regions.word_vectors import word_vectors
 
 _log = logging.getLogger("eventcap")
 
+_JOINING = "and or but while as that who which is are was were of with to in on at by for from"
+
 
 class VsaRecipe(BaseRecipe):
     def __init__(
@@ -30,6 +33,7 @@ class VsaRecipe(BaseRecipe):
         vocabulary = build_vocabulary(data.sentences, config.words, config.words)
         super().__init__(data, config, vocabulary, device)
         self._config, table = config, word_vectors(word_model, vocabulary.words)
+        self._concepts, self._joining = concept_table(vocabulary), set(vocabulary.encode(_JOINING))
         manifest = self._manifest(1, alignment=Alignment(table.shape[1], config.beta))
         self._model = model = Vsa(manifest.sizes, table.shape[1], config.dropout)
         model.brnn.table.copy_(torch.from_numpy(table))
@@ -47,20 +51,24 @@ class VsaRecipe(BaseRecipe):
         )
         return ranking_loss(image_sentence_scores(regions, words))
 
+    def _trimmed(self, run: Words) -> Words:
+        """Up to its last verb or noun, and without the words that join it to the phrase before."""
+        while run and self._concepts[run[-1]] == NO_CONCEPT:
+            run = run[:-1]
+        return tuple(dropwhile(self._joining.__contains__, run))
+
     def _phrases(self) -> list[list[tuple[int, Words]]]:
-        """For each image, its detections' phrases. One without a verb or a noun says nothing."""
-        found, concepts = [], concept_table(self._vocabulary)
+        """For each image, its detections' phrases."""
+        found: list[list[tuple[int, Words]]] = []
         for at, sentences in enumerate(progress_bar(self._words, "aligning", "image")):
             regions = self._model.region_vectors(self._tensor(self._features(at)))[0]
-            scores = (self._model.brnn(self._tokens(sentences)) @ regions.T).cpu().numpy()
-            found.append(
-                [
-                    (region, run)
-                    for own, words in zip(scores, sentences, strict=True)
-                    for region, run in phrases(own[: len(words)], words, self._config.beta)
-                    if region and (concepts[list(run)] != NO_CONCEPT).any()
-                ]
-            )
+            products = (self._model.brnn(self._tokens(sentences)) @ regions.T).cpu().numpy()
+            among = candidates(self._data.rows(self._data.trained[at])[0])
+            found.append([])
+            for own, words in zip(products, sentences, strict=True):
+                runs = phrases(word_regions(own[: len(words)], among, self._config.beta), words)
+                trimmed = ((region, self._trimmed(run)) for region, run in runs if region)
+                found[-1] += [(region, run) for region, run in trimmed if run]
         return found
 
     def _captioning(self) -> Loss:

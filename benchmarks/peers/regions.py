@@ -1,0 +1,131 @@
+"""The baselines of the models that say where: batched PyTorch, inside eventcap's own pipelines.
+
+All regions or sequences of all inputs, with their beams, are one batch. Each leaves it when none of
+its beams can win. Region sequences are found by plain greedy search, for all videos at once.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence, pad_sequence
+
+from benchmarks.peers.search import beam_search
+from benchmarks.race import Run
+from benchmarks.region_work import captioning
+from engine.model.manifest import Manifest
+from engine.options import Runtime
+from engine.pipelines import open_pipeline
+from engine.search.records import Caption
+from training.checkpoint import load_model_folder
+from training.models.cell import CellCaptioner, State
+
+
+class _Decoder:
+    def __init__(self, batched: "_Batched", context: Tensor, state: State, beams: int) -> None:
+        self._cell, self._table, self._context = batched.cell, batched.word_gates, context[:, None]
+        self._state = tuple(each[:, None].repeat(1, beams, 1) for each in state)
+
+    def step(self, tokens: np.ndarray) -> np.ndarray:
+        given = embedding(torch.from_numpy(tokens), self._table).add_(self._context)
+        self._state = self._cell.update(given, self._state)
+        return np.asarray(self._cell.output(self._state[0]).log_softmax(-1).numpy())
+
+    def top(self, totals: np.ndarray, count: int) -> np.ndarray:
+        return torch.from_numpy(totals).topk(count).indices.numpy()
+
+    def follow(self, kept: np.ndarray, parents: np.ndarray) -> None:
+        rows = torch.from_numpy(kept)
+        self._state = tuple(each[rows[:, None], torch.from_numpy(parents)] for each in self._state)
+        self._context = self._context[rows]
+
+
+class _Batched:
+    description = "batched PyTorch"
+
+    @torch.inference_mode()
+    def __init__(self, model: Any, manifest: Manifest) -> None:
+        self.manifest, self._model = manifest, model
+        self.cell: CellCaptioner = model.captioner
+        self.word_gates = self.cell.word_gates(self.cell.embed.weight)
+
+    def _search(self, context: Tensor, state: State, beams: int) -> list[Caption]:
+        return beam_search(
+            _Decoder(self, context, state, beams), len(context), beams, self.manifest
+        )
+
+
+class _BatchedVsa(_Batched):
+    @torch.inference_mode()
+    def caption(self, images: Sequence[np.ndarray], beams: int) -> list[Caption]:
+        is_box = torch.tensor([min(at, 1) for image in images for at in range(len(image))])
+        return self._search(
+            *self._model.start(torch.from_numpy(np.concatenate(images)), is_box), beams
+        )
+
+
+class _BatchedSequences(_Batched):
+    def _greedy(self, p: Tensor, unit: Tensor, regions: int) -> Tensor:
+        """From chances and features of (videos, cells) to (videos, sequences, frames)."""
+        wanted, videos = self.manifest.sequences, torch.arange(len(p))
+        assert wanted
+        log_shares, similar = (p / p.sum(-1, keepdim=True)).log(), unit @ unit.mT
+        worth, frames = (
+            wanted.informativeness / p.amax(1).sum(-1, keepdim=True),
+            p.shape[1] // regions,
+        )
+        found = torch.empty(len(p), wanted.count, frames, dtype=torch.long)
+        apart, scratch = torch.zeros(p.shape[:2]), torch.empty_like(p)
+        for sequence in range(wanted.count):
+            covered, alike = torch.zeros_like(p[:, 0]), torch.zeros_like(apart)
+            rest = wanted.diversity * apart
+            for length in range(frames):
+                information = torch.sub(p, covered[:, None], out=scratch).relu_().sum(-1)
+                best = (
+                    information * worth + alike * (wanted.coherence / max(length, 1)) + rest
+                ).argmax(1)
+                found[videos, sequence, best // regions] = best % regions
+                rest.view(len(p), frames, regions)[videos, best // regions] = -torch.inf
+                covered, alike = covered.maximum(p[videos, best]), alike + similar[videos, best]
+            shares = covered / covered.sum(-1, keepdim=True)
+            divergence = (
+                shares.xlogy(shares).sum(-1, keepdim=True)
+                - (log_shares @ shares[..., None])[..., 0]
+            )
+            latest = 1 - (-divergence).exp()
+            apart = apart.minimum(latest) if sequence else latest
+        return found
+
+    @torch.inference_mode()
+    def find(self, windows: Sequence[np.ndarray]) -> list[np.ndarray]:
+        found: dict[int, np.ndarray] = {}
+        for length in set(map(len, windows)):  # so that nothing is padded
+            own = [at for at, each in enumerate(windows) if len(each) == length]
+            cells = torch.from_numpy(np.stack([windows[at] for at in own])).flatten(1, 2)
+            p = self._model.concept_logits(cells).sigmoid_().add_(1e-9)
+            sequences = self._greedy(p, self._model.unit(cells), windows[0].shape[1])
+            found.update(zip(own, sequences.numpy(), strict=True))
+        return [found[at] for at in range(len(windows))]
+
+    @torch.inference_mode()
+    def caption(self, sequences: Sequence[np.ndarray], beams: int) -> list[Caption]:
+        model, lengths = self._model, torch.tensor(list(map(len, sequences)))
+        padded = pad_sequence(list(map(torch.from_numpy, sequences)), batch_first=True)
+        if lengths.min() == lengths.max():
+            return self._search(*model.start(padded), beams)
+        x = model.encoder_input(padded)
+        packed = pack_padded_sequence(x, lengths, batch_first=True, enforce_sorted=False)
+        means = pad_packed_sequence(model.encoder(packed)[0])[0].sum(0) / lengths[:, None]
+        return self._search(model.summary(means), (torch.zeros_like(x[:, 0]),) * 2, beams)
+
+
+def batched_torch(model: Path, threads: int) -> Run:
+    pipeline = open_pipeline(model, Runtime("reference", threads=threads))
+    manifest = pipeline.model.manifest
+    batched = _BatchedVsa if manifest.alignment else _BatchedSequences
+    pipeline.engine = batched(load_model_folder(pipeline.model).model, manifest)
+    return captioning(pipeline)

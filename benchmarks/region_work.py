@@ -1,0 +1,74 @@
+"""The work on which the models that say where are timed. Nothing here imports torch at once."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.race import Run
+from engine.batch import in_groups
+from engine.clip import Clip, Event
+from engine.kernels.abi import FIRST_WORD
+from engine.model.kinds import VSA
+from engine.model.manifest import Alignment, Manifest, RegionSpec, Sequences, Sizes, Tuning
+from engine.model.vocabulary import Vocabulary
+from engine.options import Runtime, SearchOptions
+from engine.pipeline_base import BasePipeline
+from engine.pipelines import open_pipeline
+from engine.regions.rows import EXTRA, grid
+
+_WORDS = 10  # of every sentence: no search ends early, so every contender takes as many steps
+
+
+def _manifest(kind: str) -> Manifest:
+    sizes = Sizes(768, 6000, 1000, 512, max_frames=1 if kind == VSA else 30, max_words=_WORDS)
+    tuning = Tuning(min_words=_WORDS, no_repeat=0)
+    if kind == VSA:
+        return Manifest(
+            sizes, kind, tuning=tuning, regions=RegionSpec(20), alignment=Alignment(384, 0)
+        )
+    return Manifest(sizes, kind, tuning=tuning, regions=RegionSpec(16), sequences=Sequences())
+
+
+def write_random_model(kind: str, output: Path) -> None:
+    import torch
+
+    from export.folder import new_folder
+    from export.model import write_model
+    from training.checkpoint import Trained
+    from training.models.densevidcap import DenseVidCap
+    from training.models.kinds import new_model
+
+    torch.manual_seed(0)
+    model = new_model(manifest := _manifest(kind))
+    # At their initial scale all words and concepts are alike, and any answer would pass a check.
+    model.captioner.output.weight.data *= 30
+    if isinstance(model, DenseVidCap):
+        model.lexical.weight.data *= 3
+        model.lexical.bias.data -= 7
+        model.summary.weight.data *= 30
+    words = tuple(f"word{index}" for index in range(manifest.sizes.vocabulary - FIRST_WORD))
+    with new_folder(output) as folder:
+        write_model(
+            Trained(model, manifest, Vocabulary(words, words[: manifest.sizes.concepts])), folder
+        )
+
+
+def random_rows(manifest: Manifest, random: np.random.Generator) -> np.ndarray:
+    assert manifest.regions
+    shape = manifest.sizes.max_frames, manifest.regions.count, EXTRA + manifest.sizes.features
+    rows = random.standard_normal(shape, np.float32)
+    rows[..., :EXTRA] = grid(25)[: shape[1]]
+    return rows
+
+
+def captioning(pipeline: BasePipeline) -> Run:
+    def run(inputs: Sequence[np.ndarray], batch: int) -> list[list[Event]]:
+        groups: Iterable[list[Clip]] = in_groups(map(pipeline.read, inputs), batch)
+        return [own for group in groups for own in pipeline.caption(group, SearchOptions())]
+
+    return run
+
+
+def eventcap(model: Path, runtime: Runtime) -> Run:
+    return captioning(open_pipeline(model, runtime))

@@ -1,0 +1,83 @@
+"""Features to boxes and sentences, for the two kinds of model that say where."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from benchmarks import region_work
+from benchmarks.peers.regions import batched_torch
+from benchmarks.race import Contender, Course
+from benchmarks.results import BASELINE, REGIONS_TABLE, Contest, region_contest
+from benchmarks.targets import FP32, INT8
+from engine.model.folder import open_model
+from engine.model.kinds import DENSEVIDCAP, KINDS, VSA
+from engine.options import Runtime
+from tests.support.events import assert_same_events
+
+ROUNDS, EACH = 9, 16  # inputs in a round
+kinds = pytest.mark.parametrize("kind", [VSA, DENSEVIDCAP])
+
+
+def contenders(model, threads):
+    batches = {1: 1, 4: 2, EACH: 2}
+    yield Contender(BASELINE, partial(batched_torch, model.path, threads), batches, peer=True)
+    for name, precision in ((FP32, "fp32"), (INT8, "int8")):
+        opened = partial(
+            region_work.eventcap, model.path, Runtime("ort", "cpu", precision, threads)
+        )
+        yield Contender(name, opened, batches, precision)
+
+
+def checker(model, known, threads):
+    wanted = region_work.eventcap(model.path, Runtime("reference", threads=threads))(known, 1)
+
+    def confidence(inputs):
+        return np.mean([event.confidence for own in inputs for event in own])
+
+    def check(contender, _, run):
+        found = run(known)
+        if contender.precision == "fp32":
+            assert_same_events(found, wanted)
+        # Rounding changes words, but not the first region, and the sentences must be as likely.
+        assert [own[0].boxes for own in found] == [own[0].boxes for own in wanted]
+        assert confidence(found) == pytest.approx(confidence(wanted), rel=0.1)
+
+    return check
+
+
+@kinds
+def test_random_weights(race, kind, threads, quick, tmp_path):
+    region_work.write_random_model(kind, tmp_path / "model")
+    model, random = open_model(tmp_path / "model"), np.random.default_rng(0)
+
+    def fresh(count):
+        return [region_work.random_rows(model.manifest, random) for _ in range(count)]
+
+    count = 2 if quick else EACH
+    race(
+        Contest(REGIONS_TABLE, region_contest(kind, trained=False), KINDS[kind].takes),
+        contenders(model, threads),
+        Course(ROUNDS, lambda *_: (fresh(count), count), checker(model, fresh(2), threads)),
+    )
+
+
+@kinds
+def test_trained(race, request, kind, threads):
+    folder, features = request.config.getoption(f"--{kind}") or pytest.skip(f"needs --{kind}")
+    model, files = open_model(folder), sorted(Path(features).glob("*.npy"))
+    assert model.manifest.kind == kind and files
+    files = np.random.default_rng(0).choice(files, (ROUNDS, EACH))
+    inputs = [list(map(np.load, own)) for own in files]
+    sizes, takes = model.manifest.sizes, KINDS[kind].takes
+    frames = f", of {np.mean([len(x) for own in inputs for x in own]):.1f} frames on average"
+    sample = (
+        f"width {sizes.width} and {sizes.vocabulary:,} words, on {EACH} real {takes}s in each "
+        f"round{frames * (kind != VSA)}"
+    )
+    race(
+        Contest(REGIONS_TABLE, region_contest(kind, trained=True), takes, sample, varied=True),
+        contenders(model, threads),
+        Course(ROUNDS, lambda at, _: (inputs[at], EACH), checker(model, inputs[0], threads)),
+    )

@@ -1,0 +1,102 @@
+"""The chain's dynamic programme and the lazy greedy search, against their definitions."""
+
+from itertools import pairwise, product
+
+import numpy as np
+import pytest
+
+from engine import EventcapError
+from engine.kernels.regions import Lexical, align_words, region_sequences
+from engine.model.manifest import Sequences
+from engine.regions.gains import cells_of, gains, match_scores, plain_greedy
+from training.regions.matching import fit_weights, learn_weights
+
+
+def energy(scores, regions, beta):
+    return scores[np.arange(len(scores)), regions].sum() + beta * sum(
+        a == b for a, b in pairwise(regions)
+    )
+
+
+@pytest.mark.parametrize("beta", [0, 0.25, 1, 50])
+@pytest.mark.parametrize("shape", [(1, 1), (1, 4), (5, 1), (2, 6), (6, 3), (5, 4)], ids=str)
+def test_the_dynamic_programme_equals_brute_force(shape, beta):
+    random, every = np.random.default_rng(0), list(product(range(shape[1]), repeat=shape[0]))
+    for _ in range(5):
+        scores = random.normal(size=shape).astype(np.float32)
+        assert tuple(align_words(scores, beta)) == max(every, key=lambda a: energy(scores, a, beta))
+        tied = scores.round()
+        assert energy(tied, align_words(tied, beta), beta) == max(
+            energy(tied, a, beta) for a in every
+        )
+
+
+def test_a_negative_beta_is_refused():
+    with pytest.raises(EventcapError, match="align_words"):
+        align_words(np.zeros((2, 2)), -1)
+
+
+def lexical(seed, frames, regions, concepts, distinct=None):
+    """With `distinct`, cells are copies of that many, so gains tie."""
+    random, cells = np.random.default_rng(seed), frames * regions
+    rows = random.integers(distinct, size=cells) if distinct else np.arange(cells)
+    p = (1 / (1 + np.exp(random.normal(3, 2, (cells, concepts)))))[rows]
+    unit = random.normal(size=(cells, 6))[rows]
+    unit /= np.linalg.norm(unit, axis=1, keepdims=True)
+    parts = p, np.log(p / p.sum(1, keepdims=True)), unit @ unit.T
+    return Lexical(*(each.astype(np.float32) for each in parts))
+
+
+WEIGHTS = [(1, 1, 1), (1, 0, 0), (30, 0.5, 2), (0.2, 1.7, 1.1)]
+
+
+@pytest.mark.parametrize("weights", WEIGHTS, ids=str)
+@pytest.mark.parametrize("shape", [(1, 16, 40), (7, 4, 33), (12, 16, 100)], ids=str)
+def test_lazy_greedy_equals_plain_greedy(shape, weights):
+    wanted = Sequences(4, *weights)
+    for seed in range(4):
+        cells = lexical(seed, *shape)
+        found, _ = region_sequences(cells, shape[1], wanted)
+        assert found.tolist() == plain_greedy(cells, shape[1], wanted).tolist()
+        for cells in (lexical(seed, *shape), lexical(seed, *shape, distinct=3)):
+            lazy, plain = (
+                region_sequences(cells, shape[1], wanted, each)[0] for each in (True, False)
+            )
+            assert lazy.tolist() == plain.tolist()
+
+
+def test_lazy_greedy_computes_far_fewer_gains():
+    cells = lexical(0, 30, 16, 200)
+    lazy, plain = (region_sequences(cells, 16, Sequences(), each)[1] for each in (True, False))
+    assert 10 * lazy < plain
+
+
+def test_informativeness_is_submodular_and_coherence_is_not():
+    cells, every = lexical(0, 6, 4, 30), np.arange(24)
+    early, late = (gains(cells, chosen, np.zeros(24), every) for chosen in ([1], [1, 6, 11]))
+    assert (late[:, 0] <= early[:, 0]).all() and (late[:, 1] > early[:, 1]).any()
+
+
+def test_damaged_probabilities_still_give_a_region_for_each_frame():
+    cells = lexical(0, 5, 4, 20)
+    cells.probabilities[::3] = np.nan
+    found, _ = region_sequences(cells, 4, Sequences())
+    assert found.shape == (5, 5) and 0 <= found.min() <= found.max() < 4
+
+
+def test_a_match_counts_only_the_sentences_own_likely_concepts():
+    p = np.array([[0.9, 0.0, 0.05], [0.0, 0.6, 0.0], [0.2, 0.0, 0.08], [0.0, 0.99, 0.3]])
+    cells = cells_of(np.array([[0, 0], [1, 1]]), 2)
+    assert match_scores(Lexical(p, p, p), cells, [0, 2], 0.1).tolist() == [0.9, 0.3]
+
+
+def test_the_margin_keeps_the_weights_from_zero():
+    random = np.random.default_rng(0)
+    rivals = random.normal(0, 0.3, (200, 15, 3))
+    rivals[..., 1] = -random.uniform(0.5, 1, (200, 15))  # only coherence tells the chosen apart
+    weights = fit_weights(rivals)
+    assert weights.min() >= 0 and weights[1] > 1 and weights[1] > 5 * weights[[0, 2]].max()
+
+
+def test_weights_stay_equal_if_all_regions_are_alike():
+    assert learn_weights([(lexical(0, 3, 4, 9, distinct=1), [[0]])], 4, Sequences()) == Sequences()
