@@ -8,7 +8,7 @@ from engine.model.manifest import Sizes
 from tests.support.planted import SENTENCES
 from training.models.densevidcap import noisy_or_loss
 from training.models.vsa import Brnn, image_sentence_scores, ranking_loss
-from training.regions.grounding import grounding, named_boxes
+from training.regions.grounding import Naming, grounding, named_boxes, naming, objects_at
 from training.scoring.diversity import Diversity
 from training.scoring.retrieval import retrieval
 from training.scoring.sentences import ConstantCider, best_constant, cider
@@ -107,3 +107,10 @@ def test_a_word_lands_on_its_box_at_half_overlap():
         0,
         75,
     )
+
+
+def test_a_phrase_names_the_object_that_its_box_is_on():
+    objects = {"dog": np.array([[0, 0, 0.4, 0.4]]), "cup": np.array([[0.5, 0.5, 1, 1]])}
+    dog, cup = (objects_at(each[0], objects) for each in objects.values())
+    cases = [("two dogs", dog), ("a cup", dog), ("a man", dog), ("a red cup", cup)]
+    assert naming(cases) == Naming(4, 50, 75)

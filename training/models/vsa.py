@@ -64,6 +64,8 @@ class Vsa(nn.Module):
         self.region = nn.Linear(sizes.features, sizes.width)
         self.brnn = Brnn(sizes, word_width, dropout)
         self.captioner = CellCaptioner(sizes, 1, dropout)
+        # The image is seen only at the first word, so the state must start out lasting.
+        self.captioner.state_gates.weight.data.copy_(0.8 * torch.eye(sizes.width))
         self.glimpse = nn.Linear(sizes.features, sizes.width)
         # b_h. One RNN writes both sentences and phrases, and this tells it which.
         self.style = nn.Embedding(2, sizes.width)

@@ -1,5 +1,6 @@
-"""How often an object's word lands on its box. Training never reads these boxes."""
+"""How often words and objects' boxes go together. Training never reads these boxes."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -92,3 +93,25 @@ def grounding(cases: Sequence[tuple[np.ndarray, int, np.ndarray]]) -> Grounding:
         share([hit(boxes[:2][-1], true) for boxes, _, true in cases]),
         share([hit(boxes, true) for boxes, _, true in cases]),
     )
+
+
+@dataclass(frozen=True)
+class Naming:
+    """Percentages of the detections that are on a labelled object."""
+
+    detections: int
+    named: float  # by a word of the phrase that was written for it
+    commonest_label: float  # if all were given that
+
+
+def objects_at(box: np.ndarray, objects: Objects) -> Objects:
+    return {
+        label: true for label, true in objects.items() if overlaps(box[None], true).max() >= _HIT
+    }
+
+
+def naming(cases: Sequence[tuple[str, Objects]]) -> Naming:
+    """A case is a detection's phrase, and the objects that it is on."""
+    named = sum(any(named_boxes(phrase.split(), there)) for phrase, there in cases)
+    commonest = max(Counter(label for _, there in cases for label in there).values())
+    return Naming(len(cases), 100 * named / len(cases), 100 * commonest / len(cases))

@@ -7,17 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from engine.batch import in_groups
 from engine.kernels.host import split_words
 from engine.model.vocabulary import Vocabulary
 from engine.options import SearchOptions
 from engine.progress import progress_bar
 from engine.regions.engines import SequenceEngine, VsaEngine
 from engine.regions.images import candidates, word_regions
-from engine.regions.rows import BOX
+from engine.regions.rows import BOX, FEATURES
 from engine.regions.videos import along
 from training.regions.data import Example, Examples
-from training.regions.grounding import Objects, grounding, named_boxes
+from training.regions.grounding import Objects, grounding, named_boxes, naming, objects_at
 from training.scoring.diversity import Diversity
 from training.scoring.retrieval import retrieval
 from training.scoring.sentences import best_constant, bleu, cider
@@ -41,6 +40,39 @@ def _sentence_figures(written: Sequence[str], held: Sequence[Example], data: Exa
     }
 
 
+def _aligned(
+    engine: VsaEngine,
+    vocabulary: Vocabulary,
+    data: Examples,
+    held: Sequence[Example],
+    objects: dict[str, Objects],
+) -> Figures:
+    """Retrieval by the image-sentence score, and where the chain puts objects' words."""
+    assert engine.manifest.alignment
+    regions = np.concatenate([engine.region_vectors(data.features(each)) for each in held])
+    flat, scores, owners, cases = regions.reshape(-1, regions.shape[2]), [], [], []
+    for at, example in enumerate(progress_bar(held, "ranking", "image")):
+        among = candidates(rows := data.rows(example)[0])
+        encoded = [
+            vocabulary.encode(each)[: engine.manifest.sizes.max_words] for each in example.sentences
+        ]
+        vectors = engine.word_vectors(encoded)
+        for sentence, ids, words in zip(example.sentences, encoded, vectors, strict=True):
+            products = (flat @ words[: len(ids)].T).reshape(len(held), -1, len(ids))
+            scores.append(products.max(1).sum(1))
+            owners.append(at)
+            chosen = word_regions(products[at].T, among, engine.manifest.alignment.beta)
+            named = named_boxes(split_words(sentence)[: len(ids)], objects.get(example.name, {}))
+            cases += [(rows[among, BOX], among.index(chosen[word]), true) for word, true in named]
+    by_sentence, right = np.array(scores), np.equal.outer(owners, range(len(held)))
+    return {
+        "unseen": {"images": len(held), "sentences": len(owners)},
+        "image_to_sentence": asdict(retrieval(by_sentence.T, right.T)),
+        "sentence_to_image": asdict(retrieval(by_sentence, right)),
+        **({"words_on_their_box": asdict(grounding(cases))} if cases else {}),
+    }
+
+
 def image_figures(
     engine: VsaEngine,
     vocabulary: Vocabulary,
@@ -48,38 +80,21 @@ def image_figures(
     held: Sequence[Example],
     objects: dict[str, Objects],
 ) -> Figures:
-    assert engine.manifest.alignment
-    regions = np.concatenate([engine.region_vectors(data.features(each)) for each in held])
-    scores, owners, cases = [], [], []
-    for at, example in enumerate(progress_bar(held, "scoring", "image")):
-        among = candidates(rows := data.rows(example)[0])
-        encoded = [
-            vocabulary.encode(each)[: engine.manifest.sizes.max_words] for each in example.sentences
-        ]
-        for sentence, ids, words in zip(
-            example.sentences, encoded, engine.word_vectors(encoded), strict=True
-        ):
-            products = (regions.reshape(-1, regions.shape[2]) @ words[: len(ids)].T).reshape(
-                len(held), -1, len(ids)
-            )
-            scores.append(products.max(1).sum(1))
-            owners.append(at)
-            chosen = word_regions(products[at].T, among, engine.manifest.alignment.beta)
-            named = named_boxes(split_words(sentence)[: len(ids)], objects.get(example.name, {}))
-            cases += [(rows[among, BOX], among.index(chosen[word]), true) for word, true in named]
-    by_sentence, right = np.array(scores), np.equal.outer(owners, range(len(held)))
-    wholes = (
-        np.stack([data.features(each)[0, :1] for each in part]) for part in in_groups(held, 64)
-    )
-    written = [
-        vocabulary.decode(each.words) for part in wholes for each in engine.caption(part, _BEAM)
-    ]
+    written, cases = [], []
+    for example in progress_bar(held, "describing", "image"):
+        rows = data.rows(example)[0]
+        rows = rows[candidates(rows)]
+        sentence, *phrases = (
+            vocabulary.decode(each.words) for each in engine.caption([rows[:, FEATURES]], _BEAM)
+        )
+        written.append(sentence)
+        for phrase, box in zip(phrases, rows[1:, BOX], strict=True):
+            if there := objects_at(box, objects.get(example.name, {})):
+                cases.append((phrase, there))
     return {
-        "unseen": {"images": len(held), "sentences": len(owners)},
-        "image_to_sentence": asdict(retrieval(by_sentence.T, right.T)),
-        "sentence_to_image": asdict(retrieval(by_sentence, right)),
+        **_aligned(engine, vocabulary, data, held, objects),
+        **({"phrases_on_objects": asdict(naming(cases))} if cases else {}),
         **_sentence_figures(written, held, data),
-        **({"words_on_their_box": asdict(grounding(cases))} if cases else {}),
     }
 
 
