@@ -20,7 +20,7 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF", "PPM")
 def _rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith("I") or image.mode == "F":  # Pillow would clip these at 255
         values = np.nan_to_num(np.asarray(image, np.float32))
-        white = max(values.max(), 1.0 if image.mode == "F" else 65535.0)
+        white = max(values.max(), {"F": 1, "I": 255}.get(image.mode, 65535))
         image = Image.fromarray(np.rint(values.clip(0) * (255 / white)).astype(np.uint8))
     if image.has_transparency_data:
         paper = Image.new("RGBA", image.size, "white")

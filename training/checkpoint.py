@@ -1,5 +1,7 @@
 """A trained model on disk: one safetensors file whose header says what it is. No pickle."""
 
+import logging
+import math
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,6 +19,8 @@ from engine.model.manifest import Manifest
 from engine.model.vocabulary import Vocabulary
 from engine.storage import atomic
 from training.models.kinds import new_model
+
+_log = logging.getLogger("eventcap")
 
 CHECKPOINT = "checkpoint.safetensors"
 FORMAT = 3
@@ -104,6 +108,16 @@ def read_checkpoint(path: Path) -> Saved:
         raise EventcapError(f"{path}: cannot load the checkpoint: {first_line(error)}") from error
 
 
+def _check_stages(progress: Progress, path: Path) -> None:
+    """The kinds that say where train their captioner last."""
+    stages = {name: float(n) for name, n in progress.settings.items() if name.endswith("_steps")}
+    left, finish = sum(stages.values()) - progress.step, "repeat the training command to finish"
+    if left >= stages.get("captioner_steps", math.inf):
+        raise EventcapError(f"{path}: the run stopped before its captioner was trained; {finish}")
+    if left > 0:
+        _log.warning("%s: the run has %d steps to go; %s", path, left, finish)
+
+
 def load_trained(source: Path) -> Trained:
     """`source` is a run's folder, its checkpoint, or a model folder."""
     if os.path.exists(source / MANIFEST):
@@ -111,4 +125,7 @@ def load_trained(source: Path) -> Trained:
     path = source / CHECKPOINT if source.is_dir() else source
     if not path.is_file():
         raise EventcapError(f"{source}: neither a training run nor a model folder")
-    return read_checkpoint(path).trained
+    saved = read_checkpoint(path)
+    if saved.progress and saved.trained.manifest.regions:
+        _check_stages(saved.progress, path)
+    return saved.trained

@@ -38,7 +38,9 @@ class Job:
     def identity(self, model: ModelFolder) -> str:
         """Names everything but the input that decides the events."""
         runtime = replace(self.runtime, threads=None)
-        return digest(model.manifest, runtime, self.options, self.segments, self.sentence)
+        manifest = model.manifest
+        parts = filter(None, (manifest.regions, manifest.alignment, manifest.sequences))
+        return digest(manifest, runtime, self.options, self.segments, self.sentence, *parts)
 
     def anywhere(self) -> "Job":
         """The same job for a process with another working folder."""

@@ -29,7 +29,8 @@ def _event(stored: dict[str, Any]) -> Event:
 
 def write_record(path: Path, result: Result) -> None:
     body = asdict(result)
-    record = {"format": FORMAT, "checksum": digest(json.dumps(body)), "result": body}
+    version = FORMAT if any(isinstance(each, RegionEvent) for each in result.events) else 1
+    record = {"format": version, "checksum": digest(json.dumps(body)), "result": body}
     with atomic(path) as scratch:
         scratch.write_text(json.dumps(record) + "\n")
 

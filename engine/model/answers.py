@@ -54,7 +54,7 @@ def _ask_sequences(engine: SequenceEngine, asked: Tensors) -> _Answer:
 _QUESTIONS: dict[str, tuple[Callable[[Any, Tensors], _Answer], str]] = {
     ECSL: (_ask_ecsl, "frame_weights"),
     VSA: (_ask_vsa, "products"),
-    DENSEVIDCAP: (_ask_sequences, "lexical"),
+    DENSEVIDCAP: (_ask_sequences, "probabilities"),
 }
 
 
@@ -82,8 +82,9 @@ def check_answers(engine: Any, model: ModelFolder, precision: str) -> None:
     score = np.abs(found["scores"] - known["scores"]).max()
     curve = np.abs(found[fits] - known[fits]).max()
     same = (found["words"] == known["words"]).all(axis=1).mean()
+    part = "localizer" if model.manifest.kind == ECSL else fits
     if not (score <= score_limit and curve <= curve_limit and same >= least_same):  # NaN fails too
         raise EventcapError(
             f"{engine.description} fails the model's known answers: scores are off by {score:.2g}, "
-            f"the fits by {curve:.2g}, and {same:.0%} of the sentences match"
+            f"the {part} by {curve:.2g}, and {same:.0%} of the sentences match"
         )

@@ -48,8 +48,11 @@ def loads(kind: type[T], text: str | bytes, version: int) -> T:
 
 
 def since(version: int) -> Any:
-    """An optional field that came with this format version."""
-    return dataclasses.field(default=None, metadata={"since": version})
+    """An optional field that came with this format version.
+
+    It stays out of the record's repr, which names what earlier versions have kept.
+    """
+    return dataclasses.field(default=None, repr=False, metadata={"since": version})
 
 
 def plain(record: Any, version: int) -> Any:

@@ -50,12 +50,12 @@ function playNextSource() {
   else play(null, "This page holds no video.");
 }
 
-function showStill() {
-  play(null, video.media ? "" : "This page holds no image.");
+function showStill(source, text = "This page holds no image.") {
+  play(null, source ? "" : text);
   player.after(still);
-  still.hidden = !video.media;
-  if (video.media) still.src = `data:${video.type};base64,${video.media}`;
-  document.body.classList.toggle("no-video", !video.media);
+  still.hidden = !source;
+  if (source) still.src = source;
+  document.body.classList.toggle("no-video", !source);
 }
 
 function drawCurve(curve) {
@@ -188,7 +188,7 @@ function open(index) {
   $("blocks").style.setProperty("--lanes", laneEnds.length);
   $("curve").setAttribute("viewBox", `0 -0.06 ${video.duration} 1.06`);
   fallbacks = [video.link && (() => play(video.link)), video.media && playEmbedded].filter(Boolean);
-  if (video.still) showStill();
+  if (video.still) showStill(video.media ? `data:${video.type};base64,${video.media}` : video.link);
   else playNextSource();
   filter();
   choose(video.events[0]);
@@ -213,6 +213,7 @@ window.onresize = () => {
   if (!video.still) setZoom(zoom);
   drawBoxes(time);
 };
+still.onerror = () => showStill(null, "The image is missing, or this browser cannot show it.");
 player.onplay = followPlayer;
 player.onresize = still.onload = () => drawBoxes(time);
 for (const each of videos) add($("videos"), "option", "", each.name);

@@ -38,7 +38,7 @@ def _pictures(item: Item, result: Result, duration: float, budget: int) -> Pictu
         middles = [(event.start + event.end) / 2 for event in result.events]
         try:
             if not duration:
-                return still_picture(item.path, budget)
+                return still_picture(item.path, budget) if budget else Pictures()
             return take_pictures(item.path, middles, duration, budget)
         except BadInput as error:  # it has changed since it was captioned
             _log.warning("%s; the page shows no pictures of it", str(error))
@@ -66,7 +66,6 @@ def _video(item: Item, result: Result, folder: Path | None, budget: int) -> dict
         event["words"] = [(printable(word), round(weight, 3)) for word, weight in why.words]
     # With a preview, the page still plays the video itself if that is where it was.
     linked = item.is_video and (not budget or (pictures.is_preview and pictures.browsers_play))
-    linked = linked and duration > 0
     return {
         "name": printable(item.key),
         "duration": duration,

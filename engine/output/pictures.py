@@ -95,7 +95,7 @@ def still_picture(path: Path, budget: int) -> Pictures:
     from engine.image import read_image
 
     image, encoded = Image.fromarray(read_image(path)), io.BytesIO()
-    side = int(min(max((4 * budget) ** 0.5, _PREVIEW_SIDE), _STILL_SIDE))  # at 2 bits a pixel
+    side = int(min(max((4 * budget) ** 0.5, _THUMBNAIL_SIDE), _STILL_SIDE))  # at 2 bits a pixel
     image.thumbnail((side, side))
     image.save(encoded, "JPEG", quality=85)
     return Pictures(media=encoded.getvalue(), media_type="image/jpeg")

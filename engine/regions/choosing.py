@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from engine.clip import Event
 from engine.errors import EventcapError
-from engine.model.kinds import ECSL
+from engine.model.kinds import ECSL, VSA
 from engine.options import SearchOptions
 
 _USUAL = SearchOptions()
@@ -12,6 +12,8 @@ _FLAGS = {"search": "--search", "rounds": "--rounds", "change_points": "--no-cha
 
 
 def require_applicable(options: SearchOptions, kind: str) -> None:
+    if kind == VSA and not options.windows:
+        raise EventcapError("--no-windows is for videos, and this model describes still images")
     for name, flag in _FLAGS.items():
         if getattr(options, name) != getattr(_USUAL, name):
             raise EventcapError(f"{flag} is for {ECSL} models, and this is a {kind} model")

@@ -63,7 +63,8 @@ class TorchRunner:
                 target.copy_(result)
 
         def on_stream() -> None:
-            with torch.cuda.stream(self._stream):
+            exact = torch.backends.cudnn.flags(enabled=True, allow_tf32=False)  # for an LSTM
+            with torch.cuda.stream(self._stream), exact:
                 compute()
 
         return compute if self._stream is None else on_stream

@@ -160,20 +160,22 @@ PLACE = """([mark, picture]) => {
 }"""
 
 
-def write_boxes(path, source, duration, events):
+def write_boxes(path, source, duration, events, embed=True):
     results = [(Item(source, source.stem, source.stem), Result(duration, tuple(events), ()))]
-    path.write_text(page_module.as_page(results, path.parent, True))
+    path.write_text(page_module.as_page(results, path.parent, embed))
     return path
 
 
-def test_boxes_are_drawn_on_the_image_with_their_phrases_as_text(visit, tmp_path):
+@pytest.mark.parametrize("embed", [True, False])
+def test_boxes_are_drawn_on_the_image_with_their_phrases_as_text(visit, tmp_path, embed):
     Image.new("RGB", (90, 180), "gray").save(tmp_path / "tall.png")
     phrases = [f"<b>thing</b> {at}" for at in range(9)]
     events = [
         RegionEvent(0, 0, each, 0.5, (Box(0.1, at / 10, 0.6, 0.95),))
         for at, each in enumerate(phrases)
     ]
-    page = visit(write_boxes(tmp_path / "a.html", tmp_path / "tall.png", 0.0, events))
+    page = visit(write_boxes(tmp_path / "a.html", tmp_path / "tall.png", 0.0, events, embed))
+    assert page.get_attribute("#still", "src").startswith("data:" if embed else "./tall.png")
     assert page.locator(".mark:visible").all_inner_texts() == phrases[:6]
     page.locator("#list button").last.click()
     assert page.evaluate(PLACE, [".mark.chosen", "#boxes"]) == pytest.approx(

@@ -84,6 +84,7 @@ def test_a_phones_photograph_is_turned_upright(tmp_path):
         (Image.new("RGBA", (4, 4), (0, 0, 0, 0)), "png", (255, 255, 255)),
         (Image.new("LA", (4, 4), (90, 255)), "png", (90, 90, 90)),
         (Image.new("I;16", (4, 4), 0x4000), "png", (64, 64, 64)),
+        (Image.new("I", (4, 4), 200), "tiff", (200, 200, 200)),
         (Image.new("F", (4, 4), 0.2), "tiff", (51, 51, 51)),
         (Image.new("CMYK", (4, 4), (255, 0, 0, 0)), "jpg", (0, 255, 255)),
         (Image.new("1", (1, 1), 1), "bmp", (255, 255, 255)),

@@ -177,6 +177,7 @@ def test_a_self_contained_folder_needs_no_weights_beside_it(
         ("vsa", "run vsa.npy --segments 0-1", "no segments"),
         ("vsa", "run vsa.npy --duration 3", "no duration"),
         ("vsa", "run densevidcap.npy", "must be (frames, 8, 29), not (6, 16, 29)"),
+        ("vsa", "run vsa.npy --no-windows", "is for videos"),
         ("vsa", "run", "give an image"),
         ("vsa", "locate vsa.npy zebra", "knows no word"),
         ("densevidcap", "run photo.png", "it is a still image"),

@@ -100,3 +100,11 @@ def test_the_margin_keeps_the_weights_from_zero():
 
 def test_weights_stay_equal_if_all_regions_are_alike():
     assert learn_weights([(lexical(0, 3, 4, 9, distinct=1), [[0]])], 4, Sequences()) == Sequences()
+
+
+@pytest.mark.parametrize("concepts", [[], [0]], ids=["no sentence matches", "only first ones win"])
+def test_diversity_keeps_its_weight_if_no_choice_shows_it(concepts):
+    cells = lexical(0, 6, 16, 30)
+    cells.probabilities[:, 0] = 0.5
+    learned = learn_weights([(cells, [concepts])], 16, Sequences())
+    assert learned.diversity == 1 and (learned.coherence != 1) == bool(concepts)

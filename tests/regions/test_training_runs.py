@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from safetensors.numpy import load_file, save_file
 
 from tests.support import media, scenes
 from training.annotations import read_annotated
@@ -33,6 +34,10 @@ def test_a_stopped_run_carries_on_exactly(eventcap, kind, stop, tmp_path, monkey
 
     monkeypatch.setattr(stages, "_update", interrupted)
     assert eventcap(*flags, "--output", tmp_path / "run").status == 130
+    if stop <= 9:
+        assert "before its captioner" in eventcap.refused(
+            "export", tmp_path / "run", "--output", tmp_path / "model"
+        )
     assert (
         f"{stop - 1} of its 16 steps are done" in eventcap(*flags, "--output", tmp_path / "run").err
     )
@@ -120,6 +125,8 @@ def test_another_run_is_never_overwritten(eventcap, region_model, kind, tmp_path
         ("--images here", "unrecognized arguments"),
         ("--width 12", "multiple of 8"),
         ("--max-frames 256 --grid 10", "at most 4096"),
+        ("--grid 2", "have 16 regions, not 4"),
+        ("--backbone here", "no pictures here"),
         ("--hold-out 1", "--hold-out is a share"),
         ("--features nowhere", "no such folder"),
     ],
@@ -155,3 +162,17 @@ def test_ecsl_does_not_fine_tune_another_kind(eventcap, region_model, tmp_path):
 def test_the_usual_files_of_image_captions_are_read(stored, tmp_path):
     (tmp_path / "captions.json").write_text(json.dumps(stored))
     assert read_annotated(tmp_path / "captions.json", "training").sentences == {"a.jpg": ["a dog"]}
+
+
+def test_a_run_does_not_carry_on_with_other_word_vectors(eventcap, tmp_path):
+    flags = (
+        "train",
+        *scenes.write_training_set(tmp_path, "vsa", 6),
+        *brief("vsa"),
+        "--output",
+        tmp_path / "run",
+    )
+    assert eventcap(*flags).status == 0
+    file = tmp_path / "words" / "model.safetensors"
+    save_file({name: each[::-1].copy() for name, each in load_file(file).items()}, file)
+    assert "other word vectors" in eventcap.refused(*flags)

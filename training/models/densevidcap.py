@@ -30,8 +30,8 @@ class DenseVidCap(nn.Module):
         self.dropout = nn.Dropout(dropout)
         self.lexical = nn.Linear(sizes.features, sizes.concepts)  # a 1 x 1 convolution of the grid
         self.project = nn.Linear(sizes.features, sizes.width)
-        self.encoder = nn.LSTM(sizes.width, sizes.width, batch_first=True, bidirectional=True)
-        self.summary = nn.Linear(2 * sizes.width, 4 * sizes.width)
+        self.encoder = nn.LSTM(sizes.width, sizes.width // 2, batch_first=True, bidirectional=True)
+        self.summary = nn.Linear(sizes.width, 4 * sizes.width)
         self.captioner = CellCaptioner(sizes, 4, dropout)
 
     def unit(self, features: Tensor) -> Tensor:
@@ -46,8 +46,10 @@ class DenseVidCap(nn.Module):
 
     def read(self, cells: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """(N, F) to the fields of `Lexical`."""
-        # Not exactly 0, whose logarithm would make a divergence infinite.
-        probabilities, unit = self.concept_logits(cells).sigmoid() + 1e-9, self.unit(cells)
+        # The sigmoid written out, since runtimes' own is rough near 0. And never exactly 0, whose
+        # logarithm would make a divergence infinite.
+        probabilities = (1 + (-self.concept_logits(cells)).exp()).reciprocal() + 1e-9
+        unit = self.unit(cells)
         shares = probabilities / probabilities.sum(-1, keepdim=True)
         return probabilities, shares.log(), unit @ unit.T
 

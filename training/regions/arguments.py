@@ -30,11 +30,15 @@ class RegionJob:
     skip_missing: bool = False
     device: str = "cpu"
     threads: int | None = None
+    regions: int | None = None  # of a picture, if a flag asks for a number
 
     def __post_init__(self) -> None:
         if not (self.features or self.images or self.videos):
             pictures = "--images or --videos" if self.kind == VSA else "--videos"
             raise EventcapError(f"give --features, or {pictures} to make them from")
+        if (self.backbone or self.detector) and not (self.images or self.videos):
+            flag = "--backbone" if self.backbone else "--detector"
+            raise EventcapError(f"{flag} is for making features, and there are no pictures here")
         if not 0 <= self.hold_out < 1:
             raise EventcapError("--hold-out is a share, from 0 to below 1")
         if self.fps is not None and not 1e-9 <= self.fps <= 1000:
@@ -79,4 +83,8 @@ def region_job(arguments: argparse.Namespace) -> RegionJob:
     given, config = vars(arguments), CONFIGS[arguments.kind]
     settings = {each.name: given[each.name] for each in fields(config) if each.name in given}
     others = {name: each for name, each in given.items() if name not in settings}
+    if settings.keys() & {"grid", "detections"}:
+        others["regions"] = (
+            settings["grid"] ** 2 if "grid" in settings else settings["detections"] + 1
+        )
     return RegionJob(config=config(**settings), **others)

@@ -49,6 +49,8 @@ class Examples:
         if index and job.fps not in (None, index.fps):
             raise EventcapError(f"{folder}: these features were made at {index.fps:g} a second")
         _, count, width = checked_rows(read_array(first), first, None, None).shape
+        if job.regions not in (None, count):
+            raise EventcapError(f"{folder}: these features have {count} regions, not {job.regions}")
         self.width = width - EXTRA
         self.backbone: BackboneSpec | None = index.backbone if index else None
         self.precision = "int8" if index and index.precision == "int8" else "fp32"
@@ -84,7 +86,10 @@ class Examples:
 
 def _divided(file: Path, hold_out: float) -> tuple[Sentences, Sentences]:
     """By the file's own subsets, or else by a hash of the names."""
-    annotated = read_annotated(file, "training")
+    try:
+        annotated = read_annotated(file, "training")
+    except EventcapError as error:  # these kinds have no such flag
+        raise EventcapError(str(error).removesuffix("; give --subset")) from error
     if {"training", "validation"} <= annotated.subsets:
         return annotated.sentences, read_annotated(file, "validation").sentences
     return split_by_hash(annotated.sentences, hold_out) if hold_out else (annotated.sentences, {})

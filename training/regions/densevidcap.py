@@ -88,7 +88,8 @@ class DenseVidCapRecipe(BaseRecipe):
             length = len(self._features(batch[0]))
             for at in batch:
                 (sequences, won), sentence = matched[at], random.integers(len(self._words[at]))
-                own = along(self._features(at), sequences[won[sentence]])
+                # One that matches nothing goes with the most informative sequence.
+                own = along(self._features(at), sequences[max(won[sentence], 0)])
                 features.append(
                     own[(len(own) * np.arange(length) + random.integers(len(own))) // length]
                 )

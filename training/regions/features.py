@@ -52,9 +52,8 @@ def _backbone(local: Path | None) -> tuple[BackboneSpec, int]:
 
 def _middle_frame(path: Path) -> np.ndarray:
     with VideoReader(path, 1) as video:
-        if not video.duration:  # the header does not say
-            for _ in video:
-                pass
+        for _ in video:  # to measure it: the header may give no length, or that of the sound
+            pass
     with VideoReader(path, 1 / video.duration) as video:
         return next(iter(video))
 

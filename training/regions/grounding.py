@@ -1,5 +1,6 @@
 """How often words and objects' boxes go together. Training never reads these boxes."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ from engine.regions.rows import overlaps
 from training.lexicon import concept_of
 from training.raw_videos import NamedFiles, find_all
 from training.text_files import json_values, read_text
+
+_log = logging.getLogger("eventcap")
 
 Objects = dict[str, np.ndarray]  # for each label, (boxes, 4) as shares of the picture
 
@@ -37,7 +40,7 @@ class Grounding:
 
 def read_objects(file: Path, names: Sequence[str], folders: Sequence[Path]) -> dict[str, Objects]:
     """Of the named images that have `objects`, each with a `label` and a `box` in pixels."""
-    if file.suffix.lower() != ".json" or not folders:
+    if file.suffix.lower() != ".json":
         return {}
     stored = next(iter(json_values(file, read_text(file))))[1]
     entries = {name: stored.get(name) for name in names} if isinstance(stored, dict) else {}
@@ -46,6 +49,9 @@ def read_objects(file: Path, names: Sequence[str], folders: Sequence[Path]) -> d
         for name, own in entries.items()
         if isinstance(own, dict) and own.get("objects")
     }
+    if listed and not folders:
+        _log.info("%s: its boxes are in pixels, so without --images they are not scored", file)
+        return {}
     places, found = [NamedFiles(each, IMAGE_SUFFIXES, "image") for each in folders], {}
     for name, (path, _) in find_all(places, listed, skip_missing=True).items():
         size, boxes = np.tile(read_image(path).shape[1::-1], 2), dict[str, list[list[float]]]()

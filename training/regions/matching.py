@@ -14,26 +14,26 @@ Concepts = Sequence[Sequence[int]]  # of each of a video's sentences
 
 _MARGIN, _SHRINKAGE = 1.0, 1e-3
 _ROUNDS, _SETTLED = 8, 0.02
+_LEAST = 0.05  # at 0 a gain would sway no choice, and so could never come back
 
 
 def winners(
     lexical: Lexical, sentences: Concepts, regions: int, wanted: Sequences
-) -> tuple[np.ndarray, list[int]]:
-    """The sequences, and each sentence's best. A tie goes to the one found first."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """The sequences, and each sentence's best, or -1 if no sequence shows any of its concepts."""
     sequences = region_sequences(lexical, regions, wanted)[0]
     cells = cells_of(sequences, regions)
-    return sequences, [
-        int(match_scores(lexical, cells, each, wanted.threshold).argmax()) for each in sentences
-    ]
+    scores = np.array([match_scores(lexical, cells, each, wanted.threshold) for each in sentences])
+    return sequences, np.where(scores.any(1), scores.argmax(1), -1)
 
 
 def _choices(
     lexical: Lexical, sentences: Concepts, regions: int, wanted: Sequences
 ) -> Iterator[np.ndarray]:
-    """For each frame of each winner, (regions, 3): the others' gains less the chosen region's."""
+    """For each frame of each winner, (rivals, 3): the others' gains less the chosen region's."""
     sequences, won = winners(lexical, sentences, regions, wanted)
     cells, weights = cells_of(sequences, regions), weights_of(wanted)
-    for winner in sorted(set(won)):
+    for winner in np.unique(won[won >= 0]):
         apart, left, chosen = (
             diversity(lexical, cells[:winner].tolist()),
             cells[winner],
@@ -67,12 +67,15 @@ def learn_weights(
     weights = np.ones(3)
     for _ in range(_ROUNDS):
         wanted = replace(wanted, **_named(weights))
-        fitted = fit_weights(
-            np.stack([each for video in videos for each in _choices(*video, regions, wanted)])
-        )
-        if not fitted.any():  # no choice differs from its rivals
+        choices = [each for video in videos for each in _choices(*video, regions, wanted)]
+        if not choices or not (fitted := fit_weights(rivals := np.stack(choices))).any():
             break
-        before, weights = weights, fitted / fitted.mean()
+        # A gain that no choice shows keeps its weight: diversity, say, if only first sequences win.
+        before, shown = weights, rivals.any((0, 1))
+        weights = np.where(
+            shown, fitted * before[shown].sum() / max(fitted[shown].sum(), 1e-9), before
+        )
+        weights = weights.clip(_LEAST)
         if np.abs(weights - before).max() < _SETTLED:
             break
     return replace(wanted, **_named(weights))

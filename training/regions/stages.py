@@ -41,6 +41,10 @@ class Recipe(Protocol):
     def stages(self) -> list[Stage]: ...
 
 
+def _alike(ours: Tensor, theirs: Tensor) -> bool:
+    return ours.shape == theirs.shape and torch.allclose(ours, theirs, 1e-3, 1e-3)
+
+
 def _update(loss: Tensor, model: nn.Module, optimizer: Optimizer, rate: float) -> float:
     model.zero_grad()
     loss.backward()
@@ -57,7 +61,8 @@ def train_stages(recipe: Recipe, data: Examples, config: RegionConfig, run: Path
     if saved := run_folder.resumable(run, progress, data, config):
         assert saved.progress
         progress, total = saved.progress, sum(stage.steps for stage in stages)
-        if saved.trained.manifest.alignment != recipe.trained.manifest.alignment:
+        theirs = dict(saved.trained.model.named_buffers())
+        if not all(_alike(each.cpu(), theirs[name]) for name, each in model.named_buffers()):
             raise EventcapError(
                 f"{run}: holds a run with other word vectors; choose another --output"
             )
