@@ -36,12 +36,15 @@ def checker(model, known, threads):
     def confidence(inputs):
         return np.mean([event.confidence for own in inputs for event in own])
 
+    def boxes(inputs):
+        return {(at, box) for at, own in enumerate(inputs) for event in own for box in event.boxes}
+
     def check(contender, _, run):
         found = run(known)
         if contender.precision == "fp32":
             assert_same_events(found, wanted)
-        # Rounding changes words, but not the first region, and the sentences must be as likely.
-        assert [own[0].boxes for own in found] == [own[0].boxes for own in wanted]
+        # Rounding changes some words and regions, but the sentences must be as likely.
+        assert len(boxes(found) & boxes(wanted)) > 0.6 * len(boxes(wanted))
         assert confidence(found) == pytest.approx(confidence(wanted), rel=0.1)
 
     return check
@@ -59,7 +62,7 @@ def test_random_weights(race, kind, threads, quick, tmp_path):
     race(
         Contest(REGIONS_TABLE, region_contest(kind, trained=False), KINDS[kind].takes),
         contenders(model, threads),
-        Course(ROUNDS, lambda *_: (fresh(count), count), checker(model, fresh(2), threads)),
+        Course(ROUNDS, lambda *_: (fresh(count), count), checker(model, fresh(4), threads)),
     )
 
 

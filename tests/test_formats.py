@@ -10,7 +10,12 @@ import torch
 from engine import Captioner, Event
 from engine.feature_files import FORMAT as FEATURES_FORMAT
 from engine.feature_files import read_index
+from engine.library.job import Job
+from engine.library.journal import FORMAT as RESULT_FORMAT
+from engine.library.journal import read_record
+from engine.model.folder import open_model
 from engine.model.manifest import FORMAT as MODEL_FORMAT
+from tests.support import scenes
 from tests.support.events import assert_same_events
 from training.checkpoint import FORMAT as CHECKPOINT_FORMAT
 from training.checkpoint import load_trained
@@ -19,7 +24,7 @@ SAMPLES = Path(__file__).parent / "formats"
 
 
 @pytest.mark.parametrize("engine", ["ort", "torch", "reference"])
-@pytest.mark.parametrize("version", range(1, MODEL_FORMAT + 1))
+@pytest.mark.parametrize("version", [1, 2])
 def test_a_model_folder_gives_the_captions_that_it_did(version, engine):
     wanted = [Event(*each) for each in json.loads((SAMPLES / f"model-{version}.json").read_text())]
     segments = [(each.start, each.end) for each in wanted]
@@ -29,14 +34,14 @@ def test_a_model_folder_gives_the_captions_that_it_did(version, engine):
     assert_same_events([found], [wanted])
 
 
-@pytest.mark.parametrize("version", range(1, CHECKPOINT_FORMAT + 1))
+@pytest.mark.parametrize("version", [1, 2])
 def test_a_checkpoint_opens_whole(version):
     run, exported = (load_trained(SAMPLES / name) for name in (f"checkpoint-{version}", "model-1"))
     assert (run.manifest, run.vocabulary) == (exported.manifest, exported.vocabulary)
     torch.testing.assert_close(run.model.state_dict(), exported.model.state_dict(), atol=0, rtol=0)
 
 
-@pytest.mark.parametrize("version", range(1, FEATURES_FORMAT + 1))
+@pytest.mark.parametrize("version", [1, 2])
 def test_a_feature_index_keeps_its_clock(version):
     index = read_index(SAMPLES / f"features-{version}")
     assert (index.fps, index.backbone.name, index.videos["clip"].duration) == (
@@ -52,3 +57,37 @@ def test_a_stopped_run_of_an_earlier_release_carries_on(eventcap, tmp_path):
     run = shutil.copytree(SAMPLES / "checkpoint-2", tmp_path / "run")
     result = eventcap("train", "--config", run / "config.toml", "--from", SAMPLES / "model-1")
     assert result.status == 0 and "resuming after step 2 of 3" in result.err
+
+
+def test_every_version_has_a_sample():
+    newest = {
+        "model": MODEL_FORMAT,
+        "checkpoint": CHECKPOINT_FORMAT,
+        "features": FEATURES_FORMAT,
+        "result": RESULT_FORMAT,
+    }
+    for name, most in newest.items():
+        assert all(any(SAMPLES.glob(f"{name}-{version}*")) for version in range(1, most + 1))
+
+
+@scenes.KINDS
+@pytest.mark.parametrize("engine", ["ort", "torch", "reference"])
+def test_a_model_that_says_where_gives_the_boxes_that_it_did(kind, engine):
+    captioner, file = (
+        Captioner(SAMPLES / f"model-3-{kind}", engine),
+        SAMPLES / f"features-3-{kind}" / "clip.npy",
+    )
+    wanted = read_record(SAMPLES / f"result-2-{kind}.json").events
+    assert_same_events([captioner.caption(file) + captioner.locate(file, "a dog")], [wanted])
+    assert read_index(file.parent).regions.count == {"vsa": 8, "densevidcap": 16}[kind]
+
+
+@scenes.KINDS
+def test_its_checkpoint_opens_whole(kind):
+    run, exported = (load_trained(SAMPLES / f"{name}-3-{kind}") for name in ("checkpoint", "model"))
+    assert (run.manifest, run.vocabulary) == (exported.manifest, exported.vocabulary)
+    torch.testing.assert_close(run.model.state_dict(), exported.model.state_dict(), atol=0, rtol=0)
+
+
+def test_a_jobs_kept_results_are_found_under_the_name_that_they_had():
+    assert Job().identity(open_model(SAMPLES / "model-2")) == "dcdb5a135b1251571dda9f2a361984b9"

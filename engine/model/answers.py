@@ -70,7 +70,10 @@ def _answers(engine: Any, asked: Tensors) -> Tensors:
 
 def write_answers(oracle: Any, question: Tensors, path: Path) -> None:
     tensors = _answers(oracle, question) | question
-    for precision, limits in _TOLERANCES.items():
+    rounded = (
+        {"int8": (0.3, 0.1, 0.0)} if oracle.manifest.kind == DENSEVIDCAP else {}
+    )  # its fits too
+    for precision, limits in (_TOLERANCES | rounded).items():
         tensors[f"tolerance_{precision}"] = np.array(limits, np.float32)
     path.write_bytes(save({name: np.ascontiguousarray(each) for name, each in tensors.items()}))
 

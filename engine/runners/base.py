@@ -6,6 +6,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from engine.devices.base import Buffer, Device
+from engine.devices.cpu import CpuDevice, view
 from engine.kernels.decoder import Decoder
 
 
@@ -55,7 +56,8 @@ def evaluate(
     buffers = {name: upload(device, each) for name, each in inputs.items()}
     buffers |= {name: device.empty(shape, np.float32) for name, shape in outputs.items()}
     run_once(runner, graph, buffers)
-    return [device.read(buffers[name]) for name in outputs]
+    fetch = view if isinstance(device, CpuDevice) else device.read  # the buffers are ours alone
+    return [fetch(buffers[name]) for name in outputs]
 
 
 def activation_type(precision: str) -> type[np.generic]:

@@ -9,6 +9,8 @@ from engine.storage import cached
 
 # An LSTM's output is a sigmoid times a tanh.
 _BOUNDED = ("h1", "h2", "next_h1", "next_h2")
+# In int8 the other graphs stay in fp32: they are cheap, and decide boundaries and alignments.
+_IN_INT8 = ("step", "step_with_attention", "lexical", "encoder")
 # What the host reads or writes stays in fp32.
 _FULL = (
     *("features", "unit", "word_weights", "frame_weights"),
@@ -57,10 +59,7 @@ class GraphFiles:
             return bundled
         if graph in self.model.manifest.pretrained:
             return self._pretrained()(graph)
-        # In int8 all but the step stay in fp32: they are cheap, and decide where things are.
-        unchanged = self.precision == "fp32" or (
-            self.precision == "int8" and not graph.startswith("step")
-        )
+        unchanged = self.precision == "fp32" or (self.precision == "int8" and graph not in _IN_INT8)
         if unchanged and not self.folded:
             return self.model.graph(graph)
         name, precision = f"{graph}.onnx", "fp32" if unchanged else self.precision

@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import logsigmoid, normalize
+from torch.nn.functional import logsigmoid
 
 from engine.model.manifest import Sizes
 from training.models.cell import CellCaptioner, State
@@ -35,7 +35,8 @@ class DenseVidCap(nn.Module):
         self.captioner = CellCaptioner(sizes, 4, dropout)
 
     def unit(self, features: Tensor) -> Tensor:
-        return normalize(features - self.feature_mean, dim=-1)
+        centred = features - self.feature_mean
+        return centred / centred.norm(dim=-1, keepdim=True).clamp(min=1e-12)
 
     def _scaled(self, features: Tensor) -> Tensor:
         return self.dropout(self.unit(features)) * features.shape[-1] ** 0.5
