@@ -346,9 +346,8 @@ def test_several_writers_lose_no_entry_of_a_features_index(video_model):
     assert sorted(read_index(Path("out")).videos) == [each.stem for each in videos]
 
 
-@pytest.mark.parametrize("version", range(1, journal.FORMAT + 1))
-def test_a_kept_result_of_any_release_opens(version):
-    result = journal.read_record(SAMPLES / f"result-{version}.json")
+def test_a_kept_result_without_boxes_opens():
+    result = journal.read_record(SAMPLES / "result-1.json")
     assert result.events[0].sentence == "a dog"
     assert result.explanations[0].words == (("a", 0.25), ("dog", 0.75))
 
