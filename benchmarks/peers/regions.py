@@ -53,7 +53,8 @@ class _Batched:
         self.cell: CellCaptioner = model.captioner
         self.word_gates = self.cell.word_gates(self.cell.embed.weight)
 
-    def _search(self, context: Tensor, state: State, beams: int) -> list[Caption]:
+    def _search(self, start: tuple[Tensor, State], beams: int) -> list[Caption]:
+        context, state = start
         return beam_search(
             _Decoder(self, context, state, beams), len(context), beams, self.manifest
         )
@@ -64,7 +65,7 @@ class _BatchedVsa(_Batched):
     def caption(self, images: Sequence[np.ndarray], beams: int) -> list[Caption]:
         is_box = torch.tensor([min(at, 1) for image in images for at in range(len(image))])
         return self._search(
-            *self._model.start(torch.from_numpy(np.concatenate(images)), is_box), beams
+            self._model.start(torch.from_numpy(np.concatenate(images)), is_box), beams
         )
 
 
@@ -116,11 +117,11 @@ class _BatchedSequences(_Batched):
         model, lengths = self._model, torch.tensor(list(map(len, sequences)))
         padded = pad_sequence(list(map(torch.from_numpy, sequences)), batch_first=True)
         if lengths.min() == lengths.max():
-            return self._search(*model.start(padded), beams)
+            return self._search(model.start(padded), beams)
         x = model.encoder_input(padded)
         packed = pack_padded_sequence(x, lengths, batch_first=True, enforce_sorted=False)
         means = pad_packed_sequence(model.encoder(packed)[0])[0].sum(0) / lengths[:, None]
-        return self._search(model.summary(means), (torch.zeros_like(x[:, 0]),) * 2, beams)
+        return self._search((model.summary(means), (torch.zeros_like(x[:, 0]),) * 2), beams)
 
 
 def batched_torch(model: Path, threads: int) -> Run:
