@@ -40,4 +40,6 @@ def _hook(event, arguments):
             raise OSError("tests stay on this machine")
 
 
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:  # inherited, if pytest is a background job
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 sys.addaudithook(_hook)
