@@ -16,9 +16,10 @@ class Event:
 
 @dataclass(frozen=True)
 class Hit(Event):
-    """A place in one of many videos. `path` is where that was last seen."""
+    """A place in one of many videos. It is at `path`, or if `offline` was last seen there."""
 
     path: Path
+    offline: bool = False
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import fcntl
 import hashlib
+import json
 import os
 import shutil
 import stat
@@ -10,6 +11,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from numbers import Real
 from pathlib import Path
 
 from engine.base.errors import BadInput, EventcapError, first_line
@@ -22,8 +24,23 @@ def sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def _canonical(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _canonical(each) for key, each in value.items() if each is not None}
+    if isinstance(value, list | tuple):
+        return list(map(_canonical, value))
+    return float(value) if isinstance(value, Real) and not isinstance(value, bool) else value
+
+
+def cache_key(**values: object) -> str:
+    """A digest of canonical JSON. 1 equals 1.0, and a field that is None equals none at all, so
+    adding an optional field changes no key."""
+    text = json.dumps(_canonical(values), sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
 def digest(*values: object) -> str:
-    """A name for plain values and dataclasses of them, which is the same in every process."""
+    """A digest of strings, numbers and tuples. Stored checksums and receipts depend on it."""
     return hashlib.sha256(ascii(values).encode()).hexdigest()[:32]
 
 

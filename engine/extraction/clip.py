@@ -1,5 +1,6 @@
 """A video's features with their clock."""
 
+import logging
 import math
 from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -18,12 +19,19 @@ Rows = Generator[np.ndarray, None, float]
 _LARGEST_FEATURE = 1e15
 
 
+def warn_of_damage(name: object, damage: str | None) -> None:
+    """Repeats the decoder's warning, for whoever reuses features or results in its place."""
+    if damage:
+        logging.getLogger("eventcap").warning("%s: %s", name, damage)
+
+
 @dataclass(frozen=True)
 class Clip:
     features: np.ndarray  # (frames, ...) of float32, evenly spread over the duration
     duration: float  # 0 for a still image
     assumed: bool = False  # the duration is a guess from the model's frame rate
     start: float = 0.0  # of the picture. Earlier rows repeat its first frame.
+    damage: str | None = None  # why these are the features of only a part of the video
 
     def pooled(self, most_frames: int) -> "Clip":
         return replace(self, features=pool_frames(self.features, most_frames))
@@ -56,6 +64,7 @@ class Lead:
     """The time before a video's picture begins. It is known once the first rows have come."""
 
     seconds: float = 0.0
+    damage: str | None = None  # as for a Clip, once the last rows have come
 
     def cut_from(self, events: Iterable[Event]) -> list[Event]:
         shown = (each for each in events if not 0 < each.end <= self.seconds)

@@ -121,6 +121,7 @@ class Extractor:
                 for rows in made:
                     lead.seconds = 0.0 if isinstance(video, FrameReader) else video.start
                     yield rows
+            lead.damage = None if isinstance(video, FrameReader) else video.damage
             report(video.duration, video.duration)
             return video.duration
 
@@ -130,4 +131,4 @@ class Extractor:
             while True:
                 rows.append(next(stream))
         except StopIteration as end:
-            return Clip(np.concatenate(rows), end.value, start=lead.seconds)
+            return Clip(np.concatenate(rows), end.value, start=lead.seconds, damage=lead.damage)

@@ -126,7 +126,8 @@ class InputReader:
                     rows = next(stream)
                 except StopIteration as end:
                     if keep:
-                        keep(Clip(np.concatenate(kept), end.value, start=lead.seconds))
+                        whole = np.concatenate(kept)
+                        keep(Clip(whole, end.value, start=lead.seconds, damage=lead.damage))
                     return float(end.value)
                 if keep:
                     kept.append(rows)

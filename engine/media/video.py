@@ -49,6 +49,8 @@ class VideoReader:
     A file object stays open, and need not be able to seek. `decoders` serve only a named file.
     """
 
+    damage: str | None = None  # what was wrong with the file, once the last frame has been read
+
     def __init__(
         self,
         source: Path | IO[bytes],
@@ -184,10 +186,11 @@ class VideoReader:
         if self._demuxer.ends_cut:
             self._note_damage("the file is cut short")
         if self._damage:
-            _log.warning(
-                "%s: damaged at %.1f s (%s); using what decodes, up to %.1f s",
-                self._name, *self._damage, self.duration,
-            )  # fmt: skip
+            at, cause = self._damage
+            self.damage = (
+                f"damaged at {at:.1f} s ({cause}); using what decodes, up to {self.duration:.1f} s"
+            )
+            _log.warning("%s: %s", self._name, self.damage)
 
     def __iter__(self) -> Iterator[np.ndarray]:
         for frame, samples in self._sampled():

@@ -59,7 +59,7 @@ def _place(box: Box) -> str:
 
 def heading(item: Item, path: bool) -> str:
     name = f"{item.path}  {item.member or ''}".rstrip() if path else item.key
-    return f"{printable(name)}\n"
+    return f"{printable(name)}{'  (offline)' * item.offline}\n"
 
 
 def text_lines(key: str, events: Iterable[Event]) -> Iterator[str]:
@@ -80,18 +80,21 @@ def text_lines(key: str, events: Iterable[Event]) -> Iterator[str]:
         yield f"{times}  {printable(event.sentence)}  {sure}{path}\n"
 
 
-def _json_path(path: Path | None) -> dict[str, str]:
-    return {} if path is None else {"path": os.path.abspath(path)}
+def _json_path(path: Path | None, offline: bool = False) -> dict[str, Any]:
+    found: dict[str, Any] = {} if path is None else {"path": os.path.abspath(path)}
+    return found | {"offline": True} if offline else found
 
 
-def _record(key: str, event: Event, path: Path | None) -> dict[str, Any]:
+def _record(key: str, event: Event, path: Path | None, offline: bool = False) -> dict[str, Any]:
     source = {"image": key} if _is_still(event) else {"video": key, **json_times(event)}
     line = source | {"sentence": event.sentence, "confidence": round(event.confidence, 4)}
-    return line | _json_path(path) | json_boxes(event)
+    return line | _json_path(path, offline) | json_boxes(event)
 
 
-def json_lines(key: str, events: Iterable[Event], path: Path | None = None) -> Iterator[str]:
-    return (json.dumps(_record(key, event, path)) + "\n" for event in events)
+def json_lines(
+    key: str, events: Iterable[Event], path: Path | None = None, offline: bool = False
+) -> Iterator[str]:
+    return (json.dumps(_record(key, event, path, offline)) + "\n" for event in events)
 
 
 def _csv_rows(key: str, event: Event, path: Path | None) -> Iterator[dict[str, Any]]:
@@ -113,8 +116,9 @@ def _cell(value: object) -> object:
 
 
 def as_csv(results: Results, paths: bool = False) -> str:
+    any_offline = any(item.offline for item, _ in results)
     rows = [
-        row
+        row | {"offline": int(item.offline)} if any_offline else row
         for item, own in results
         for event in own.events
         for row in _csv_rows(item.key, event, item.path if paths else None)
@@ -137,7 +141,7 @@ def as_json(results: Results, paths: bool = False) -> str:
                 "sentence": event.sentence,
                 **({} if _is_still(event) else {"timestamp": list(json_times(event).values())}),
                 "confidence": round(event.confidence, 4),
-                **_json_path(item.path if paths else None),
+                **_json_path(item.path if paths else None, item.offline),
                 **json_boxes(event),
             }
             for event in result.events

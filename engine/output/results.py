@@ -16,6 +16,8 @@ class Item:
     name: str  # its place in an output folder, without the format's suffix
     member: str | None = None  # its id in the store
     duration: float | None = None  # for features, which have no clock
+    # A hit from a cache whose video is not at `path`. Any file there is another: never open it.
+    offline: bool = False
 
     @property
     def is_video(self) -> bool:
@@ -29,6 +31,7 @@ class Result:
     duration: float | None
     events: tuple[Event, ...]
     explanations: tuple[Explanation, ...] | None = None  # one for each event
+    damage: str | None = None  # why they cover only a part of the video
 
 
 Results = list[tuple[Item, Result]]
@@ -40,6 +43,6 @@ def by_item(results: Results) -> Results:
     for item, own in results:
         if before := joined.get(item):
             why = (*(before.explanations or ()), *(own.explanations or ()))
-            own = Result(own.duration, before.events + own.events, why or None)
+            own = Result(own.duration, before.events + own.events, why or None, own.damage)
         joined[item] = own
     return list(joined.items())
