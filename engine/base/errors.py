@@ -9,6 +9,10 @@ class BadInput(EventcapError):
     """A fault of one input, which need not stop the others."""
 
 
+class InvalidArgument(EventcapError):
+    """The caller asked for something that this model cannot do."""
+
+
 class Unavailable(EventcapError):
     """An engine lacks its library or its hardware. The message says how to get it."""
 

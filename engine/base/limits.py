@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from engine.base.constants import EC
-from engine.base.errors import BadInput, EventcapError
+from engine.base.errors import BadInput, InvalidArgument
 
 MOST_FRAMES, MOST_VALUES = EC.MOST_FRAMES, EC.MOST_VALUES
 LONGEST_SIDE, MOST_SEGMENTS = EC.LONGEST_SIDE, EC.MOST_SEGMENTS
@@ -40,4 +40,4 @@ def check_length(seconds: float, fps: float, name: object) -> None:
 
 def check_segment_count(count: int) -> None:
     if count > MOST_SEGMENTS:
-        raise EventcapError(f"too many segments; the limit is {MOST_SEGMENTS:,}")
+        raise InvalidArgument(f"too many segments; the limit is {MOST_SEGMENTS:,}")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Union
 import numpy as np
 
 from engine.base.constants import EC
-from engine.base.errors import EventcapError, Unavailable
+from engine.base.errors import InvalidArgument, Unavailable
 from engine.base.limits import LONGEST_SENTENCE, check_picture_size
 from engine.extraction.extractor import Backbone, Extractor
 from engine.kernels.moments import direction_of
@@ -59,9 +59,9 @@ def _pixels(picture: Picture) -> np.ndarray:
     if isinstance(picture, Image):
         picture = as_shown(picture)
     if not (isinstance(picture, np.ndarray) and picture.shape[2:] == (3,) and picture.size):
-        raise EventcapError("a sentence is text, and a picture is a Path, a Pillow image or RGB")
+        raise InvalidArgument("a sentence is text, and a picture is a Path, a Pillow image or RGB")
     if picture.dtype != np.uint8:
-        raise EventcapError(f"a picture's array must be of uint8, not {picture.dtype}")
+        raise InvalidArgument(f"a picture's array must be of uint8, not {picture.dtype}")
     check_picture_size(picture.shape[1], picture.shape[0], "the picture")
     return picture
 
@@ -77,7 +77,7 @@ class Queries:
         known: Callable[[str], Words],
     ) -> None:
         self._model, self._backbone, self._extractor = model, backbone, extractor
-        self._known, self._remembered = known, lru_cache(1024)(self._sentence)
+        self._known, self._remembered = known, lru_cache(1024)(self._embedded)
 
     @cached_property
     def _tower(self) -> "tuple[Tokenizer, Runner, TextSettings] | None":
@@ -99,25 +99,30 @@ class Queries:
     def _sentence(self, sentence: str) -> Query:
         if len(sentence) > LONGEST_SENTENCE or not sentence.strip() or self._tower is None:
             return Query(sentence, self._known(sentence))
-        from engine.extraction.text import embed_text
-
-        (tokenizer, runner, settings), sizes = self._tower, self._model.manifest.sizes
+        tokenizer = self._tower[0]
         tokens = tokenizer(sentence)
-        words = self._model.vocabulary.known(sentence)[: sizes.max_words]
+        words = self._model.vocabulary.known(sentence)[: self._model.manifest.sizes.max_words]
         if not (words or tokenizer.spelled(tokens)):
-            raise EventcapError(f"the model can read no word of {sentence!r}; it knows English")
+            raise InvalidArgument(f"the model can read no word of {sentence!r}; it knows English")
         if tokenizer.unknown in tokens:
             _log.warning("the text tower cannot read every character of %r", sentence)
         if len(tokens) >= EC.TEXT_TOKENS:
             _log.warning("using only the first %d tokens of %r", EC.TEXT_TOKENS - 1, sentence)
-        (features,) = embed_text(runner, tokenizer.padded(tokens)[None], sizes.features)
+        return self._remembered(sentence, words)
+
+    def _embedded(self, sentence: str, words: Words) -> Query:
+        from engine.extraction.text import embed_text
+
+        assert self._tower is not None
+        (tokenizer, runner, settings), width = self._tower, self._model.manifest.sizes.features
+        (features,) = embed_text(runner, tokenizer.padded(tokenizer(sentence))[None], width)
         direction = direction_of(features, np.array(settings.typical), settings.rest)
         return Query(sentence, words, direction, trust=sum(settings.trust[each] for each in words))
 
     def _picture(self, picture: Picture) -> Query:
         pixels = _pixels(picture)
         if not (self._model.reads_text and self._extractor):
-            raise EventcapError("only an ec-sl model that names a backbone can find a picture")
+            raise InvalidArgument("only an ec-sl model that names a backbone can find a picture")
         ((features,),) = self._extractor.rows([pixels])
         name = os.fspath(picture) if isinstance(picture, os.PathLike) else "the picture"
         return Query(name, direction=features, is_picture=True)
@@ -125,4 +130,4 @@ class Queries:
     def __call__(self, wanted: Wanted) -> Query:
         if isinstance(wanted, Query):
             return wanted
-        return self._remembered(wanted) if isinstance(wanted, str) else self._picture(wanted)
+        return self._sentence(wanted) if isinstance(wanted, str) else self._picture(wanted)
