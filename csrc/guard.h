@@ -1,12 +1,16 @@
+// Keeps exceptions from crossing the C ABI.
 #pragma once
 
-#include <exception>
+#include <stdexcept>
 
 #include "kernels.h"
 
 namespace ec {
 
-// Runs a kernel that allocates, so that no exception crosses the C ABI.
+struct BadModel : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 template <class Body>
 int guarded(Body body) noexcept {
   try {

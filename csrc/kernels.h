@@ -8,7 +8,7 @@
 #include "constants.h"
 #include "kernel_args.h"
 
-#define EC_ABI_VERSION 7
+#define EC_ABI_VERSION 8
 
 #ifdef EC_EXPORT_KERNELS
 #define EC_KERNEL __attribute__((visibility("default")))

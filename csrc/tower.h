@@ -1,9 +1,8 @@
-/* SigLIP's picture tower in int8 as one CPU kernel, in place of a runtime.
+/* SigLIP's image or text tower in int8 as one CPU kernel, in place of a runtime.
  *
- * It takes its weights from the graph that engine/graphs/backbones/tower_int8.py writes, and does
- * that graph's arithmetic, but with attention in int16. A picture's features depend on neither the
- * other pictures, the number of threads nor the instruction set. engine/kernels/tower.py mirrors
- * this file. */
+ * It takes the named tensors of the graph that engine/graphs/backbones/tower_int8.py writes, and
+ * does that graph's arithmetic, but with attention in int16. An embedding depends on neither the
+ * rest of its batch, the number of threads nor the instruction set. */
 #ifndef EVENTCAP_TOWER_H
 #define EVENTCAP_TOWER_H
 
@@ -15,14 +14,16 @@ extern "C" {
 
 typedef struct ec_tower ec_tower;
 
-/* Leaves `tower` null where a runtime must run the graph: these kernels have no tower, the file is
- * any other graph, or the widths of its heads and layers are not multiples of 32. */
+/* Returns 1 and writes one line to `why`, which holds `size` bytes, if a tensor is missing or does
+ * not fit. Leaves `tower` null where the graph is right but a runtime must run it: this instruction
+ * set has no tower, or a head's or a layer's width is not a multiple of 32. */
 EC_KERNEL int ec_tower_open(const ec_step_kernels* kernels, const char* graph, int threads,
-                            ec_tower** tower);
+                            ec_tower** tower, char* why, int size);
 EC_KERNEL void ec_tower_close(ec_tower* tower);
 
-/* (count, size, size, 3) of RGB to (count, width). Several threads may call it at once. */
-EC_KERNEL int ec_tower_embed(ec_tower* tower, const unsigned char* pixels, int count, int size,
+/* `count` inputs of `input_bytes` each to (count, width). An input is (size, size, 3) of RGB, or a
+ * sentence's tokens in int32. Several threads may call it at once. */
+EC_KERNEL int ec_tower_embed(ec_tower* tower, const void* inputs, int count, int input_bytes,
                              float* features, int width);
 
 #ifdef __cplusplus

@@ -5,6 +5,8 @@
 #include <sys/auxv.h>
 #endif
 
+#include <cstdio>
+
 #include "../guard.h"
 #include "isa.h"
 
@@ -101,22 +103,27 @@ int ec_decoder_step(ec_decoder* decoder, const ec_attend_args* attend,
   return ec::guarded([&] { return decoder->step(*attend, *advance); });
 }
 
-int ec_tower_open(const ec_step_kernels* kernels, const char* graph, int threads,
-                  ec_tower** tower) {
+int ec_tower_open(const ec_step_kernels* kernels, const char* graph, int threads, ec_tower** tower,
+                  char* why, int size) {
   *tower = nullptr;
-  if (threads < 1) return EC_BAD_ARGUMENT;
+  if (threads < 1 || size < 1) return EC_BAD_ARGUMENT;
   const InstructionSet& set = set_of(kernels);
   if (!set.compiled->tower) return EC_OK;
   return ec::guarded([&] {
-    if (auto weights = ec::read_tower(graph))
-      *tower = set.compiled->tower(std::move(*weights), threads, set.dot);
-    return EC_OK;
+    try {
+      if (auto weights = ec::read_tower(graph))
+        *tower = set.compiled->tower(std::move(*weights), threads, set.dot);
+      return 0;
+    } catch (const ec::BadModel& error) {
+      std::snprintf(why, size, "%s: %s", graph, error.what());
+      return 1;
+    }
   });
 }
 
 void ec_tower_close(ec_tower* tower) { delete tower; }
 
-int ec_tower_embed(ec_tower* tower, const unsigned char* pixels, int count, int size,
-                   float* features, int width) {
-  return ec::guarded([&] { return tower->embed(pixels, count, size, features, width); });
+int ec_tower_embed(ec_tower* tower, const void* inputs, int count, int input_bytes, float* features,
+                   int width) {
+  return ec::guarded([&] { return tower->embed(inputs, count, input_bytes, features, width); });
 }

@@ -12,8 +12,7 @@ struct ec_decoder {
 
 struct ec_tower {
   virtual ~ec_tower() = default;
-  virtual int embed(const unsigned char* pixels, int count, int size, float* features,
-                    int width) = 0;
+  virtual int embed(const void* inputs, int count, int input_bytes, float* features, int width) = 0;
 };
 
 namespace ec {

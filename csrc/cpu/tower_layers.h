@@ -8,9 +8,9 @@ namespace {
 
 class LayerWorker {
  public:
-  LayerWorker(const ec::TowerWeights& w, bool dot)
+  LayerWorker(const ec::TowerWeights& w, int tokens, bool dot)
       : multiply_(dot ? multiply_panel<kDots, uint8_t> : multiply_panel<kPairs, uint8_t>),
-        tokens_(w.tokens),
+        tokens_(tokens),
         sums_(tokens_, kSide),
         attention_(tokens_, w.width / w.heads, dot),
         peaks_(sums_.rows * kLanes) {}
@@ -24,14 +24,14 @@ class LayerWorker {
       project(layers.key, x, panel, attention_.keys(at), layers.value.panel(panel));
       const bool last = panel + 1 == x.count;
       project(layers.value, x, panel, attention_.values(at),
-              last ? layers.mixed.levels : layers.query.panel(panel + 1));
+              last ? layers.out.levels : layers.query.panel(panel + 1));
     }
     attention_(mixed, first, peaks_.data());
   }
 
   // Writes a block of `hidden`: GELU, and then the rotation.
-  EC_TARGET void widen(const ec::Int8Layer& layer, const Blocks<uint8_t>& x, int panel,
-                       const Blocks<float>& hidden) {
+  EC_TARGET void fc1(const ec::Int8Layer& layer, const Blocks<uint8_t>& x, int panel,
+                     const Blocks<float>& hidden) {
     const Columns columns = product(layer, x, panel, layer.panel(panel + 1));
     constexpr int kRows = std::max(kWays / kAcross, 1);
     for (int top = 0; top < tokens_; top += kRows) {

@@ -1,12 +1,24 @@
-// Follows the nodes that engine/graphs/backbones/siglip.py and tower_int8.py write, one by one.
+// The tensors' names are given in engine/graphs/backbones/siglip.py and tower_int8.py.
 #include "tower_weights.h"
 
-#include "graph_nodes.h"
+#include <cmath>
+#include <fstream>
+#include <map>
+
+#include "../guard.h"
+#include "tower_migration.h"
 
 namespace ec {
 namespace {
 
-constexpr int64_t kWidest = 1 << 13;
+constexpr int kWidest = 1 << 13, kLargestVocabulary = 1 << 20;
+
+// As onnx.proto numbers them. uint16_t stands for fp16.
+template <class T>
+constexpr uint64_t kOnnxType = sizeof(T) == 4   ? 1
+                               : sizeof(T) == 1 ? 3
+                               : sizeof(T) == 2 ? 10
+                                                : 7;
 
 // Four rows' columns, one after another. Compilers vectorize it as long as it does nothing else.
 void interleave(const int8_t* __restrict rows, size_t stride, int8_t* __restrict line) {
@@ -37,145 +49,140 @@ void pack(const int8_t* source, int depth, int columns, int8_t* panels, int32_t*
 
 class Reader {
  public:
-  explicit Reader(const char* path) : graph_(path) {}
+  Reader(const std::filesystem::path& path, const OnnxFile& graph)
+      : path_(path), weights_(std::filesystem::path(path).replace_extension(".weights")) {
+    for (const OnnxTensor& each : graph.initializers) tensors_.emplace(each.name, each);
+    w_.epsilon = graph.epsilon;
+  }
 
-  TowerWeights read() {
-    read_patches();
-    const size_t blocks = graph_.count("Gelu") - 1;  // the head has one too
-    expect(blocks >= 1 && blocks <= 256);
-    while (w_.blocks.size() < blocks) read_block(blocks);
-    read_head();
-    expect(!graph_.count());
+  std::optional<TowerWeights> read() {
+    const int width = w_.width = extent("rotation", 0);
+    w_.tokens = extent("position_embedding", 0);
+    w_.hidden = extent(in_block(0, "mlp.fc1.weight"), 1);
+    const int64_t heads = values<int64_t>("heads_shape", {4})[2];
+    expect(heads >= 1 && width % heads == 0, "heads_shape");
+    w_.heads = static_cast<int>(heads);
+    if (w_.heads > kSide || width / w_.heads % kSide || w_.hidden % kSide) return std::nullopt;
+
+    w_.positions = values("position_embedding", {w_.tokens, width});
+    w_.rotation = values("rotation", {width, width});
+    w_.unrotation = values("unrotation", {width, width});
+    read_blocks();
+    tensors_.count("token_embedding") ? read_text_layers() : read_image_layers();
     return std::move(w_);
   }
 
  private:
-  static int extent(int64_t value, int multiple = 1) {
-    expect(value >= 1 && value <= kWidest && value % multiple == 0);
-    return static_cast<int>(value);
+  using Shape = std::vector<int64_t>;
+
+  static void expect(bool holds, const std::string& name) {
+    if (!holds)
+      throw BadModel("its tensor " + name + " is missing, cut short or of another shape or type");
   }
 
-  int columns() const {
-    expect(graph_.shape(1).size() == 2);
-    return extent(graph_.shape(1)[1], kSide);
+  static std::string in_block(size_t block, const char* name) {
+    return "encoder.layers." + std::to_string(block) + "." + name;
   }
 
-  std::vector<float> floats(std::string_view operators, const GraphNodes::Shape& shape) {
-    return graph_.pass(operators).values<float>(1, shape);
+  const OnnxTensor& tensor(const std::string& name) const {
+    expect(tensors_.count(name), name);
+    return tensors_.at(name);
   }
 
-  FloatLayer float_layer(int depth, int width) {
-    return {floats("MatMul", {depth, width}), floats("Add", {width})};
+  int extent(const std::string& name, size_t axis, int most = kWidest) const {
+    const Shape& shape = tensor(name).shape;
+    expect(axis < shape.size() && shape[axis] >= 1 && shape[axis] <= most, name);
+    return static_cast<int>(shape[axis]);
   }
 
-  FloatLayer norm() {
-    FloatLayer read{floats("LayerNormalization", {w_.width}), graph_.values<float>(2, {w_.width})};
-    expect(graph_.epsilon() == w_.epsilon);
+  template <class T = float>
+  std::vector<T> values(const std::string& name, const Shape& shape) const {
+    const OnnxTensor& stored = tensor(name);
+    size_t count = 1;
+    for (const int64_t each : shape) count *= each;
+    expect(
+        stored.type == kOnnxType<T> && stored.shape == shape && stored.bytes == count * sizeof(T),
+        name);
+    expect(stored.file.empty() || stored.file == weights_.filename(), name);
+    std::ifstream file(stored.file.empty() ? path_ : weights_, std::ios::binary);
+    std::vector<T> read(count);
+    expect(
+        file.seekg(stored.offset).read(reinterpret_cast<char*>(read.data()), stored.bytes).good(),
+        name);
     return read;
   }
 
-  void read_patches() {
-    const auto cut = graph_.pass("Cast Mul Sub Reshape").values<int64_t>(1, {5});
-    const int grid = extent(cut[1]);
-    w_.patch = extent(cut[2]), w_.size = extent(grid * w_.patch), w_.tokens = extent(grid * grid);
-    graph_.pass("Transpose Reshape MatMul");
-    w_.width = columns();
-    w_.patches = {graph_.values<float>(1, {extent(3 * w_.patch * w_.patch), w_.width}),
-                  floats("Add", {w_.width})};
-    w_.positions = floats("Add", {w_.tokens, w_.width});
-    w_.rotation = floats("MatMul", {w_.width, w_.width});
+  FloatLayer float_layer(const std::string& name, const Shape& weight, int outputs) const {
+    return {values(name + ".weight", weight), values(name + ".bias", {outputs})};
   }
-
-  // The current node's, without a bias.
-  Int8Layer int8_layer(int depth, int width) {
-    const auto levels = graph_.values<int8_t>(1, {depth, width});
-    Int8Layer layer{
-        depth, width, unused_, std::vector<int32_t>(width), graph_.values<float>(3, {width}), {}};
-    pack(levels.data(), depth, width, unused_, layer.totals.data());
-    unused_ += levels.size();
-    const float step = graph_.values<float>(2, {})[0];
-    for (float& scale : layer.scale) scale *= step;
-    return layer;
+  FloatLayer linear(const std::string& name, int inputs, int outputs) const {
+    return float_layer(name, {inputs, outputs}, outputs);
   }
+  FloatLayer norm(const std::string& name) const { return float_layer(name, {w_.width}, w_.width); }
 
-  Int8Layer from_stream(int width) {
-    Int8Layer layer = int8_layer(w_.width, width);
-    layer.bias = graph_.values<float>(6, {width});
-    return layer;
-  }
-
-  Int8Layer to_stream(int depth) {
-    graph_.pass("Reshape Abs ReduceMax Max Div QuantizeLinear MatMulIntegerToFloat");
-    Int8Layer layer = int8_layer(depth, w_.width);
-    layer.bias = floats("Mul Add", {w_.width});
-    graph_.pass("Shape Reshape Add");
-    return layer;
-  }
-
-  void pass_norm() {
-    const float epsilon = graph_.pass("LayerNormalization").epsilon();
-    const float step = floats("QuantizeLinear", {})[0];
-    if (w_.blocks.empty()) w_.epsilon = epsilon, w_.step = step;
-    expect(epsilon == w_.epsilon && step == w_.step);
-  }
-
-  void read_block(size_t blocks) {
-    if (w_.blocks.empty()) {
-      const GraphNodes::Shape widest = graph_.shape_before("Gelu", 1);
-      expect(widest.size() == 2);
-      w_.hidden = extent(widest[1], kSide);
-      w_.levels = allocate<int8_t>(blocks * w_.width * (4 * w_.width + 2 * w_.hidden));
-      unused_ = w_.levels.get();
+  void read_blocks() {
+    const int width = w_.width, hidden = w_.hidden;
+    size_t blocks = 0;
+    while (tensors_.count(in_block(blocks, "mlp.fc1.weight"))) ++blocks;
+    w_.levels = allocate<int8_t>(blocks * width * (4 * width + 2 * hidden));
+    w_.norm_scale = values(in_block(0, "mlp.fc1.input_scale"), {})[0];
+    int8_t* unused = w_.levels.get();
+    const auto next = [&](const char* part, int depth, int columns) {
+      const std::string name = in_block(w_.blocks.size(), part);
+      Int8Layer layer{depth,
+                      columns,
+                      unused,
+                      std::vector<int32_t>(columns),
+                      values(name + ".weight_scale", {columns}),
+                      values(name + ".bias", {columns})};
+      const auto levels = values<int8_t>(name + ".weight", {depth, columns});
+      pack(levels.data(), depth, columns, unused, layer.totals.data());
+      unused += levels.size();
+      const float input_scale = values(name + ".input_scale", {})[0];
+      for (float& scale : layer.scale) scale *= input_scale;
+      return layer;
+    };
+    while (w_.blocks.size() < blocks) {
+      w_.blocks.push_back(
+          {next("self_attn.q_proj", width, width), next("self_attn.k_proj", width, width),
+           next("self_attn.v_proj", width, width), next("self_attn.out_proj", width, width),
+           next("mlp.fc1", width, hidden), next("mlp.fc2", hidden, width)});
     }
-    TowerWeights::Block block;
-    pass_norm();
-    for (Int8Layer* layer : {&block.query, &block.key, &block.value}) {
-      graph_.pass("MatMulIntegerToFloat");
-      *layer = from_stream(w_.width);
-    }
-    const auto split = graph_.pass("Reshape").values<int64_t>(1, {4});
-    w_.heads = extent(split[2]);
-    expect(w_.heads <= kSide && w_.heads * extent(split[3], kSide) == w_.width);
-    graph_.pass("Transpose Mul Reshape Transpose MatMul Softmax");
-    graph_.pass("Reshape Transpose MatMul Transpose Reshape");
-    block.mixed = to_stream(w_.width);
-    pass_norm();
-    graph_.pass("MatMulIntegerToFloat");
-    block.widen = from_stream(w_.hidden);
-    floats("Gelu Reshape MatMul", {kSide, kSide});  // Hadamard's, which the kernel knows
-    block.narrow = to_stream(w_.hidden);
-    w_.blocks.push_back(std::move(block));
   }
 
-  void read_head() {
-    const int width = w_.width;
-    w_.unrotation = floats("MatMul", {width, width});
-    w_.last_norm = norm();
-    w_.directions = floats("MatMul", {width, w_.heads});
-    w_.values = {
-        floats("Transpose Softmax MatMul Unsqueeze MatMul", {w_.heads, width, width / w_.heads}),
-        floats("Reshape Add", {width})};
-    w_.pooled = float_layer(width, width);
-    w_.head_norm = norm();
-    w_.head_widen = float_layer(width, w_.hidden);
-    graph_.pass("Gelu");
-    w_.head_narrow = float_layer(w_.hidden, width);
-    graph_.pass("Add ReduceL2 Div");
+  void read_text_layers() {
+    w_.vocabulary = extent("token_embedding", 0, kLargestVocabulary);
+    w_.token_embedding = values<uint16_t>("token_embedding", {w_.vocabulary, w_.width});
+    w_.last_norm = norm("final_layer_norm");
+    w_.head_out = linear("head", w_.width, w_.width);
   }
 
-  GraphNodes graph_;
+  void read_image_layers() {
+    const int width = w_.width, grid = static_cast<int>(std::sqrt(w_.tokens));
+    expect(grid * grid == w_.tokens, "position_embedding");
+    w_.patch = static_cast<int>(std::sqrt(extent("patch_embedding.weight", 0) / 3));
+    w_.size = grid * w_.patch;
+    w_.patches = linear("patch_embedding", 3 * w_.patch * w_.patch, width);
+    w_.last_norm = norm("post_layernorm");
+    w_.probe = values("head.probe", {width, w_.heads});
+    w_.head_value = float_layer("head.value", {w_.heads, width, width / w_.heads}, width);
+    w_.head_out = linear("head.attention.out_proj", width, width);
+    w_.head_norm = norm("head.layernorm");
+    w_.head_fc1 = linear("head.mlp.fc1", width, w_.hidden);
+    w_.head_fc2 = linear("head.mlp.fc2", w_.hidden, width);
+  }
+
+  const std::filesystem::path path_, weights_;
+  std::map<std::string, OnnxTensor> tensors_;
   TowerWeights w_;
-  int8_t* unused_ = nullptr;  // of `levels`
 };
 
 }  // namespace
 
-std::optional<TowerWeights> read_tower(const char* graph) {
-  try {
-    return Reader(graph).read();
-  } catch (const OtherGraph&) {
-    return std::nullopt;
-  }
+std::optional<TowerWeights> read_tower(const char* path) {
+  OnnxFile graph = read_onnx(path);
+  if (!name_numbered_tensors(graph.initializers)) return std::nullopt;
+  return Reader(path, graph).read();
 }
 
 }  // namespace ec

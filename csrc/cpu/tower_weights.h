@@ -17,7 +17,7 @@ struct Int8Layer {
   int depth, columns;
   const int8_t* levels;
   std::vector<int32_t> totals;     // of each column's levels
-  std::vector<float> scale, bias;  // `scale` includes the step between the input's levels
+  std::vector<float> scale, bias;  // `scale` includes the input's
 
   const int8_t* panel(int index) const {
     return levels + static_cast<size_t>(index) * kSide * depth;
@@ -30,21 +30,26 @@ struct FloatLayer {
 
 struct TowerWeights {
   struct Block {
-    Int8Layer query, key, value, mixed, widen, narrow;
+    Int8Layer query, key, value, out, fc1, fc2;
   };
 
-  int size, patch, tokens, width, heads, hidden;
-  float epsilon, step;  // of the layer norms, and between the levels of their output
+  int tokens, width, heads, hidden;
+  int size = 0, patch = 0;    // of an image tower
+  int vocabulary = 0;         // of a text tower
+  float epsilon, norm_scale;  // of the layer norms, and the quantization scale of their output
   FloatLayer patches;
-  std::vector<float> positions, rotation;
+  std::vector<uint16_t> token_embedding;  // in fp16
+  std::vector<float> positions, rotation, unrotation;
   Memory<int8_t> levels;  // of every block, in the order of their use
   std::vector<Block> blocks;
-  // The pooling head. A norm's weight is its gain.
-  std::vector<float> unrotation, directions;
-  FloatLayer last_norm, values, pooled, head_norm, head_widen, head_narrow;
+  FloatLayer last_norm, head_out;  // a norm's weight is its gain
+  // An image tower's attention pooling.
+  std::vector<float> probe;
+  FloatLayer head_value, head_norm, head_fc1, head_fc2;
 };
 
-// Nothing if the file is any other graph, or has sizes that the kernel cannot take.
+// Throws BadModel if a tensor is missing or does not fit. Nothing if the kernel cannot take its
+// widths.
 std::optional<TowerWeights> read_tower(const char* graph);
 
 }  // namespace ec

@@ -62,7 +62,10 @@ class OrtRunner : public Runner {
     const std::lock_guard lock(mutex_);
     if (!tower_sought_ && precision_ == "int8") {
       ec_tower* opened = nullptr;
-      checked(ec_tower_open(kernels, file_of("backbone").c_str(), threads_, &opened), "backbone");
+      char why[512] = "";
+      const int refused =
+          ec_tower_open(kernels, file_of("backbone").c_str(), threads_, &opened, why, sizeof why);
+      require(!checked(refused, "backbone"), why, EVENTCAP_BAD_MODEL);
       tower_.reset(opened);
       tower_sought_ = true;
     }
@@ -122,7 +125,7 @@ class OrtLane : public Lane {
     if (ec_tower* tower = graph == "backbone" ? runner_.tower() : nullptr) {
       return [tower, pixels = tensors.at("pixels"), features = tensors.at("features")] {
         checked(ec_tower_embed(tower, pixels.data<uint8_t>(), static_cast<int>(pixels.shape[0]),
-                               static_cast<int>(pixels.shape[1]), features.data<float>(),
+                               static_cast<int>(pixels.cut(0, 1).bytes()), features.data<float>(),
                                static_cast<int>(features.shape[1])),
                 "backbone");
       };

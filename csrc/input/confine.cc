@@ -5,12 +5,12 @@
 #include <set>
 
 #include "../guard.h"
-#include "graph_file.h"
+#include "onnx_file.h"
 
 namespace {
 
 namespace fs = std::filesystem;
-using ec::Refusal;
+using ec::BadModel;
 
 constexpr std::uintmax_t kLargestJson = 64 << 20;
 
@@ -24,24 +24,24 @@ bool is_plain(const std::string& name) {
 }
 
 void check(const fs::path& root, const std::string& name, const std::set<std::string>& listed) {
-  if (!is_plain(name)) throw Refusal("this name leads outside the model's folder");
+  if (!is_plain(name)) throw BadModel("this name leads outside the model's folder");
   const fs::path file = root / name;
   std::error_code absent;
   const fs::path target = fs::canonical(file, absent);
   if (absent) return;  // whoever needs the file says so
   if (std::mismatch(root.begin(), root.end(), target.begin(), target.end()).first != root.end())
-    throw Refusal("it links to a file outside the model's folder (`cp -rL` makes a whole copy)");
-  if (!fs::is_regular_file(target)) throw Refusal("it is not a regular file");
+    throw BadModel("it links to a file outside the model's folder (`cp -rL` makes a whole copy)");
+  if (!fs::is_regular_file(target)) throw BadModel("it is not a regular file");
   if (file.extension() == ".json" && fs::file_size(target) > kLargestJson)
-    throw Refusal("it is over the limit of 64 MiB");
+    throw BadModel("it is over the limit of 64 MiB");
   if (file.extension() != ".onnx") return;
   // Runtimes differ in whether they look for a linked graph's weights beside the link or its
   // target.
   if (target.parent_path() != fs::canonical(file.parent_path()))
-    throw Refusal("it links to a graph in another folder");
-  for (const std::string& weights : ec::external_files(target)) {
+    throw BadModel("it links to a graph in another folder");
+  for (const std::string& weights : ec::read_onnx(target).external_files) {
     if (!is_plain(weights) || !listed.count((fs::path(name).parent_path() / weights).string()))
-      throw Refusal("it reads " + weights + ", which is not a file of this model");
+      throw BadModel("it reads " + weights + ", which is not a file of this model");
   }
 }
 
@@ -57,7 +57,7 @@ int ec_confine_folder(const char* folder, const char* const* names, int count, c
       try {
         check(fs::canonical(folder), name, listed);
         continue;
-      } catch (const Refusal& refusal) {
+      } catch (const BadModel& refusal) {
         cause = refusal.what();
       } catch (const fs::filesystem_error& error) {
         cause = error.code().message();

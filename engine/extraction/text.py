@@ -1,6 +1,7 @@
 """A sentence's features, in the same space as a frame's."""
 
 import string
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +9,10 @@ from sentencepiece import SentencePieceProcessor
 
 from engine.base.constants import EC
 from engine.base.errors import EventcapError
+from engine.devices.cpu import CpuDevice
 from engine.model.folder import TEXT
 from engine.runners.base import Runner, evaluate
+from engine.runners.ort import OrtRunner
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
@@ -41,3 +44,16 @@ def embed_text(runner: Runner, tokens: np.ndarray, width: int) -> np.ndarray:
     """(batch, EC.TEXT_TOKENS) to (batch, width)."""
     with runner.device.active():
         return evaluate(runner, TEXT, {"tokens": tokens}, {"features": (len(tokens), width)})[0]
+
+
+class TextEncoder:
+    """Embeds many sentences on the CPU, with an int8 text `graph` on the tower kernel."""
+
+    def __init__(self, graph: Path, tokenizer: Path, width: int, threads: int = 1) -> None:
+        self._runner = OrtRunner(lambda _: graph, CpuDevice(), "int8", threads, towers=(TEXT,))
+        self._tokenizer, self._width = Tokenizer(tokenizer), width
+
+    def __call__(self, sentences: Sequence[str]) -> np.ndarray:
+        """(sentences, width), of unit length. Several threads may call it at once."""
+        tokens = [self._tokenizer.padded(self._tokenizer(each)) for each in sentences]
+        return embed_text(self._runner, np.stack(tokens), self._width)

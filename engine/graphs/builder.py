@@ -18,15 +18,19 @@ class GraphBuilder:
         self.initializers: list[onnx.TensorProto] = []
         self._prefix = prefix
         self._count = 0
+        self._taken: set[str] = set()
 
     def _name(self) -> str:
         self._count += 1
         return f"{self._prefix}{self._count}"
 
-    def constant(self, value: Any) -> str:
+    def constant(self, value: Any, name: str = "") -> str:
+        """A `name` lets a kernel find it. One that is already taken gives way to a number."""
         array = np.asarray(value, dtype=np.float32 if isinstance(value, float) else None)
-        self.initializers.append(numpy_helper.from_array(array, self._name()))
-        return str(self.initializers[-1].name)
+        name = name if name and name not in self._taken else self._name()
+        self._taken.add(name)
+        self.initializers.append(numpy_helper.from_array(array, name))
+        return name
 
     def op(self, kind: str, *inputs: Any, output: str = "", **attributes: Any) -> str:
         """Adds a node. An input is a tensor's name, or else a value, which becomes a constant."""

@@ -58,7 +58,7 @@ def text_settings(model: ModelFolder) -> TextSettings:
     return TextSettings(tuple(map(tuple, rows)), rest, _trust(model))
 
 
-def _downloaded(spec: BackboneSpec) -> Path:
+def download_tokenizer(spec: BackboneSpec) -> Path:
     def fetch(folder: Path) -> None:
         try:
             source = download(spec, (TOKENIZER,))
@@ -77,7 +77,7 @@ def tokenizer_file(model: ModelFolder, local: Path | None) -> Path:
     if bundled := model.listed(f"{TEXT}/{TOKENIZER}"):
         return bundled
     if local is None and spec.revision:
-        return _downloaded(spec)
+        return download_tokenizer(spec)
     if local is None or not (local / TOKENIZER).is_file():
         raise Unavailable(f"--backbone names no folder with {spec.name}'s {TOKENIZER}")
     return local / TOKENIZER

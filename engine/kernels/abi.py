@@ -12,7 +12,7 @@ import numpy as np
 from engine.base.constants import EC, HEADERS, REBUILD
 from engine.base.errors import EventcapError, first_line
 
-ABI_VERSION = 7
+ABI_VERSION = 8
 LIBRARY = Path(__file__).with_name("libeventcap_kernels.so")
 CUDA_SOURCE = HEADERS
 

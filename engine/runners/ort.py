@@ -100,13 +100,20 @@ def _step_weights(model: ModelFolder) -> list[np.ndarray]:
 
 
 class OrtRunner:
+    """In int8 on a CPU, the graphs named in `towers` run on the tower kernel instead."""
+
     def __init__(
-        self, graphs: Callable[[str], Path], device: Device, precision: str, threads: int
+        self,
+        graphs: Callable[[str], Path],
+        device: Device,
+        precision: str,
+        threads: int,
+        towers: tuple[str, ...] = ("backbone",),
     ) -> None:
         runtime = import_onnxruntime(device.name)
         self.device, self.dtype = device, activation_type(precision)
         self.description = describe("ort", device, precision, capture=False)
-        self._graphs, self._threads = graphs, threads
+        self._graphs, self._threads, self._on_kernel = graphs, threads, towers
         self._sessions: dict[str, Any] = {}
         self._opening = threading.Lock()  # several threads may bind and run at once
         self._int8 = precision == "int8"
@@ -131,8 +138,7 @@ class OrtRunner:
             return self._sessions[graph]
 
     def _tower(self, graph: str) -> TowerKernel | None:
-        """Our kernel, where it can stand in for the graph."""
-        if not (graph == "backbone" and self._int8 and isinstance(self.device, CpuDevice)):
+        if not (graph in self._on_kernel and self._int8 and isinstance(self.device, CpuDevice)):
             return None
         with self._opening:
             if graph not in self._towers:
@@ -157,9 +163,9 @@ class OrtRunner:
 
     def bind(self, graph: str, buffers: Mapping[str, Buffer]) -> Callable[[], None]:
         if tower := self._tower(graph):
-            pixels, features = buffers["pixels"], buffers["features"]
-            (count, size, *_), width = pixels.shape, features.shape[1]
-            return lambda: tower.embed(pixels.address, count, size, features.address, width)
+            inputs, features = buffers.get("pixels") or buffers["tokens"], buffers["features"]
+            (count, width), each = features.shape, inputs.rows(0, 1).nbytes
+            return lambda: tower.embed(inputs.address, count, each, features.address, width)
         session = self._session(graph)
         binding = session.io_binding()
         for bind, tensors in (

@@ -2,13 +2,17 @@
 
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
+from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 from engine import EventcapError
 from engine.devices.cpu import CpuDevice
 from engine.extraction.extractor import embed
+from engine.extraction.text import embed_text
 from engine.graphs.pretrained import backbone_graph
 from engine.kernels import abi
 from engine.kernels.decoder import has_decoder
@@ -21,14 +25,17 @@ BEST = next(iter(KERNELS.values()), None)
 pytestmark = pytest.mark.skipif(not KERNELS, reason="this CPU runs the graph instead")
 
 
-@pytest.fixture(params=range(len(towers.SIZES)))
+@pytest.fixture(params=product(range(len(towers.SIZES)), ("image", "text")), ids=str)
 def case(request, tower_cases):
-    return tower_cases[request.param]
+    size, side = request.param
+    return tower_cases[size].text if side == "text" else tower_cases[size]
 
 
 def test_it_is_as_close_to_transformers_as_its_graph_is(case):
     found = towers.features_of(case, BEST)
-    (graphs,) = open_session(case.graph, 1).run(None, {"pixels": case.pixels})
+    (graphs,) = open_session(case.graph, 1).run(
+        None, {"pixels" if case.text else "tokens": case.inputs}
+    )
     towers.assert_close(found, case)
     error = np.linalg.norm(graphs - case.wanted)
     assert np.linalg.norm(found - case.wanted) < 1.2 * error
@@ -46,7 +53,7 @@ def test_callers_can_share_a_tower_and_a_picture_does_not_depend_on_its_batch(ca
     order = [3, 0, 2, 1] * 5
 
     def alone(at):
-        return towers.embed(tower, case.pixels[at : at + 1], wanted.shape[1])[0]
+        return towers.embed(tower, case.inputs[at : at + 1], wanted.shape[1])[0]
 
     with ThreadPoolExecutor(4) as pool:
         np.testing.assert_array_equal(list(pool.map(alone, order)), wanted[order])
@@ -55,24 +62,61 @@ def test_callers_can_share_a_tower_and_a_picture_does_not_depend_on_its_batch(ca
 def test_the_runner_uses_it(tower_cases):
     case = tower_cases[-1]
     runner = OrtRunner(lambda _: case.graph, CpuDevice(), "int8", 1)
-    found = embed(runner, case.pixels, case.wanted.shape[1])
+    found = embed(runner, case.inputs, case.wanted.shape[1])
     np.testing.assert_array_equal(found, towers.features_of(case, BEST))
 
 
-def test_other_graphs_are_left_to_the_runtime(tower_cases, tiny_siglip, tmp_path):
+def test_the_runner_puts_text_on_it_only_when_asked(tower_cases):
+    case = tower_cases[-1].text
+    on_kernel, on_graph = (
+        embed_text(
+            OrtRunner(lambda _: case.graph, CpuDevice(), "int8", 1, *asked), case.inputs, 128
+        )
+        for asked in ([("text",)], [])
+    )
+    np.testing.assert_array_equal(on_kernel, towers.features_of(case, BEST))
+    np.testing.assert_array_equal(
+        [on_graph], open_session(case.graph, 1).run(None, {"tokens": case.inputs})
+    )
+
+
+def test_widths_that_it_cannot_take_are_left_to_the_runtime(tiny_siglip):
+    assert open_tower(BEST, backbone_graph(tiny_siglip.spec, tiny_siglip.folder, "int8"), 1) is None
+
+
+def test_a_graph_that_does_not_fit_is_an_error(tower_cases, tmp_path):
     case = tower_cases[0]
     cut = shutil.copytree(case.graph.parent, tmp_path / "cut") / case.graph.name
     cut.with_suffix(".weights").write_bytes(case.graph.with_suffix(".weights").read_bytes()[:-9])
-    for graph in (
-        backbone_graph(case.spec, case.folder, "fp32"),
-        backbone_graph(case.spec, case.folder, "int8", "region_backbone"),
-        backbone_graph(tiny_siglip.spec, tiny_siglip.folder, "int8"),  # of odd widths
-        cut,
-        tmp_path / "missing.onnx",
+    renamed = onnx.load(case.graph)
+    next(each for each in renamed.graph.initializer if each.name == "head.probe").name = "query"
+    onnx.save(renamed, tmp_path / "renamed.onnx")
+    for graph, message in (
+        (backbone_graph(case.spec, case.folder, "fp32"), "its tensor rotation is missing"),
+        (tmp_path / "renamed.onnx", "renamed.onnx: its tensor head.probe is missing"),
+        (cut, "cut short"),
+        (tmp_path / "missing.onnx", "cannot open it"),
     ):
-        assert open_tower(BEST, graph, 1) is None, graph
+        with pytest.raises(EventcapError, match=message):
+            open_tower(BEST, graph, 1)
+
+
+@pytest.mark.parametrize("graph", ["backbone", "text"])
+def test_an_export_without_names_gives_the_features_that_it_gave(graph):
+    folder = Path(__file__).with_name("numbered_towers")
+    stored = np.load(folder / f"{graph}.npz")
+    found = towers.embed(open_tower(BEST, folder / f"{graph}.onnx", 1), stored["inputs"], 32)
+    # The text's features are ONNX Runtime's, which rounds differently.
+    np.testing.assert_allclose(found, stored["features"], 0, 0.01 if graph == "text" else 0)
+
+
+@pytest.mark.parametrize("token", [-1, 40])
+def test_a_token_outside_the_vocabulary_is_refused(tower_cases, token):
+    case = tower_cases[1].text
+    with pytest.raises(EventcapError, match="backbone"):
+        towers.embed(open_tower(BEST, case.graph, 1), np.full_like(case.inputs, token), 96)
 
 
 def test_pictures_of_another_size_are_refused(tower_cases):
     with pytest.raises(EventcapError, match="backbone"):
-        towers.embed(open_tower(BEST, tower_cases[0].graph, 1), tower_cases[1].pixels, 32)
+        towers.embed(open_tower(BEST, tower_cases[0].graph, 1), tower_cases[1].inputs, 32)

@@ -20,6 +20,7 @@ EMULATOR = Path(__file__).parents[1] / "csrc" / "emulator"
 SERVER_SOURCES = [
     *(EMULATOR / name for name in ("launch.cc", "server.cc")),
     CSRC / "cuda" / "launch.cc",
+    CSRC / "input" / "onnx_file.cc",
     *(CSRC / "cpu").glob("*.cc"),
 ]
 
@@ -114,12 +115,12 @@ class ServedDevice:
         args = bytes(attend) + bytes(advance)
         return lambda: checked(self._number(6, len(args), args), "step")
 
-    def embed(self, graph, pixels, width, threads):
+    def embed(self, graph, inputs, width, threads):
         """Through a tower that is opened for this call."""
-        features = np.full((len(pixels), width), np.nan, np.float32)
+        features = np.full((len(inputs), width), np.nan, np.float32)
         path = np.frombuffer(os.fsencode(graph) + b"\0", np.uint8)
-        buffers = list(upload(self, dict(enumerate((path, pixels, features)))).values())
-        sizes = threads, *pixels.shape[:2], width
+        buffers = list(upload(self, dict(enumerate((path, inputs, features)))).values())
+        sizes = threads, len(inputs), inputs[0].nbytes, width
         args = struct.pack("7q", *(each.address for each in buffers), *sizes)
         checked(self._number(7, len(args), args), "backbone")
         return self.read(buffers[-1])

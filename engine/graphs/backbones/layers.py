@@ -13,19 +13,24 @@ class Layers(GraphBuilder):
     def weight(self, name: str) -> np.ndarray:
         raise NotImplementedError
 
-    def affine(self, x: str, weight: np.ndarray, bias: np.ndarray) -> str:
-        return self.op("Add", self.op("MatMul", x, weight.T), bias)
+    def affine(self, x: str, weight: np.ndarray, bias: np.ndarray, name: str = "") -> str:
+        product = self.op("MatMul", x, self.constant(weight.T, name and f"{name}.weight"))
+        return self.op("Add", product, self.constant(bias, name and f"{name}.bias"))
 
     def linear(self, x: str, name: str) -> str:
-        return self.affine(x, self.weight(f"{name}.weight"), self.weight(f"{name}.bias"))
+        return self.affine(x, self.weight(f"{name}.weight"), self.weight(f"{name}.bias"), name)
 
     def norm(self, x: str, name: str) -> str:
-        scale, bias = self.weight(f"{name}.weight"), self.weight(f"{name}.bias")
+        scale, bias = (
+            self.constant(self.weight(key), key) for key in (f"{name}.weight", f"{name}.bias")
+        )
         return self.op("LayerNormalization", x, scale, bias, epsilon=self._epsilon)
 
     def attention(self, query: str, key: str, value: str) -> str:
         def split(x: str, order: list[int]) -> str:
-            heads = self.op("Reshape", x, [0, 0, self._heads, self._depth])
+            heads = self.op(
+                "Reshape", x, self.constant([0, 0, self._heads, self._depth], "heads_shape")
+            )
             return self.op("Transpose", heads, perm=order)
 
         query = self.op("Mul", split(query, [0, 2, 1, 3]), float(self._depth**-0.5))

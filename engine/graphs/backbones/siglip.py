@@ -17,10 +17,13 @@ def _pooled(tower: Tower, patches: str) -> str:
     query_bias, _, value_bias = np.split(tower.weight("head.attention.in_proj_bias"), 3)
     probe = query @ tower.weight("head.probe").ravel() + query_bias.reshape(heads, -1)
     directions = np.einsum("hd,hdw->wh", probe, key) * np.float32((width / heads) ** -0.5)
-    scores = tower.op("Transpose", tower.op("MatMul", patches, directions), perm=[0, 2, 1])
+    scores = tower.op("MatMul", patches, tower.constant(directions, "head.probe"))
+    scores = tower.op("Transpose", scores, perm=[0, 2, 1])
     mixed = tower.op("MatMul", tower.op("Softmax", scores, axis=-1), patches)
-    values = tower.op("MatMul", tower.op("Unsqueeze", mixed, [2]), value.transpose(0, 2, 1))
-    return tower.op("Add", tower.op("Reshape", values, [-1, width]), value_bias)
+    weight = tower.constant(value.transpose(0, 2, 1), "head.value.weight")
+    values = tower.op("MatMul", tower.op("Unsqueeze", mixed, [2]), weight)
+    bias = tower.constant(value_bias, "head.value.bias")
+    return tower.op("Add", tower.op("Reshape", values, [-1, width]), bias)
 
 
 def _patches(tower: Tower) -> str:
@@ -32,8 +35,10 @@ def _patches(tower: Tower) -> str:
     x = tower.op("Reshape", x, [0, grid, patch, grid, patch * 3])
     x = tower.op("Reshape", tower.op("Transpose", x, perm=[0, 1, 3, 2, 4]), [0, grid * grid, -1])
     kernel = tower.weight("embeddings.patch_embedding.weight").transpose(0, 2, 3, 1)
-    x = tower.affine(x, kernel.reshape(width, -1), tower.weight("embeddings.patch_embedding.bias"))
-    x = tower.op("Add", x, tower.weight("embeddings.position_embedding.weight"))
+    bias = tower.weight("embeddings.patch_embedding.bias")
+    x = tower.affine(x, kernel.reshape(width, -1), bias, "patch_embedding")
+    positions = tower.weight("embeddings.position_embedding.weight")
+    x = tower.op("Add", x, tower.constant(positions, "position_embedding"))
     return tower.norm(tower.encoder(x), "post_layernorm")
 
 
@@ -98,11 +103,13 @@ def text_graph(tower: Tower) -> onnx.ModelProto:
     positions = tower.weight("embeddings.position_embedding.weight")
     table = tower.weight("embeddings.token_embedding.weight")
     if isinstance(tower, Int8Tower):  # in fp32 it would be half of the file
-        x = tower.op("Gather", table.astype(np.float16), "tokens")
+        x = tower.op(
+            "Gather", tower.constant(table.astype(np.float16), "token_embedding"), "tokens"
+        )
         x = tower.op("Cast", x, to=TensorProto.FLOAT)
     else:
         x = tower.op("Gather", table, "tokens")
-    x = tower.encoder(tower.op("Add", x, positions))
+    x = tower.encoder(tower.op("Add", x, tower.constant(positions, "position_embedding")))
     last = tower.op("Gather", x, len(positions) - 1, axis=1)
     tokens = helper.make_tensor_value_info("tokens", TensorProto.INT32, ["batch", len(positions)])
     return tower.finish(tower.linear(tower.norm(last, "final_layer_norm"), "head"), tokens)

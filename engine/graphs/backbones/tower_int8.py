@@ -1,5 +1,7 @@
 """SigLIP's blocks in int8, for ONNX Runtime on the CPU. It needs no calibration data.
 
+The tower kernel (csrc/cpu/tower_weights.cc) reads these graphs' tensors by their names.
+
 A few channels are hundreds of times as large as the rest, and would take all of a row's 8 bits.
 Rotations, which the weights undo, spread them over many channels first (Ashkboos et al., 2024).
 """
@@ -36,10 +38,11 @@ class Int8Tower(Tower):
         first, second = np.linalg.qr(columns).Q
         return (first @ second.T).astype(np.float32)
 
-    def _product(self, x: str, scale: float, weight: np.ndarray, *bias: np.ndarray) -> str:
+    def _product(self, name: str, x: str, scale: float, weight: np.ndarray, *bias: str) -> str:
         levels, scales = quantized_weight(weight)
-        inputs = (x, levels, scale, scales, ZERO, np.int8(0), *bias)
-        return self.op("MatMulIntegerToFloat", *inputs, domain=_CONTRIB)
+        tensors = {"weight": levels, "input_scale": scale, "weight_scale": scales}
+        inputs = (self.constant(value, f"{name}.{part}") for part, value in tensors.items())
+        return self.op("MatMulIntegerToFloat", x, *inputs, ZERO, np.int8(0), *bias, domain=_CONTRIB)
 
     def read(self, stream: str, norm: str, *layers: str) -> list[str]:
         gain, shift = self.weight(f"{norm}.weight"), self.weight(f"{norm}.bias")
@@ -48,8 +51,8 @@ class Int8Tower(Tower):
         x, outputs = self.op("QuantizeLinear", normed, step, ZERO), []
         for name in layers:
             weight = self.weight(f"{name}.weight")
-            bias = self.weight(f"{name}.bias") + weight @ shift
-            outputs.append(self._product(x, step, (weight * gain @ self._rotation).T, bias))
+            bias = self.constant(self.weight(f"{name}.bias") + weight @ shift, f"{name}.bias")
+            outputs.append(self._product(name, x, step, (weight * gain @ self._rotation).T, bias))
         return outputs
 
     def write(self, stream: str, x: str, layer: str) -> str:
@@ -63,13 +66,14 @@ class Int8Tower(Tower):
         rows = self.op("Reshape", x, [-1, len(weight)])
         peaks = self.op("Max", self.op("ReduceMax", self.op("Abs", rows), [-1]), 1e-12)
         unit = self.op("QuantizeLinear", self.op("Div", rows, peaks), 1 / LEVELS, ZERO)
-        y = self.op("Mul", self._product(unit, 1 / LEVELS, weight), peaks)
-        y = self.op("Add", y, self.weight(f"{layer}.bias") @ self._rotation)
+        y = self.op("Mul", self._product(layer, unit, 1 / LEVELS, weight), peaks)
+        bias = self.weight(f"{layer}.bias") @ self._rotation
+        y = self.op("Add", y, self.constant(bias, f"{layer}.bias"))
         return self.op("Add", stream, self.op("Reshape", y, self.op("Shape", stream)))
 
     def encoder(self, x: str) -> str:
-        rotated = super().encoder(self.op("MatMul", x, self._rotation))
-        return self.op("MatMul", rotated, self._rotation.T)
+        rotated = super().encoder(self.op("MatMul", x, self.constant(self._rotation, "rotation")))
+        return self.op("MatMul", rotated, self.constant(self._rotation.T, "unrotation"))
 
     def finish(self, pooled: str, source: onnx.ValueInfoProto) -> onnx.ModelProto:
         model = super().finish(pooled, source)

@@ -19,15 +19,17 @@ enum Request : int64_t { kAllocate, kWrite, kRead, kAttend, kAdvance, kOpenDecod
 
 struct Embed {
   const char* graph;
-  const unsigned char* pixels;
+  const void* inputs;
   float* features;
-  int64_t threads, count, size, width;
+  int64_t threads, count, input_bytes, width;
 };
 
 int embed(const ec_step_kernels* kernels, const Embed& a) {
   ec_tower* tower = nullptr;
-  if (ec_tower_open(kernels, a.graph, a.threads, &tower) || !tower) return EC_BAD_ARGUMENT;
-  const int status = ec_tower_embed(tower, a.pixels, a.count, a.size, a.features, a.width);
+  char why[1];
+  if (ec_tower_open(kernels, a.graph, a.threads, &tower, why, sizeof why) || !tower)
+    return EC_BAD_ARGUMENT;
+  const int status = ec_tower_embed(tower, a.inputs, a.count, a.input_bytes, a.features, a.width);
   ec_tower_close(tower);
   return status;
 }

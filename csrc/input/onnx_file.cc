@@ -1,7 +1,9 @@
-#include "graph_file.h"
+#include "onnx_file.h"
 
-#include <cstdint>
+#include <cstdlib>
 #include <fstream>
+
+#include "../guard.h"
 
 namespace ec {
 namespace {
@@ -33,6 +35,7 @@ constexpr struct {
     {kTensor, 13, kEntry},            // external_data
 };
 constexpr uint64_t kOperator = 4, kDomain = 7, kKey = 1, kValue = 2;
+constexpr uint64_t kDims = 1, kDataType = 2, kName = 8, kRawData = 9;
 
 // What eventcap's graphs use, and the plain arithmetic that other releases of PyTorch's exporter
 // may choose instead. Some of a runtime's other operators load a binary or call another program.
@@ -48,18 +51,18 @@ constexpr std::string_view kOperators =
     " Where Xor ";
 constexpr std::string_view kDomains = "  ai.onnx com.microsoft ";  // the first is the empty name
 
-class Walk {
+class Parser {
  public:
-  explicit Walk(const std::filesystem::path& path) : file_(path, std::ios::binary) {
-    if (!file_) throw Refusal("cannot open it");
+  explicit Parser(const std::filesystem::path& path) : file_(path, std::ios::binary) {
+    if (!file_) throw BadModel("cannot open it");
     read(kModel, std::filesystem::file_size(path));
   }
 
-  std::set<std::string> files;
+  OnnxFile found;
 
  private:
   static void expect(bool holds) {
-    if (!holds) throw Refusal("it is damaged (not an ONNX graph)");
+    if (!holds) throw BadModel("it is damaged (not an ONNX graph)");
   }
 
   uint64_t number() {
@@ -82,14 +85,16 @@ class Walk {
   }
 
   void read(Message kind, uint64_t end) {
-    if (kind == kProgram) throw Refusal("it has loops, branches or functions of its own");
+    if (kind == kProgram) throw BadModel("it has loops, branches or functions of its own");
     std::string key, value;
     while (at_ < end) {
       // Protobuf would drop a tag's bits past the 32nd, and so read another field than we do.
       const uint64_t tag = number(), field = tag >> 3, wire = tag & 7;
       expect(tag <= UINT32_MAX && (wire <= 2 || wire == 5));
       if (wire == 0) {
-        number();
+        const uint64_t whole = number();
+        if (kind == kTensor && field == kDims) tensor_.shape.push_back(whole);
+        if (kind == kTensor && field == kDataType) tensor_.type = whole;
         continue;
       }
       const uint64_t length = wire == 2 ? number() : wire == 1 ? 8 : 4;
@@ -97,32 +102,45 @@ class Walk {
       const uint64_t stop = at_ + length;
       if (wire == 2 && kind == kEntry && (field == kKey || field == kValue)) {
         (field == kKey ? key : value) = text(length);
+      } else if (wire == 2 && kind == kAttribute && field == kKey) {
+        key = text(length);
+      } else if (wire == 5 && kind == kAttribute && key == "epsilon") {
+        text(length).copy(reinterpret_cast<char*>(&found.epsilon), sizeof found.epsilon);
+      } else if (wire == 2 && kind == kTensor && field == kName) {
+        tensor_.name = text(length);
+      } else if (wire == 2 && kind == kTensor && field == kRawData) {
+        tensor_.offset = at_, tensor_.bytes = length;
       } else if (wire == 2 && kind == kNode && (field == kOperator || field == kDomain)) {
         const std::string name = text(length);
         const std::string_view allowed = field == kOperator ? kOperators : kDomains;
         if (name.find(' ') != name.npos || allowed.find(' ' + name + ' ') == allowed.npos)
-          throw Refusal("it uses " + name +
-                        ", and an unknown operator can run code from elsewhere");
+          throw BadModel("it uses " + name +
+                         ", and an unknown operator can run code from elsewhere");
       } else if (wire == 2) {
         for (const auto& each : kChildren) {
-          if (each.parent == kind && each.field == field) read(each.child, stop);
+          if (each.parent != kind || each.field != field) continue;
+          if (each.child == kTensor) tensor_ = {};
+          read(each.child, stop);
+          if (kind == kGraph && each.child == kTensor) found.initializers.push_back(tensor_);
         }
       }
       file_.ignore(stop - at_);
       at_ = stop;
     }
     expect(at_ == end);
-    if (key == "location") files.insert(value);
+    if (kind != kEntry) return;
+    if (key == "location") found.external_files.insert(tensor_.file = value);
+    if (key == "offset") tensor_.offset = std::strtoull(value.c_str(), nullptr, 10);
+    if (key == "length") tensor_.bytes = std::strtoull(value.c_str(), nullptr, 10);
   }
 
   std::ifstream file_;
   uint64_t at_ = 0;
+  OnnxTensor tensor_;  // the one being read
 };
 
 }  // namespace
 
-std::set<std::string> external_files(const std::filesystem::path& graph) {
-  return Walk(graph).files;
-}
+OnnxFile read_onnx(const std::filesystem::path& graph) { return Parser(graph).found; }
 
 }  // namespace ec
