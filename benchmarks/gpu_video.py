@@ -16,7 +16,7 @@ _MOST_DISTANCE = 0.05  # between features of unit length. It leaves room for NVD
 
 
 def _caption(arguments: argparse.Namespace) -> int:
-    video, given = arguments.video, {"backbone": arguments.backbone, "every_frame": True}
+    video, given = arguments.video, {"backbone": arguments.backbone, "effort": "full"}
     on_gpu = Captioner(arguments.model, arguments.engine, device="cuda", **given)
     found = on_gpu.read(video)  # which prepares the backbone
     started, events = time.perf_counter(), on_gpu.caption(video)

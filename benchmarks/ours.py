@@ -44,7 +44,7 @@ def features_to_events(precision: str | None, threads: int) -> Run:
 
 def captioning(sources: Sequence[Source], threads: int) -> Run:
     """Captions its own `sources`, unless it is given others."""
-    captioner = Captioner(None, "ort", threads=threads, every_frame=True)
+    captioner = Captioner(None, "ort", threads=threads, effort="full")
     return lambda given, _: captioner.caption_many(given or sources)
 
 
@@ -61,7 +61,7 @@ def backbone_graph(precision: str, threads: int) -> Run:
 
 def extractor(precision: str, threads: int) -> Run:
     """The backbone as eventcap runs it on a video: several frames side by side."""
-    opened = open_kind(open_model(), Runtime("ort", "cpu", precision, threads, every_frame=True))
+    opened = open_kind(open_model(), Runtime("ort", "cpu", precision, threads, effort="full"))
     assert opened.read.extractor
     rows = opened.read.extractor.rows
     return lambda pictures, _: np.concatenate(list(rows(pictures)))
@@ -98,8 +98,8 @@ def _backbone_calls(threads: int) -> Iterator[list[tuple[int, float]]]:
         yield calls
 
 
-def videos_to_events(threads: int, every_frame: bool) -> Run:
-    captioner = Captioner(None, "ort", device="cpu", threads=threads, every_frame=every_frame)
+def videos_to_events(threads: int, effort: str) -> Run:
+    captioner = Captioner(None, "ort", device="cpu", threads=threads, effort=effort)
 
     def one(path: Path) -> Found:
         with _backbone_calls(threads // side_by_side(threads)) as calls:

@@ -15,7 +15,7 @@ from engine import Captioner
 def scale(race, default_precision, threads):
     def scale(name, sample, sources, known, rounds):
         """`sources` has the small work and then the large, by name."""
-        wanted = Captioner(None, "ort", threads=threads, every_frame=True).caption_many(known)
+        wanted = Captioner(None, "ort", threads=threads, effort="full").caption_many(known)
 
         def check(_, __, run):
             assert all(wanted) and run(known) == wanted
@@ -61,5 +61,5 @@ def test_frames_of_video(scale, pictures, short_video, quick, tmp_path):
         f"{len(own)} s of video": [footage.write_pictures(tmp_path / f"{len(own)}.mp4", own)]
         for own in (few, 10 * few)
     }
-    sample = "a demo clip at one frame a second, in a loop, with `--every-frame`"
+    sample = "a demo clip at one frame a second, in a loop, with `--effort full`"
     scale(LONG_VIDEO, sample, sources, [short_video], 2)

@@ -39,7 +39,7 @@ seconds_of = cache(footage.seconds_of)
 
 @pytest.fixture(scope="module")
 def every_frame(threads):
-    return Captioner(None, "ort", threads=threads, every_frame=True)
+    return Captioner(None, "ort", threads=threads, effort="full")
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +52,7 @@ def contenders(measured, default_precision, work, threads):
         opened = cache(partial(videos_to_features, embed, threads))
         found.append(Contender(name, opened, {batch: 1}, precision, peer=True, brief=True))
     for name, whole in ((EVERY_FRAME, True), (DEFAULT, False)):
-        opened = cache(partial(ours.videos_to_events, threads, every_frame=whole))
+        opened = cache(partial(ours.videos_to_events, threads, "full" if whole else "quick"))
         own = Contender(name, opened, precision=default_precision, default=not whole, brief=whole)
         found.append(own)
     return found

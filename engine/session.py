@@ -76,7 +76,7 @@ class Follower:
     def features_of(self, picture: np.ndarray) -> np.ndarray:
         """Those of a recent picture, if that looks the same."""
         picture = resize(picture, self.side)
-        like = 0 if self._kind.every_frame else self._lookalike(picture)
+        like = 0 if self._kind.effort == "full" else self._lookalike(picture)
         if not like:
             self._recent.append(self._embed(picture))
         return self._recent[-(like or 1)]

@@ -16,7 +16,7 @@ from engine.base.storage import (
     sha256,
 )
 from engine.model.folder import MANIFEST, ModelFolder, files_of
-from engine.model.manifest import Manifest
+from engine.model.manifest import FORMAT, Manifest
 
 
 def require_free(output: Path) -> None:
@@ -52,7 +52,7 @@ def write_manifest(manifest: Manifest, folder: Path) -> None:
         path for path in folder.rglob("*") if path.is_file() and path != folder / MANIFEST
     )
     files = {path.relative_to(folder).as_posix(): sha256(path) for path in paths}
-    (folder / MANIFEST).write_text(records.dumps(replace(manifest, files=files), manifest.format))
+    (folder / MANIFEST).write_text(records.dumps(replace(manifest, files=files), FORMAT))
 
 
 def copy_model(model: ModelFolder, folder: Path) -> None:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from engine.base import records
 from engine.base.progress import progress_bar
 from engine.kernels.host import fixed_proposals
 from engine.kinds.answers import write_answers
@@ -38,7 +37,7 @@ def write_model(trained: Trained, target: Path) -> None:
     """Fills the empty folder `target`."""
     model, sizes = trained.model.eval(), trained.manifest.sizes
     (target / folder.WEIGHTS).write_bytes(weight_bytes(model, {"sizes": json.dumps(asdict(sizes))}))
-    vocabulary = records.plain(trained.vocabulary, trained.manifest.format)
+    vocabulary = asdict(trained.vocabulary)
     (target / folder.VOCABULARY).write_text(json.dumps(vocabulary) + "\n")
     for name, graph in progress_bar(graphs_of(model, fold=False).items(), "exporting", "graph"):
         traced = trace(graph, sizes)
