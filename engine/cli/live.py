@@ -22,6 +22,7 @@ from engine.base.opened import Opened
 from engine.captioner import Captioner
 from engine.jobs.job import Job
 from engine.model.folder import ModelFolder
+from engine.output.appending import LIVE_FORMATS, EventLog, stream_events
 from engine.output.destinations import Destination, OneFile, Stdout, open_destination
 from engine.output.results import Item, Result
 from engine.session import Follower
@@ -38,7 +39,7 @@ _NOT_HERE = ("list", "demo", "cache", "workers", "ray", "durations", "annotation
 def add_live_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("live video (the INPUT - is stdin)")
     add = group.add_mutually_exclusive_group().add_argument
-    add("--stream", metavar="URL", help="follow a stream: rtsp, http (HLS too), rtmp, srt, udp...")
+    add("--stream", metavar="URL", help="follow a stream: rtsp, http (HLS too), rtmp, udp...")
     add("--camera", metavar="DEVICE", help="follow a camera, such as 0 or /dev/video0")
     add(
         "--live",
@@ -51,6 +52,12 @@ def add_live_flags(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help="how long to try for a lost stream or camera (default: 60; inf never gives up)",
     )
+    group.add_argument("--name", help="what results and notes call the stream or camera")
+    group.add_argument(
+        "--insecure",
+        action="store_true",
+        help="accept any TLS certificate, such as a camera's self-signed one",
+    )
 
 
 def _is_named(arguments: argparse.Namespace) -> bool:
@@ -59,13 +66,12 @@ def _is_named(arguments: argparse.Namespace) -> bool:
 
 def is_wanted(arguments: argparse.Namespace) -> bool:
     inputs = arguments.inputs
-    if arguments.reconnect is not None and not _is_named(arguments):
-        raise EventcapError("--reconnect needs --stream or --camera")
-    if (
-        len(inputs) == 1
-        and re.match(r"(https?|rt[sm]?ps?|srt|tcp|udp)://", inputs[0])
-        and not os.path.exists(inputs[0])
-    ):
+    for flag in ("reconnect", "name"):
+        if getattr(arguments, flag) is not None and not _is_named(arguments):
+            raise EventcapError(f"--{flag} needs --stream or --camera")
+    if arguments.insecure and arguments.stream is None:
+        raise EventcapError("--insecure needs --stream")
+    if any(re.match(r"\s*\w+://", each) and not os.path.exists(each) for each in inputs):
         raise EventcapError("an INPUT is a local file; to open a URL, give --stream URL")
     return _is_named(arguments) or bool(arguments.live) or "-" in inputs
 
@@ -88,11 +94,11 @@ class _Stdin(io.RawIOBase):
 
 @contextmanager
 def _stopping() -> Iterator[threading.Event]:
-    """The first Ctrl-C or SIGTERM only ends the input, so that the last event is closed."""
+    """The first Ctrl-C, SIGTERM or SIGHUP only ends the input, so that the last event is closed."""
     stop, caught = threading.Event(), list[int]()
 
     def on_signal(number: int, _: object) -> None:
-        if caught:
+        if caught and number != signal.SIGHUP:  # a closing terminal may send two
             raise KeyboardInterrupt
         caught.append(number)
         stop.set()
@@ -100,8 +106,8 @@ def _stopping() -> Iterator[threading.Event]:
     in_charge = threading.current_thread() is threading.main_thread()
     usual = {
         each: signal.signal(each, on_signal)
-        for each in (signal.SIGINT, signal.SIGTERM)
-        if in_charge
+        for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+        if in_charge and (each, signal.getsignal(each)) != (signal.SIGHUP, signal.SIG_IGN)  # nohup
     }
     try:
         yield stop
@@ -128,12 +134,26 @@ def _check(arguments: argparse.Namespace) -> None:
         raise EventcapError(f"--reconnect must be 0 or more seconds, not {arguments.reconnect:g}")
 
 
-def _destination(arguments: argparse.Namespace, item: Item) -> Destination:
+def _destination(arguments: argparse.Namespace, item: Item) -> Stdout | OneFile:
     inputs = [Path("/dev/stdin")]
     destination = open_destination(arguments.output, arguments.format, [item], other_inputs=inputs)
     if not isinstance(destination, Stdout | OneFile) or destination.style.format.explained:
         raise EventcapError("a page or an output folder needs a video file; save the video first")
+    name = destination.style.format.name
+    if name not in LIVE_FORMATS and (_is_named(arguments) or arguments.live):
+        raise EventcapError(f"live video is written as {', '.join(LIVE_FORMATS)}, not as {name}")
     return destination
+
+
+def _write_live(destination: Destination, item: Item, events: Iterable[Event], output: str) -> None:
+    chosen = destination.style.format
+    if isinstance(destination, Stdout):
+        stream_events(events, chosen, item, lambda text: destination.print([text]))
+    elif os.path.exists(output) and not os.path.isfile(output):  # a named pipe or a device
+        with open(output, "w", encoding="utf-8") as file:
+            stream_events(events, chosen, item, lambda text: (file.write(text), file.flush()))
+    else:
+        EventLog(Path(output), chosen, item).extend(events)
 
 
 def _write(
@@ -186,7 +206,7 @@ def _read_pipe(arguments: argparse.Namespace, job: Job, model: ModelFolder) -> N
     is_file = stat.S_ISREG(os.fstat(0).st_mode) and not arguments.live
     with nullcontext(threading.Event()) if is_file else _stopping() as stop:
         source = Opened(sys.stdin.buffer if is_file else _Stdin(stop), _STDIN)
-        may_be_live = arguments.live is None and chosen.pieces and duration is None
+        may_be_live = arguments.live is None and chosen.name in LIVE_FORMATS and duration is None
         seems_live = may_be_live and feeds.comes_as_it_plays(source)
         captioner = job.captioner(model)
         follower = captioner.follower(options) if arguments.live else None
@@ -195,7 +215,8 @@ def _read_pipe(arguments: argparse.Namespace, job: Job, model: ModelFolder) -> N
         events: Iterable[Event]
         if follower:
             events = _follow(arguments, feeds.pipe(source), follower, stop)
-        elif job.segments:
+            return _write_live(destination, item, events, arguments.output)
+        if job.segments:
             events = captioner.describe(source, job.segments, duration, options=options)
         elif chosen.pieces and in_order:
             events = captioner.stream(source, duration=duration, options=options)
@@ -207,15 +228,18 @@ def _read_pipe(arguments: argparse.Namespace, job: Job, model: ModelFolder) -> N
 def _read_named(arguments: argparse.Namespace, job: Job, model: ModelFolder) -> None:
     from engine.media import feeds
 
-    is_stream = arguments.stream is not None
-    source = feeds.stream(arguments.stream) if is_stream else feeds.camera(arguments.camera)
+    if arguments.stream is not None:
+        source = feeds.stream(arguments.stream, not arguments.insecure, arguments.name)
+    else:
+        source = feeds.camera(arguments.camera, arguments.name)
     item = Item(Path(os.devnull), source.name, source.name)
     destination, follower = (
         _destination(arguments, item),
         job.captioner(model).follower(job.options),
     )
     with _stopping() as stop:
-        _write(destination, item, _follow(arguments, source, follower, stop), arguments.output)
+        events = _follow(arguments, source, follower, stop)
+        _write_live(destination, item, events, arguments.output)
 
 
 def run(arguments: argparse.Namespace, job: Job, model: ModelFolder) -> int:

@@ -3,7 +3,8 @@
 import errno
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from time import sleep
 from typing import IO, cast
 
 import av
@@ -18,6 +19,7 @@ from engine.media.sampling import LONGEST_FRAME
 # Encoders delay the picture by a frame or two. That is not a late picture.
 _ENCODER_DELAY = 0.1
 _MOST_LOOKS, _MOST_HELD, _TAIL = 16, 1 << 14, 1 << 16
+_EAGAIN_SECONDS = 0.01
 
 
 class Demuxer:
@@ -34,6 +36,7 @@ class Demuxer:
         self.film = self.streams[0]  # the stream of the newest packet
         self.origin: float | None = None  # the timestamp, in seconds, at which a player shows 0:00
         self.ends_cut = False
+        self.on_read: Callable[[], None] = lambda: None  # after any read; it may raise BadInput
         self._count, self._moved = 0, False
 
     @property
@@ -45,10 +48,21 @@ class Demuxer:
         for container in self._opened:
             container.close()
 
+    def _demux(self, container: InputContainer) -> Iterator[av.Packet]:
+        while True:
+            try:
+                for packet in container.demux():
+                    yield packet
+                    self.on_read()
+                return
+            except av.BlockingIOError:  # EAGAIN: a camera on macOS has no frame ready
+                self.on_read()
+                sleep(_EAGAIN_SECONDS)
+
     def _read(self, container: InputContainer) -> Iterator[av.Packet]:
         pictures = set(picture_streams(container, self.name))
         try:
-            for packet in container.demux():
+            for packet in self._demux(container):
                 if packet.size:
                     self.ends_cut = packet.is_corrupt  # a file may be cut within its sound
                     if packet.stream in pictures or packet.stream.type == "audio":

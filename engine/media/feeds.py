@@ -3,26 +3,29 @@
 Only here does FFmpeg get any protocol, and never one that reads files.
 """
 
+import errno
 import io
 import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import IO, Any, cast
-from urllib.parse import urlsplit
 
 import av
 from av.container import InputContainer
 
 from engine.base.errors import BadInput, EventcapError, first_line
 from engine.base.opened import Opened, Pipe
+from engine.media import tls
+from engine.media.hls import open_hls
 from engine.media.opening import _DECODER_OPTIONS, _LENIENT, open_container
+from engine.media.urls import StreamUrl, parse_url
 
 PATIENCE = 10.0  # seconds of silence, after which a stream counts as dropped
 _TRIAL_SECONDS, _TRIAL_BYTES = 8, 64 << 20  # of a pipe, to tell its pace by
-_WEB, _RTSP = "http,https,httpproxy,tcp,tls,crypto", "rtsp,rtsps,rtp,srtp,tcp,tls,udp"
+_WEB, _RTSP = "http,https,httpproxy,tcp,tls", "rtsp,rtsps,rtp,srtp,tcp,tls,udp"
 _PROTOCOLS = {
     "http": _WEB,
     "https": _WEB,
@@ -31,50 +34,81 @@ _PROTOCOLS = {
     "rtmp": "rtmp,tcp",
     "rtmps": "rtmps,tcp,tls",
     "rtp": "rtp,udp",
-    "srt": "srt",
     "tcp": "tcp",
     "udp": "udp",
 }
+_TLS_PORTS = {"rtsps": 322, "rtmps": 443}
+# These open further URLs, and do not check those servers' certificates.
+_PLAYLIST_FORMATS = {"hls", "dash", "concat", "imf"}
 
 
 @dataclass(frozen=True)
 class LiveSource:
-    name: str  # without a password, since it is printed
-    open: Callable[[], InputContainer]  # raises BadInput
+    name: str  # it is printed
+    open: Callable[[], InputContainer] = field(repr=False)  # raises BadInput
     reconnects: bool = True
 
 
-def _open(name: str, place: str, format_: str | None, **options: str) -> InputContainer:
-    settings: dict[str, Any] = {"options": _DECODER_OPTIONS | options, **_LENIENT}
+def _open_input(
+    place: str, format_: str | None, options: dict[str, str], timeout: float, **more: Any
+) -> InputContainer:
+    more |= {"options": _DECODER_OPTIONS | options, **_LENIENT}
+    return av.open(place, "r", format_, timeout=(PATIENCE + timeout, timeout), **more)
+
+
+def _open(name: str, opener: Callable[[], InputContainer]) -> InputContainer:
     try:
-        return av.open(place, "r", format_, timeout=(2 * PATIENCE, PATIENCE), **settings)
-    except (av.FFmpegError, OSError, ValueError) as error:
+        return opener()
+    except (av.FFmpegError, OSError, BadInput) as error:
         cause = "it does not answer" if isinstance(error, av.ExitError) else first_line(error)
-        raise BadInput(f"{name}: cannot open it ({cause})") from error
+    except ValueError:
+        cause = "its name is not valid text"
+    raise BadInput(f"{name}: cannot open it ({cause})")  # unchained: PyAV's errors quote the URL
 
 
-def stream(url: str) -> LiveSource:
+def _open_stream(url: StreamUrl, name: str, verify: bool) -> InputContainer:
+    formats = {each for each in av.formats_available if each not in _PLAYLIST_FORMATS}
+    options = tls.ffmpeg_options(verify) | {
+        "protocol_whitelist": _PROTOCOLS[url.scheme],
+        "format_whitelist": ",".join(formats),
+        "merge_pmt_versions": "1",
+        "rtsp_flags": "prefer_tcp",
+        "overrun_nonfatal": "1",
+        "reconnect": "1",
+    }
     try:
-        parts = urlsplit(url := url.strip())
-    except ValueError as error:
-        raise EventcapError(f"--stream: {first_line(error)}") from error
-    if parts.scheme not in _PROTOCOLS or not parts.netloc:
-        raise EventcapError(f"--stream takes a URL that starts with {'://, '.join(_PROTOCOLS)}://")
-    name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-    options = {"protocol_whitelist": _PROTOCOLS[parts.scheme], "merge_pmt_versions": "1"}
-    options |= {"rtsp_flags": "prefer_tcp", "overrun_nonfatal": "1", "reconnect": "1"}
-    url = parts.scheme + url[len(parts.scheme) :]
-    return LiveSource(name, partial(_open, name, url, None, **options))
+        return _open_input(url.secret, None, options, PATIENCE)
+    except av.FFmpegError as error:
+        if verify and error.errno == errno.EIO and url.scheme in _TLS_PORTS:
+            port = url.port or _TLS_PORTS[url.scheme]
+            if fault := tls.certificate_fault(url.host.strip("[]"), port, PATIENCE):
+                raise BadInput(fault) from None
+        # A playlist gives one of these. So does a bad certificate, which the next try names.
+        unread = isinstance(error, av.InvalidDataError | EOFError)
+        unread |= error.errno in (errno.EINVAL, errno.EIO)
+        if not (unread and _PROTOCOLS[url.scheme] == _WEB):
+            raise
+    return open_hls(url.secret, name, verify, PATIENCE, _open_input)
 
 
-def camera(device: str) -> LiveSource:
+def stream(url: str, verify: bool = True, name: str | None = None) -> LiveSource:
+    """`verify` is whether TLS certificates are checked."""
+    parsed = parse_url(url, list(_PROTOCOLS))
+    name = name or str(parsed)
+    return LiveSource(name, partial(_open, name, partial(_open_stream, parsed, name, verify)))
+
+
+def camera(device: str, name: str | None = None) -> LiveSource:
     """A number, or the system's name for it."""
+    if "://" in device:
+        raise EventcapError("--camera takes a device; to open a URL, give --stream URL")
     format_, place = "v4l2", f"/dev/video{device}" if device.isdecimal() else device
     options: dict[str, str] = {}
     if sys.platform == "darwin":
         format_, place, options = "avfoundation", f"{device}:none", {"framerate": "30"}
-    name = f"camera {device}"
-    return LiveSource(name, partial(_open, name, place, format_, **options))
+    name = name or f"camera {device}"
+    opener = partial(_open_input, place, format_, options, PATIENCE)
+    return LiveSource(name, partial(_open, name, opener))
 
 
 class _Trial(io.RawIOBase):

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from contextlib import contextmanager
 from itertools import pairwise
 from types import SimpleNamespace
@@ -17,7 +18,7 @@ import pytest
 from engine.base.opened import Opened
 from engine.media.feeds import comes_as_it_plays
 from tests.support import media
-from tests.support.streams import streaming
+from tests.support.streams import self_signed, streaming, website
 
 RATE = 5
 
@@ -133,6 +134,55 @@ def test_what_cannot_be_followed_gets_one_line(eventcap, video_model, tmp_path):
             "only input": ["-", "a.mp4"],
             "top_k": ["--stream", url, "--top-k", 1],
             "needs a video file": ["--stream", url, "--format", "html"],
+            "not as chapters": ["--stream", url, "--format", "chapters"],
+            "not as ffmetadata": ["--stream", url, "--output", tmp_path / "a.ffmeta"],
+            "404 Not": ["--stream", url, "--output", tmp_path / "a.csv"],
+            "--insecure needs": ["-", "--insecure"],
             "--reconnect needs": ["-", "--reconnect", 1],
         }.items():
             assert cause in eventcap.refused("run", *flags, *video_model)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_password_is_printed_nowhere(eventcap, video_model, minute):
+    flags = [*video_model, "--format", "jsonl"]
+    with streaming(minute) as url:
+        secret = f"{url}/user=admin&password=Tulip&channel=1"
+        done = eventcap("run", "--stream", secret, "--reconnect", 0.3, *flags)
+        assert json.loads(done.out.splitlines()[0])["video"] == url.removesuffix("/live")
+        assert "lost at" in done.err and "Tulip" not in done.out + done.err
+        for wrong in (["--stream", secret], ["--camera", secret], [secret, "a.mp4"]):
+            assert "Tulip" not in eventcap.refused("run", *wrong, *flags)
+
+
+def test_a_self_signed_camera_needs_the_flag(eventcap, video_model, minute, tmp_path):
+    with website({"a.ts": minute}, self_signed(tmp_path / "camera.pem")) as site:
+        flags = ["--stream", f"{site.url}/a.ts", "--format", "json", *video_model]
+        assert "--insecure" in eventcap.refused("run", *flags)
+        done = eventcap("run", *flags, "--insecure", "--name", "door")
+    assert json.loads(done.out)["results"]["door"][-1]["timestamp"][1] == 60
+
+
+@pytest.mark.parametrize(("suffix", "ending"), [("csv", signal.SIGKILL), ("json", signal.SIGHUP)])
+def test_a_killed_run_leaves_its_events_and_the_next_adds(
+    eventcap, video_model, minute, tmp_path, suffix, ending
+):
+    path = tmp_path / f"door.{suffix}"
+    flags = ["--output", path, "--name", "door", "--threads", "1", "--reconnect", "0", *video_model]
+
+    def rows():
+        text = path.read_text() if path.exists() else ""
+        return json.loads(text)["results"]["door"] if text[:1] == "{" else text.splitlines()[1:]
+
+    with streaming(recording(tmp_path / "a.ts", [20] * 10), stall=True) as url:
+        command = [sys.executable, "-m", "engine.run", "--stream", url, *flags]
+        usual = lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL)  # noqa: E731
+        with subprocess.Popen(command, preexec_fn=usual) as process:
+            while process.poll() is None and not rows():
+                time.sleep(0.05)
+            process.send_signal(ending)
+    assert process.returncode == (0 if ending == signal.SIGHUP else -ending)
+    first = rows()
+    with streaming(minute) as url:
+        assert eventcap("run", "--stream", url, *flags).status == 0
+    assert first and rows()[: len(first)] == first and len(rows()) > len(first)
