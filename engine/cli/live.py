@@ -13,6 +13,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -151,7 +152,7 @@ def _write_live(destination: Destination, item: Item, events: Iterable[Event], o
         stream_events(events, chosen, item, lambda text: destination.print([text]))
     elif os.path.exists(output) and not os.path.isfile(output):  # a named pipe or a device
         with open(output, "w", encoding="utf-8") as file:
-            stream_events(events, chosen, item, lambda text: (file.write(text), file.flush()))
+            stream_events(events, chosen, item, partial(print, end="", file=file, flush=True))
     else:
         EventLog(Path(output), chosen, item).extend(events)
 

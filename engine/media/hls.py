@@ -151,7 +151,7 @@ def open_hls(
         # It never raises: PyAV would print the traceback, and give up on the stream.
         try:
             if not (faults and wanted == url):  # or opening would wait for better segments
-                return io.BytesIO(ready.pop(wanted, None) or client.download(wanted, options))
+                return io.BytesIO(ready.pop(wanted, b"") or client.download(wanted, options))
         except (HlsError, *_FAILURES) as error:
             faults.append(str(error) if isinstance(error, HlsError) else _cause(error))
             if container is not None:

@@ -88,7 +88,7 @@ class Receiver:
     def _decoded(self, demuxer: Demuxer) -> Iterator[av.VideoFrame | None]:
         """None is where a pipe's picture stops. Any other source is dropped there."""
         decoder, skipping, last = Decoder(self._note_damage), False, None
-        watchdog, began = _Watchdog(demuxer.container.read_timeout or math.inf), False
+        watchdog, began = _Watchdog(float(demuxer.container.read_timeout or math.inf)), False
         # In a recording, a long pause is a still picture.
         is_live = not (self._source.reconnects and _is_recording(demuxer.container))
         self._fault = None
