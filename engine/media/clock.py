@@ -45,7 +45,8 @@ class Clock:
         unit, stream = packet.time_base, packet.stream
         pts = float(packet.pts * unit)
         dts = pts if packet.dts is None else float(packet.dts * unit)
-        track = stream.type == "audio" and stream.id
+        # HLS gives its streams the id 0, which would be the picture's key.
+        track = stream.type == "audio" and (stream.id or -1 - stream.index)
         shift = self._shift_for(track, packet, dts, pts)
         if track not in self._tracks:
             self.start = min(self.start or 0, pts + shift)

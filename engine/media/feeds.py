@@ -67,6 +67,9 @@ def _open(name: str, opener: Callable[[], InputContainer]) -> InputContainer:
 
 
 def _open_stream(url: StreamUrl, name: str, verify: bool) -> InputContainer:
+    if verify and url.scheme == "rtmps" and url.has_login:
+        # It connects anew to log in, and has by then forgotten `tls_verify`.
+        raise BadInput("FFmpeg cannot check a certificate during a login; that needs --insecure")
     formats = {each for each in av.formats_available if each not in _PLAYLIST_FORMATS}
     options = tls.ffmpeg_options(verify) | {
         "protocol_whitelist": _PROTOCOLS[url.scheme],

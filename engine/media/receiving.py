@@ -88,7 +88,8 @@ class Receiver:
     def _decoded(self, demuxer: Demuxer) -> Iterator[av.VideoFrame | None]:
         """None is where a pipe's picture stops. Any other source is dropped there."""
         decoder, skipping, last = Decoder(self._note_damage), False, None
-        watchdog, began = _Watchdog(float(demuxer.container.read_timeout or math.inf)), False
+        timeout = float(demuxer.container.read_timeout or 0)  # a pipe has none
+        watchdog, longest, began = _Watchdog(timeout or math.inf), max(timeout, PATIENCE), False
         # In a recording, a long pause is a still picture.
         is_live = not (self._source.reconnects and _is_recording(demuxer.container))
         self._fault = None
@@ -101,7 +102,7 @@ class Receiver:
                 if packet.stream.type == "audio":
                     before = watchdog.gap
                     watchdog.heard(_seconds(packet.pts, packet))
-                    if before <= PATIENCE < watchdog.gap:
+                    if before <= longest < watchdog.gap:
                         if self._source.reconnects:
                             raise BadInput(_STOPPED)
                         yield from decoder.flush()
@@ -111,7 +112,7 @@ class Receiver:
                     continue
                 stamp = packet.pts if packet.dts is None else packet.dts
                 at = last if stamp is None else _seconds(stamp, packet)
-                if watchdog.gap > PATIENCE and at and last and 0 <= at - last < 1:
+                if watchdog.gap > longest and at and last and 0 <= at - last < 1:
                     continue  # MPEG-TS has held these back since before the picture stopped
                 step, last = 1 / 25 if at is None or last is None else abs(at - last), at
                 behind = self._pace.is_behind(step, self._now)

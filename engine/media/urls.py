@@ -15,6 +15,7 @@ class StreamUrl:
     scheme: str
     host: str
     port: int | None
+    has_login: bool
     secret: str = field(repr=False)  # the whole URL
 
     def __str__(self) -> str:
@@ -40,4 +41,4 @@ def parse_url(url: str, schemes: list[str]) -> StreamUrl:
             "--stream: cannot tell the URL's host and port; in a user name or password write "
             "/ as %2F, # as %23 and ? as %3F, and after the host write @ as %40"
         )
-    return StreamUrl(scheme, host, port or None, f"{scheme}://{authority}{rest}")
+    return StreamUrl(scheme, host, port or None, "@" in authority, f"{scheme}://{authority}{rest}")

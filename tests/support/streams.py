@@ -163,12 +163,12 @@ def hls_files(folder, seconds=8, size=(32, 48), segment=2, **options):
     return {each.name: each.read_bytes() for each in folder.iterdir()}
 
 
-def with_sound(path, seconds, pictured):
-    """MPEG-TS with sound throughout, and a picture in the seconds that `pictured` holds."""
-    with av.open(str(path), "w", options={"max_interleave_delta": "1"}) as container:
+def with_sound(path, seconds, pictured, **options):
+    """A file with sound throughout, and a picture in the seconds that `pictured` holds."""
+    with av.open(str(path), "w", options={"max_interleave_delta": "1"} | options) as container:
         video = container.add_stream("libx264", RATE, {"g": str(RATE), "tune": "zerolatency"})
         video.height, video.width = 32, 48
-        audio = container.add_stream("mp2", 16000, layout="mono")
+        audio = container.add_stream("mp2" if path.suffix == ".ts" else "aac", 16000, layout="mono")
         for tick, picture in enumerate(media.gray_frames([128] * (seconds * RATE))):
             if tick // RATE in pictured:
                 frame = av.VideoFrame.from_ndarray(picture, format="rgb24")

@@ -6,7 +6,7 @@ import pytest
 
 from engine.base.errors import BadInput
 from engine.media import feeds
-from tests.support.streams import hls_files, playlist, received, ticks, website
+from tests.support.streams import hls_files, playlist, received, ticks, website, with_sound
 
 
 @pytest.fixture
@@ -94,6 +94,12 @@ def test_the_wait_for_a_long_segment_is_no_drop(tmp_path, monkeypatch, caplog):
     with website(files | {"index.m3u8": growing}) as site:
         assert received(f"{site.url}/index.m3u8") == ticks(0, 12)
     assert not caplog.text
+
+
+def test_fragments_whose_sound_follows_their_picture_keep_their_times(tmp_path):
+    with_sound(tmp_path / "a.m3u8", 36, range(36), hls_time="12", hls_segment_type="fmp4")
+    with website({each.name: each.read_bytes() for each in tmp_path.iterdir()}) as site:
+        assert received(f"{site.url}/a.m3u8") == pytest.approx(ticks(0, 36), abs=0.1)
 
 
 def test_dash_is_refused_by_name():

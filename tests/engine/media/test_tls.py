@@ -121,3 +121,13 @@ def test_the_system_s_bundle_serves_where_python_has_none(route, certificates, m
     monkeypatch.setattr(tls, "_CA_BUNDLES", [str(certificates["ca"])])
     with route(name, "good") as (url, _):
         assert received(url) == ticks(0, 8)
+
+
+def test_an_rtmps_login_is_never_sent_unchecked(certificates):
+    with streams.listening(StreamRequestHandler, "rtmp", certificates["good"]) as url:
+        url = url.replace("//", "//me:Tulip@")
+        with pytest.raises(BadInput, match="during a login"):
+            received(url)
+        with pytest.raises(BadInput, match="cannot open it") as caught:
+            received(url, verify=False)
+    assert "during a login" not in str(caught.value)
