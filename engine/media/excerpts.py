@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager, suppress
+from copy import copy
 from fractions import Fraction
 from functools import cache
 from itertools import chain
@@ -14,7 +15,9 @@ import numpy as np
 
 from engine.base.errors import BadInput, first_line
 from engine.base.storage import require_file
+from engine.media.audio import Heard, audio_tracks, downmix, panning
 from engine.media.decoding import Decoder
+from engine.media.deinterlace import deinterlaced
 from engine.media.demuxing import Demuxer
 from engine.media.opening import format_of, header_crop, open_container
 from engine.media.pictures import Pictures
@@ -39,11 +42,6 @@ class Shown(NamedTuple):
     tagged: bool  # whether the file names its colour matrix
 
 
-class Heard(NamedTuple):
-    time: float
-    samples: np.ndarray  # (channels, count) of float32
-
-
 class Excerpts:
     """Times are a player's, as VideoReader's are. `side` is as for Pictures."""
 
@@ -62,13 +60,16 @@ class Excerpts:
             # The clocks of other formats can only be followed from their start.
             indexed = format_ in ("mov", "matroska") and len(demuxer.streams) == 1
             self._indexed = indexed * (demuxer.container.duration or 0) / av.time_base
-            track = cast(av.AudioStream | None, demuxer.container.streams.best("audio"))
-            self.channels, self.sound_rate = 0, 48000
-            if track is not None and track.codec_context is None:
+            tags = demuxer.film.metadata | demuxer.container.metadata
+            self.tags = {name.lower(): value for name, value in tags.items()}
+            self.first_frame = first
+            tracks = audio_tracks(demuxer.container)
+            if demuxer.container.streams.audio and not tracks:
                 _log.warning("%s: there is no decoder for its sound", path)
-            elif track is not None:
-                self.channels = 1 if track.channels == 1 else 2
-                self.sound_rate = 44100 if track.sample_rate == 44100 else 48000
+            self.channels = min(sum(each.channels or 2 for each in tracks), 2)
+            self.sound_rate = 44100 if tracks and tracks[0].sample_rate == 44100 else 48000
+            self.language = tracks[0].language if tracks else None
+            self._panning = panning(tracks) if len(tracks) > 1 else None
 
     @contextmanager
     def _opened(self) -> Iterator[Demuxer]:
@@ -131,7 +132,8 @@ class Excerpts:
                 return Shown(time, picture, shape, frame.colorspace != _UNSPECIFIED)
 
             time, held = start, None
-            for frame in Decoder(faults.append).frames(self._needed(packets, sampler, start)):
+            decoded = Decoder(faults.append).frames(self._needed(packets, sampler, start))
+            for frame in deinterlaced(decoded):
                 sampler.advance(frame.pts, frame.duration, frame.time_base)
                 if held is None or sampler.newest <= start + _ROUNDING:
                     held = frame
@@ -148,26 +150,36 @@ class Excerpts:
                 _log.warning("%s: damaged after %.1f s (%s)", self.path, start, faults[0])
 
     def sound(self, start: float, end: float) -> Generator[Heard, None, None]:
-        """The default track round those times, with `channels` channels at `sound_rate`."""
-        if not self.channels:
-            return
-        layout = "mono" if self.channels == 1 else "stereo"
+        """The audio round those times, with `channels` channels at `sound_rate`."""
+        with closing(self._decoded_audio(start, end)) as sound:
+            if self._panning is not None:
+                yield from downmix(sound, self._panning, (start, end), self.sound_rate)
+            elif self.channels:
+                yield from sound
+
+    def _decoded_audio(self, start: float, end: float) -> Generator[Heard, None, None]:
+        layout = "stereo" if self.channels == 2 and self._panning is None else "mono"
         resampler_of = cache(lambda *_: av.AudioResampler("fltp", layout, self.sound_rate))
-        default_of = cache(lambda container: container.streams.best("audio"))
-        with self._from(start, sound=True) as (_, packets, sampler):
+        count = 1 if self._panning is None else self._panning.shape[1]
+        tracks_of = cache(lambda container: audio_tracks(container)[:count])
+        with self._from(start, sound=True) as (_, packets, first_sampler):
+            samplers, ended = [copy(first_sampler) for _ in range(count)], set[int]()
             for packet in packets:
-                if packet.stream is not default_of(packet.stream.container):
+                if packet.stream not in (tracks := tracks_of(packet.stream.container)):
                     if (packet.pts or 0) * packet.time_base - self._zero > end + _LONG_AFTER:
                         return
                     continue
+                sampler = samplers[track := tracks.index(packet.stream)]
                 sampler.advance(packet.pts, packet.duration, packet.time_base)
                 if packet.pts is not None and sampler.origin is not None:
                     time = float(packet.pts * packet.time_base) - sampler.origin  # may be below 0
                 else:
                     time = sampler.newest
                 if time > end + _WARM_UP:
+                    ended.add(track)
+                if len(ended) == count:
                     return
-                if sampler.end < start - _WARM_UP:
+                if track in ended or sampler.end < start - _WARM_UP:
                     continue
                 with suppress(av.FFmpegError):  # a damaged packet is a moment of silence
                     for frame in cast(list[av.AudioFrame], packet.decode()):
@@ -175,8 +187,8 @@ class Excerpts:
                             at = time + float((frame.pts - packet.pts) * packet.time_base)
                         else:
                             at = time
-                        resampler = resampler_of(frame.format.name, frame.layout.name, frame.rate)
+                        source = track, frame.format.name, frame.layout.name, frame.rate
                         frame.pts = None
-                        for each in resampler.resample(frame):
-                            yield Heard(at, each.to_ndarray())
+                        for each in resampler_of(*source).resample(frame):
+                            yield Heard(at, each.to_ndarray(), track)
                             at += each.samples / self.sound_rate

@@ -19,6 +19,7 @@ from engine.base.storage import atomic, digest, require_writable
 from engine.extraction.fingerprints import fingerprint
 from engine.media.excerpts import Excerpts
 from engine.media.opening import open_container
+from engine.output.clip_metadata import add_to_sample_entry, clip_tags, projection_boxes
 from engine.output.destinations import Destination
 from engine.output.encoding import picture_packets, require_encoder, sound_packets
 from engine.output.results import Item, Result, Results
@@ -53,22 +54,29 @@ def _comment_of(path: Path) -> str | None:
 
 
 def _cut(video: Excerpts, event: Event, target: Path, comment: str) -> None:
-    span = event.start, event.end
-    with (
-        atomic(target) as scratch,
-        closing(video.frames(*span)) as frames,
-        closing(video.sound(*span)) as sound,
-        # An absolute path is never taken for a protocol.
-        av.open(scratch.absolute(), "w", "mp4", {"movflags": "faststart"}) as container,
-    ):
-        container.metadata.update(title=printable(event.sentence), comment=comment)
-        packets = heapq.merge(
-            picture_packets(container, frames, span, video.rate, {"crf": "18"}),
-            sound_packets(container, sound, span, video.sound_rate),
-            key=lambda packet: (packet.dts or 0) * packet.time_base,
-        )
-        for packet in packets:
-            container.mux(packet)
+    span, boxes = (event.start, event.end), projection_boxes(video.first_frame)
+    # Boxes can be added only to a header that comes last, where no offset moves.
+    options = {} if boxes else {"movflags": "faststart"}
+    with atomic(target) as scratch:
+        with (
+            closing(video.frames(*span)) as frames,
+            closing(video.sound(*span)) as sound,
+            # An absolute path is never taken for a protocol.
+            av.open(scratch.absolute(), "w", "mp4", options) as container,
+        ):
+            container.metadata.update(clip_tags(video.tags, event.start, video.rate))
+            container.metadata.update(title=printable(event.sentence), comment=comment)
+            packets = heapq.merge(
+                picture_packets(container, frames, span, video.rate, {"crf": "18"}),
+                sound_packets(container, sound, span, video.sound_rate),
+                key=lambda packet: (packet.dts or 0) * packet.time_base,
+            )
+            for track in container.streams.audio:
+                track.metadata["language"] = video.language or "und"
+            for packet in packets:
+                container.mux(packet)
+        if boxes:
+            add_to_sample_entry(scratch, boxes)
 
 
 def write_clip(video: Excerpts, item: Item, event: Event, folder: Path) -> bool:
@@ -118,6 +126,8 @@ class WithClips(Destination):
         """For each that is now in the folder, whether it is new."""
         done = []
         try:
+            if item.offline:
+                raise BadInput(f"{item.path}: the video is offline, or another has taken its place")
             if not item.is_video:
                 raise BadInput(f"{item.path}: these are features, and not the video")
             video = Excerpts(item.path)

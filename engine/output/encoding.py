@@ -10,10 +10,10 @@ from av.container import OutputContainer
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
 from engine.base.errors import Unavailable
-from engine.media.excerpts import Heard, Shown
+from engine.media.audio import Heard, gapless
+from engine.media.excerpts import Shown
 
 _BT709 = 1  # H.273's code
-_DRIFT = 0.03  # seconds that sound may be from its timestamps before it is put right
 
 
 def require_encoder(need: str) -> None:
@@ -86,26 +86,11 @@ def picture_packets(
     return timed()
 
 
-def _unbroken(sound: Iterable[Heard], start: float, count: int, rate: int) -> Iterator[np.ndarray]:
-    """At most `count` samples from `start`, with silence wherever the file has none."""
-    done = 0
-    for time, samples in sound:
-        gap = min(round((time - start) * rate), count) - done
-        if done and abs(gap) < _DRIFT * rate:
-            gap = 0
-        for at in range(0, gap, rate):
-            yield np.zeros((len(samples), min(gap - at, rate)), np.float32)
-        done += max(gap, 0)
-        if (kept := samples[:, max(-gap, 0) :][:, : count - done]).size:
-            yield np.ascontiguousarray(kept)
-            done += kept.shape[1]
-
-
 def sound_packets(
     container: OutputContainer, sound: Iterable[Heard], span: tuple[float, float], rate: int
 ) -> Iterator[av.Packet]:
     """Adds the stream at once, unless there is no sound."""
-    blocks = _unbroken(sound, span[0], round((span[1] - span[0]) * rate), rate)
+    blocks = gapless(sound, span, rate)
     if (first := next(blocks, None)) is None:
         return iter(())
     layout = "mono" if len(first) == 1 else "stereo"
@@ -114,7 +99,7 @@ def sound_packets(
     def encoded() -> Iterator[av.Packet]:
         done = 0
         for block in chain([first], blocks):
-            frame = av.AudioFrame.from_ndarray(np.nan_to_num(block), "fltp", layout)
+            frame = av.AudioFrame.from_ndarray(block, "fltp", layout)
             frame.rate, frame.pts, frame.time_base = rate, done, Fraction(1, rate)
             done += frame.samples
             yield from stream.encode(frame)

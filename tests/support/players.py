@@ -102,9 +102,13 @@ def write_planes(path, planes, matrix, transfer, primaries, codec="libx264"):
 
 
 def set_clean_aperture(path, width, height, x=0, y=0):
-    """Adds the box to a QuickTime file whose header comes last. (x, y) moves its centre."""
+    """(x, y) moves its centre."""
+    return add_boxes(path, struct.pack(">I4s8i", 40, b"clap", width, 1, height, 1, x, 1, y, 1))
+
+
+def add_boxes(path, box):
+    """To the first track's sample entry, in a QuickTime file whose header comes last."""
     data = bytearray(path.read_bytes())
-    box = struct.pack(">I4s8i", 40, b"clap", width, 1, height, 1, x, 1, y, 1)
     at, starts = data.rindex(b"moov"), []
     for name in (b"moov", b"trak", b"mdia", b"minf", b"stbl", b"stsd"):
         starts.append((at := data.index(name, at)) - 4)
