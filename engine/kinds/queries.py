@@ -57,7 +57,7 @@ def _pixels(picture: Picture) -> np.ndarray:
     if isinstance(picture, os.PathLike):
         return read_image(Path(picture))
     if isinstance(picture, Image):
-        picture = as_shown(picture)
+        picture = as_shown(picture, still=True)
     if not (isinstance(picture, np.ndarray) and picture.shape[2:] == (3,) and picture.size):
         raise InvalidArgument("a sentence is text, and a picture is a Path, a Pillow image or RGB")
     if picture.dtype != np.uint8:
