@@ -4,6 +4,7 @@ import argparse
 import errno
 import logging
 import os
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -36,6 +37,7 @@ class Parser(argparse.ArgumentParser):
         super().__init__(prog=prog, description=description, add_help=add_help, allow_abbrev=False)
 
     def error(self, message: str) -> NoReturn:
+        message = re.sub(r"\w+://.*", "URL", message, flags=re.DOTALL)  # it may hold a password
         raise EventcapError(f"{message} (see {self.prog} --help)")
 
 

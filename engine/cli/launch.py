@@ -21,6 +21,15 @@ def _stand_in_for_closed_streams() -> None:
             setattr(sys, name, os.fdopen(os.open(os.devnull, access), mode))
 
 
+def _restart_in_utf8() -> None:
+    """In an ASCII locale, Python garbles every accent in a file name or an argument.
+
+    Its UTF-8 mode mends them all at once, and can only be chosen as it starts.
+    """
+    os.environ["PYTHONUTF8"] = "1"  # for workers
+    os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+
+
 def imported(module: str) -> ModuleType:
     """A KeyboardInterrupt inside a compiled module's import comes out as some other error."""
     usual = signal.getsignal(signal.SIGINT)
@@ -36,6 +45,9 @@ def imported(module: str) -> ModuleType:
 def launch(module: str, argv: Sequence[str] | None = None, prog: str | None = None) -> int:
     """Calls the module's `main(argv, prog)`."""
     prog = prog or "python -m " + module.replace(".cli.", ".").removesuffix(".__main__")
+    is_own_process = argv is None or list(argv) == sys.argv[2:]
+    if sys.getfilesystemencoding() == "ascii" and is_own_process and sys.flags.utf8_mode == 0:
+        _restart_in_utf8()
     try:
         _stand_in_for_closed_streams()
         return int(imported(module).main(argv, prog))

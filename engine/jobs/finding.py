@@ -1,7 +1,9 @@
 """Turns files, folders, globs and list files into the files that they stand for."""
 
 import glob
+import logging
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator, Set
 from functools import cache
@@ -13,6 +15,17 @@ from engine.base.errors import BadInput, EventcapError, first_line
 from engine.base.text_files import as_text, read_bytes
 from engine.extraction.files import SUFFIXES
 from engine.media.suffixes import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+
+# Recycle bins, snapshots and previews, as NAS boxes, operating systems and editors name them.
+_SYSTEM_FOLDER = re.compile(
+    r"@eaDir|@tmp|@sharesnap|#recycle|#snapshot"  # Synology
+    r"|@Recycle|@Recently-Snapshot|@Transcode|@__thumb"  # QNAP
+    r"|~snapshot|~snapsht|trashbox|Network Recycle Bin|Network Trash Folder|Temporary Items"
+    r"|\$RECYCLE\.BIN|(?-i:RECYCLE[RD])|System Volume Information|lost\+found|__MACOSX"
+    r"|Plex Versions|Adobe Premiere Pro (Video )?Previews?( Files)?|.+\.(PRV|trickplay)",
+    re.IGNORECASE,
+)
+_PROXY = re.compile(r"(PRO_)?LRV_\d{8}_.*")  # Insta360 gives its proxies the videos' suffix
 
 
 class Found(NamedTuple):
@@ -52,6 +65,16 @@ def _suffix(name: str) -> str:
     return os.path.splitext(name)[1].lower()
 
 
+def is_system_folder(name: str) -> bool:
+    if found := _SYSTEM_FOLDER.fullmatch(name):
+        logging.getLogger("eventcap").info("leaving out %s: a bin, snapshots or previews", name)
+    return bool(found)
+
+
+def _is_input(name: str, suffixes: Set[str]) -> bool:
+    return _suffix(name) in suffixes and not name.startswith(".") and not _PROXY.fullmatch(name)
+
+
 def _walk(folder: str, suffixes: Set[str], problems: list[BadInput]) -> Iterator[str]:
     def unreadable(error: OSError) -> None:
         problems.append(BadInput(f"{error.filename}: {first_line(error)}"))
@@ -60,12 +83,13 @@ def _walk(folder: str, suffixes: Set[str], problems: list[BadInput]) -> Iterator
     for parent, folders, files in os.walk(folder, onerror=unreadable, followlinks=True):
         for name in sorted(folders):
             real = os.path.realpath(os.path.join(parent, name))
-            if name.startswith(".") or real in seen:  # links may go round in a circle
+            # Links may go round in a circle.
+            if name.startswith(".") or real in seen or is_system_folder(name):
                 folders.remove(name)
             seen.add(real)
         folders.sort()
         for name in sorted(files):
-            if not name.startswith(".") and _suffix(name) in suffixes:
+            if _is_input(name, suffixes):
                 yield os.path.join(parent, name)
 
 
@@ -73,6 +97,8 @@ def _matches(pattern: str, suffixes: Set[str], problems: list[BadInput]) -> Iter
     # `clips/*` is not meant to take in the subtitles there, but `*.xyz` means what it says.
     by_suffix = _suffix(pattern)[1:].isalnum()
     for path in sorted(glob.glob(pattern, recursive=True)):
+        if any(map(is_system_folder, set(Path(path).parts) - set(Path(pattern).parts))):
+            continue
         if os.path.isdir(path):
             yield from _walk(path, suffixes, problems)
         elif by_suffix or _suffix(path) in suffixes:
@@ -95,6 +121,9 @@ def find_files(
     suffixes = own.union(SUFFIXES if features else ())
     for name in inputs:
         known = len(problems)
+        if re.search(r"\w://", name) and not os.path.lexists(name):  # it may hold a password
+            problems.append(BadInput("an INPUT is a local file, not a URL"))
+            continue
         if os.path.isdir(name):
             root, paths = name, list(_walk(name, suffixes, problems))
             cause = f"a folder with no {takes}s{' or features' * features} in it"
