@@ -3,10 +3,11 @@
 import hashlib
 import os
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 from engine.base.errors import BadInput, EventcapError, first_line
-from engine.base.storage import atomic, digest, require_writable, sha256
+from engine.base.storage import atomic, cache_key, digest, require_writable, sha256
 from engine.output.destinations import Destination
 from engine.output.formats import Style, render
 from engine.output.results import Item, Result, Results, by_item
@@ -59,8 +60,15 @@ class OutputFolder(Destination):
             return
         # A page also shows the video and links to it.
         video = os.stat(item.path).st_mtime_ns if os.path.exists(item.path) else None
-        source = digest(result, item.key, self.style.embed, os.path.abspath(item.path), video)
-        source += digest(self.style.queries) if self.style.queries else ""
+        source = cache_key(
+            result=asdict(result),
+            key=item.key,
+            offline=item.offline,
+            embed=self.style.embed,
+            path=os.path.abspath(item.path),
+            video=video,
+            queries=self.style.queries,
+        )
         if self._written_from(item) == source.encode():
             return
         target = self._target(item)

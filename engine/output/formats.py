@@ -41,16 +41,12 @@ FORMATS = {
 _BY_SUFFIX = {each.suffix: each for each in FORMATS.values()} | {
     ".htm": FORMATS["html"],
     ".ndjson": FORMATS["jsonl"],
+    **dict.fromkeys((".log", ".out", ".text"), FORMATS["text"]),
 }
 _NOT_TEXT = {*VIDEO_SUFFIXES, *IMAGE_SUFFIXES, *SUFFIXES, *SET_SUFFIXES}.union(
     ".7z .aac .arrow .avro .bz2 .db .doc .docx .epub .feather .flac .gz .h5 .m4a .mat .mp3 "  # noqa: SIM905
     ".numbers .odp .ods .odt .ogg .orc .parquet .pdf .pickle .pkl .ppt .pptx .pt .rar .sqlite "
     ".sqlite3 .tar .tgz .wav .xls .xlsb .xlsm .xlsx .xz .zip .zst".split()
-)
-_OTHER_TEXT = set(
-    ".ass .cue .dfxp .eaf .edl .fcpxml .ini .itt .js .json5 .lrc .m3u .m3u8 .markdown .md .otio "  # noqa: SIM905
-    ".rtf .sami .sbv .scc .smi .sql .ssa .stl .sub .svg .tab .tex .toml .tsv .ttml .webvtt "
-    ".xhtml .xml .yaml .yml".split()
 )
 
 
@@ -61,11 +57,12 @@ def format_of(path: Path | None) -> Format:
 
 
 def require_own_suffix(path: Path, format_given: bool) -> None:
-    """A suffix that names no format, such as .log, is free, and --format may claim one of text."""
+    """Without --format, only ours or none. With it, any but that of a binary format."""
     suffix = path.suffix.lower()
-    if suffix in _NOT_TEXT or (suffix in _OTHER_TEXT and not format_given):
+    if suffix in _NOT_TEXT or not (format_given or suffix in ("", *_BY_SUFFIX)):
         ours = ", ".join(each.suffix for each in FORMATS.values())
-        raise EventcapError(f"{path}: --output cannot write {suffix} files, only {ours}")
+        hint = "; --format writes one of them under this name" * (suffix not in _NOT_TEXT)
+        raise EventcapError(f"{path}: --output cannot write {suffix} files, only {ours}{hint}")
 
 
 @dataclass(frozen=True)
@@ -94,8 +91,12 @@ def render(results: Results, style: Style, folder: Path | None = None) -> str:
                 events = subtitles.one_at_a_time(events)
         if style.headings and chosen.name == "text" and (events or not paths):
             pieces.append(listings.heading(item, paths))
-        if chosen.name == "jsonl":
-            pieces += listings.json_lines(item.key, events, item.path if paths else None)
+        if chosen.name == "chapters":
+            pieces += subtitles.chapter_lines(item.key, events, result.duration or 0)
+        elif chosen.name == "jsonl":
+            pieces += listings.json_lines(
+                item.key, events, item.path if paths else None, item.offline
+            )
         else:
             pieces += chosen.pieces(item.key, events)
     return "".join(pieces)

@@ -11,6 +11,7 @@ from engine.output.listings import milliseconds
 
 # SRT has no escapes. An invisible word joiner keeps players from seeing a tag, a code or a time.
 _SRT_MARKUP = re.compile(r"(?<=<)(?=\S)|(?<=[{\\])|(?<=--)(?=>)")
+_SHORTEST_CHAPTER = 10  # seconds. YouTube ignores a list that has a shorter one.
 _VTT_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
@@ -81,14 +82,23 @@ def vtt_cues(key: str, events: Iterable[Event]) -> Iterator[str]:
     yield header
 
 
-def chapter_lines(key: str, events: Iterable[Event]) -> Iterator[str]:
-    """As video sites read them from a description: whole seconds that rise from 0:00."""
-    chapters: dict[int, Event] = {}
+def chapter_lines(key: str, events: Iterable[Event], duration: float = 0) -> Iterator[str]:
+    """As video sites read them from a description: whole seconds that rise from 0:00.
+
+    A chapter that would be too short takes in the next event, and is named after its longest.
+    """
+    chapters: dict[int, list[Event]] = {}
+    second = 0
     for event in events:
-        second = round(event.start) if chapters else 0
-        if second not in chapters or event.confidence > chapters[second].confidence:
-            chapters[second] = event
-    for second, event in chapters.items():
+        if chapters and round(event.start) >= second + _SHORTEST_CHAPTER:
+            second = round(event.start)
+        chapters.setdefault(second, []).append(event)
+        duration = max(duration, event.end)
+    if second and duration < second + _SHORTEST_CHAPTER:
+        last = chapters.pop(second)
+        chapters[max(chapters)] += last
+    for second, parts in chapters.items():
+        event = max(parts, key=lambda each: (round(each.end - each.start, 3), each.confidence))
         hours, minutes = divmod(second // 60, 60)
         clock = f"{f'{hours}:{minutes:02}' if hours else minutes}:{second % 60:02}"
         yield f"{clock} {_one_line(event.sentence)}\n"

@@ -79,7 +79,17 @@ def test_our_own_output_is_scored(eventcap, model, features_file, format_):
 
 
 @pytest.mark.parametrize(
-    "flags", [["x.mp4"], ["x.XLSX"], ["x.tsv"], ["x.srt.gz"], ["x.mkv", "--format", "srt"]]
+    "flags",
+    [
+        ["x.mp4"],
+        ["x.XLSX"],
+        ["x.tsv"],
+        ["x.srt.gz"],
+        ["x.xmp"],
+        ["x.nfo"],
+        ["take.2"],
+        ["x.mkv", "--format", "srt"],
+    ],
 )
 def test_another_formats_suffix_is_refused_before_any_input_is_read(
     eventcap, model, tmp_path, monkeypatch, flags
@@ -90,7 +100,7 @@ def test_another_formats_suffix_is_refused_before_any_input_is_read(
     assert not Path(flags[0]).exists()
 
 
-@pytest.mark.parametrize("flags", [["run.log"], ["take.2"], ["x.md", "--format", "text"]])
+@pytest.mark.parametrize("flags", [["run.log"], ["events"], ["x.md", "--format", "text"]])
 def test_a_free_suffix_gets_text(eventcap, model, features_file, monkeypatch, flags):
     monkeypatch.chdir(features_file.parent)
     command = "run", features_file, "--model", model

@@ -6,6 +6,7 @@ import json
 import os
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import av
@@ -120,8 +121,30 @@ def test_ffmpeg_reads_the_chapters():
 
 def test_chapters_start_at_zero_and_rise():
     events = [(3, "first", 1), (59.7, "weak", 0.1), (60.2, "strong\nline", 0.9), (3725, "late", 1)]
-    text = written("chapters", [Event(start, start + 0.4, *rest) for start, *rest in events])
+    text = written("chapters", [Event(start, start + 20, *rest) for start, *rest in events])
     assert text == "0:00 first\n1:00 strong line\n1:02:05 late\n"
+
+
+@pytest.mark.parametrize(
+    ("cuts", "wanted"),
+    [
+        ([0, 4, 20, 36, 50], "0:00 b, 0:20 c, 0:36 d"),
+        ([0, 20, 23, 40, 50], "0:00 a, 0:20 c, 0:40 d"),
+        ([0, 15, 30, 45, 50], "0:00 a, 0:15 b, 0:30 c"),
+        ([0, 5, 11, 18, 22, 28, 33], "0:00 b, 0:11 c, 0:22 e"),
+        ([0, 10.6, 20.4, 40], "0:00 a, 0:11 c"),
+        ([0, 2, 5], "0:00 b"),
+    ],
+)
+def test_no_chapter_is_under_ten_seconds(cuts, wanted):
+    events = [Event(*span, name, 1) for span, name in zip(pairwise(cuts), "abcdef", strict=False)]
+    assert written("chapters", events).splitlines() == wanted.split(", ")
+
+
+def test_the_last_chapter_lasts_until_the_video_ends():
+    result = Result(60, (Event(0, 20, "a", 1), Event(20, 23, "b", 1)))
+    text = render([(Item(Path("a.mp4"), "a", "a"), result)], Style(FORMATS["chapters"]))
+    assert text == "0:00 a\n0:20 b\n"
 
 
 def test_json_lines_hold_any_name_and_sentence():
