@@ -1,10 +1,8 @@
 """Durations and events' times, for running and scoring. Training never comes here."""
 
 from contextlib import suppress
-from pathlib import Path
 
 from engine.annotations.entries import Entry, Said, Source
-from engine.annotations.reading import read_source
 from engine.base.times import parse_span, parse_time
 
 _ROUNDING = 0.1  # seconds by which two spellings of one time may differ
@@ -49,10 +47,3 @@ def durations_of(source: Source) -> dict[str, float]:
                 "lengths, rename the column",
             )
     return durations
-
-
-def read_durations(path: Path, subset: str | None = None) -> dict[str, float | None]:
-    """Every video that the file names, with its seconds if it gives them. Needs no sentences."""
-    source = read_source(path, subset)
-    durations = durations_of(source)
-    return {each.video: durations.get(each.video) for each in source.entries}

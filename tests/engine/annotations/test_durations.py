@@ -1,7 +1,13 @@
 import pytest
 
-from engine.annotations.timing import read_durations
+from engine.annotations.reading import read_source
+from engine.annotations.timing import durations_of
 from engine.base.errors import EventcapError
+
+
+def read_durations(path):
+    durations = durations_of(source := read_source(path))
+    return {each.video: durations.get(each.video) for each in source.entries}
 
 
 @pytest.mark.parametrize(
