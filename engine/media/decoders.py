@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
-from typing import IO
+from typing import IO, cast
 
 import av
 from av.codec.hwaccel import HWAccel
@@ -12,10 +12,13 @@ from av.container import InputContainer
 
 from engine.base.errors import first_line
 from engine.base.progress import Notes
+from engine.media.av1 import HardwareAv1
 from engine.media.opening import open_container
 
 # FFmpeg's own frame threads pay for these. They serve where a video cannot be decoded in parts.
 _SLOW_CODECS = {"hevc", "vp8", "vp9", "prores", "dnxhd"}
+_NVDEC_CODECS = {"av1", "h264", "hevc", "mjpeg", "mpeg1video", "mpeg2video", "mpeg4", "vc1"}
+_NVDEC_CODECS |= {"h263", "h263p", "vp8", "vp9", "wmv3"}
 
 Scope = Callable[[], AbstractContextManager[None]]
 
@@ -78,6 +81,18 @@ class Decoders:
                 return open_container(file, name, _nvdec())
         return open_container(file, name)
 
+    def _av1_decoder(self) -> av.VideoCodecContext:
+        assert self._gpu is not None
+        with self._gpu():
+            return cast(av.VideoCodecContext, av.CodecContext.create("av1", "r", _nvdec()))
+
+    def hardware_av1(self, stream: av.VideoStream, first: av.Packet) -> HardwareAv1 | None:
+        """If the stream is AV1, and NVDEC decodes its first packet."""
+        if self._no_nvdec or stream.codec_context.codec.canonical_name != "av1":
+            return None
+        av1 = HardwareAv1(self._av1_decoder, stream, first)
+        return av1 if av1.reference is not None else None
+
     def speed_up(self, stream: av.VideoStream) -> bool:
         """Readies the stream's own decoder for every frame. False if that changes nothing."""
         decoder = stream.codec_context
@@ -85,7 +100,13 @@ class Decoders:
             decoder.thread_type, decoder.thread_count = "AUTO", self.share
         return decoder.is_hwaccel or decoder.name in _SLOW_CODECS
 
-    def say(self, codec: str, on_gpu: bool) -> None:
-        why = self._no_nvdec or "NVDEC does not take this video"
+    def say(self, decoder: str, on_gpu: bool) -> None:
+        codec = av.Codec(decoder, "r").canonical_name
+        if self._no_nvdec:
+            why = self._no_nvdec
+        elif codec in _NVDEC_CODECS:
+            why = "this GPU's NVDEC lacks its codec, profile or size, or the file is irregular"
+        else:
+            why = "NVDEC has no such codec"
         self._notes.add(f"decoding {codec} " + ("with NVDEC" if on_gpu else f"on the CPU ({why})"))
         self._notes.say()

@@ -9,12 +9,14 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, suppress
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
 import av
 import numpy as np
 
+from engine.media.av1 import HardwareAv1
 from engine.media.decoders import Decoders, is_on_gpu, on_host
 from engine.media.opening import picture_streams
 from engine.media.skipping import Shown, Step, decoded
@@ -104,6 +106,7 @@ class Parts:
         self._decoders, self._path, self._converter = decoders, path, converter
         self._idle, self._opened = deque[_Worker](), ExitStack()
         self._pending = deque[Future[tuple[list[Shown], _Worker]]]()
+        self._av1: HardwareAv1 | None = None
 
     def _worker(self, decoder: av.VideoCodecContext) -> _Worker:
         decoder.thread_count = 1
@@ -113,6 +116,9 @@ class Parts:
         """A new one opens the file again, whose header tells it the rotation and the colours."""
         with suppress(IndexError):
             return self._idle.pop()
+        if av1 := self._av1:
+            worker = self._worker(av1.decoder())
+            return worker._replace(convert=lambda frame: worker.convert(av1.with_colours(frame)))
         file = self._opened.enter_context(self._path.open("rb"))
         container = self._opened.enter_context(self._decoders.open(file, self._path))
         streams = picture_streams(container, self._path)
@@ -122,6 +128,9 @@ class Parts:
         self, part: list[Step], ends: bool, index: int, worker: _Worker | None
     ) -> tuple[list[Shown], _Worker]:
         worker = worker or self._free_worker(index)
+        if self._av1:
+            for step in part:
+                self._av1.add_rotation(step.packet)
         shown = list(worker.decode(part, ends))
         if ends:
             self._idle.append(worker)
@@ -129,8 +138,11 @@ class Parts:
 
     def __call__(self, steps: Iterable[Step], stream: av.VideoStream) -> Iterator[Shown]:
         pool, pending, going_on = self._decoders.pool, self._pending, None
-        self._idle.append(self._worker(stream.codec_context))
-        for part, ends in _parts(steps, stream):
+        first = list(islice(steps := iter(steps), 1))
+        self._av1 = self._decoders.hardware_av1(stream, first[0].packet) if first else None
+        if not self._av1:
+            self._idle.append(self._worker(stream.codec_context))
+        for part, ends in _parts(chain(first, steps), stream):
             if ends and not going_on and all(each.skip == "ALL" for each in part):
                 continue
             pending.append(pool.submit(self._decode, part, ends, stream.index, going_on))

@@ -64,12 +64,19 @@ def open_session(path: Path, threads: int, stream: int | None = None) -> Any:
     # graph's, which made the ISAB four times as slow.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     providers: list[Any] = ["CPUExecutionProvider"]
+    source: Path | bytes = path
     if stream is not None:
+        from engine.graphs.opset import graph_for_cuda
+
         providers.insert(0, (_CUDA, {"user_compute_stream": str(stream), **_CUDA_OPTIONS}))
+        source = graph_for_cuda(path)
+        options.add_session_config_entry(  # resolved, since some installers link each file
+            "session.model_external_initializers_file_folder_path", str(path.resolve().parent)
+        )
     try:
         session = never_freed_in_a_child(
             lambda: runtime.InferenceSession(
-                path, options, providers=providers, enable_fallback=False
+                source, options, providers=providers, enable_fallback=False
             )
         )
     except Exception as error:  # ONNX Runtime's exceptions share no base class

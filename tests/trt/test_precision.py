@@ -9,6 +9,7 @@ from engine.graphs.files import GraphFiles
 from engine.kinds.answers import check_answers
 from engine.kinds.ecsl.on_graphs import GraphEngine
 from engine.kinds.registry import open_model
+from engine.runners.trt import profile_check
 from tests.support import scenes
 from tests.support.rounding import rounding_runner
 
@@ -89,6 +90,15 @@ def test_the_starter_in_fp16_passes_and_a_small_error_does_not(tmp_path, monkeyp
     )
     with pytest.raises(EventcapError, match=r"scores are off by 0\.03"):
         check_answers(engine, model, "fp16")
+
+
+def test_the_real_text_tower_passes_its_check_with_room_to_spare(
+    real_siglip, tmp_path, monkeypatch
+):
+    graphs = GraphFiles(open_model(), "fp16")
+    monkeypatch.setitem(profile_check._MOST_ERROR, "fp16", profile_check._MOST_ERROR["fp16"] / 4)
+    check = profile_check._Check(rounding_runner(graphs, tmp_path), graphs, "text")
+    check({"batch": 3})  # or raises WrongAnswer
 
 
 def test_the_text_tower_is_checked_too(tensorrt, reading_model, unchecked):

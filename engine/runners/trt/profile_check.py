@@ -13,14 +13,12 @@ from onnx.reference import ReferenceEvaluator
 
 from engine.base.errors import OutOfMemory, WrongAnswer
 from engine.graphs.files import GraphFiles
-from engine.model.folder import TEXT
 from engine.runners.base import Runner, run_once, upload
 from engine.runners.trt.profiles import profiles
 from engine.runners.trt.questions import axes_of, dtype_of, question, shape_of
 
 _DISTINCT = 3
 _ROWS_A_READ = 64  # all the logits at once could take a gigabyte.
-_TEXT_WORDS = 16
 # The error of a row of an output, as a share of its length.
 _MOST_ERROR = {"fp32": 1e-3, "fp16": 0.02}
 _DETECTOR_FACTOR = 5  # its idle queries are easily swayed: fp16 alone moves DETR's output by 2.4%
@@ -43,7 +41,7 @@ class _Check:
         self._graph = onnx.load(graphs(name), load_external_data=False).graph
         exact = onnx.load(replace(graphs, precision="fp32")(name))
         self._numpy, self._exact_inputs = ReferenceEvaluator(exact), exact.graph.input
-        self._words = _TEXT_WORDS if name == TEXT else graphs.model.manifest.sizes.vocabulary
+        self._words = graphs.model.manifest.sizes.vocabulary
         self._chooses = any(node.op_type == "TopK" for node in exact.graph.node)
         self.axes = [a for each in self._graph.input for a in axes_of(each) if isinstance(a, str)]
         self.batch = self.axes[0]

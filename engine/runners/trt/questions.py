@@ -7,6 +7,9 @@ import onnx
 
 from engine.kernels.abi import UNKNOWN
 
+_TEXT_WORDS = 16  # the commonest pieces, which any tokenizer has
+_TEXT_PADDING = 1  # SigLIP's </s>
+
 
 def axes_of(tensor: onnx.ValueInfoProto) -> list[str | int]:
     return [dim.dim_param or dim.dim_value for dim in tensor.type.tensor_type.shape.dim]
@@ -30,6 +33,11 @@ def question(tensor: onnx.ValueInfoProto, lengths: Mapping[str, int], words: int
         made = np.sort(random.random((*shape[:-1], 2, 2)), axis=-2).reshape(shape)
     elif tensor.name == "lengths":
         made = np.linspace(lengths["frames"], lengths["frames"] // 3 + 1, shape[0])
+    elif tensor.name == "tokens" and axes_of(tensor)[0] == "batch":  # the text tower's
+        # It only ever saw short, padded sentences. On a full row of noise, fp16 alone is 2% off.
+        counts = np.linspace(shape[1] // 16 + 1, shape[1] // 4, shape[0])[:, None]
+        made = random.integers(UNKNOWN, _TEXT_WORDS, shape)
+        made = np.where(np.arange(shape[1]) < counts, made, _TEXT_PADDING)
     elif tensor.name == "tokens":
         made = random.integers(UNKNOWN, words, shape)
     else:

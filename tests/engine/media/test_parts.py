@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from contextlib import nullcontext, suppress
 
 import av
 import numpy as np
@@ -116,3 +117,58 @@ def test_it_says_once_which_decoder_is_in_use(tmp_path, caplog, monkeypatch):
         "decoding h264 with NVDEC",
     ]
     assert len(copied) == 3  # only the sampled frames leave the GPU
+
+
+@pytest.fixture
+def av1(tmp_path):
+    """Turned, and with colours that only its container states."""
+    settings = {"gop_size": 12, "options": {"preset": "12", "svtav1-params": "lp=1"}}
+    frames = media.moving_frames(50, (64, 96))
+    video = media.write_video(tmp_path / "a.mp4", frames, 10, "libsvtav1", None, settings)
+    with av.open(video) as old, av.open(video := tmp_path / "b.mp4", "w") as new:
+        stream = new.add_stream_from_template(old.streams.video[0], opaque=True)
+        stream.colorspace = stream.color_primaries = stream.color_trc = 1
+        for packet in filter(lambda each: each.size, old.demux()):
+            packet.stream = stream
+            new.mux(packet)
+    media.set_display_matrix(video, 0, 1, -1, 0)
+    return video
+
+
+@pytest.fixture
+def with_nvdec(monkeypatch):
+    """Decoders that believe in their GPU. FFmpeg is given none."""
+    monkeypatch.setattr(decoders, "_why_no_nvdec", lambda _: None)
+    monkeypatch.setattr(decoders, "_nvdec", lambda: None)
+    return Decoders(3, nullcontext)
+
+
+def test_av1_goes_to_the_decoder_that_has_nvdec(av1, with_nvdec, monkeypatch, in_parts_only):
+    assert with_nvdec._av1_decoder().codec.hardware_configs[0].format.name == "cuda"
+    made, used, decode = [], [], parts._Worker.decode
+
+    def stand_in():
+        made.append(av.CodecContext.create("libdav1d", "r"))
+        return made[-1]
+
+    monkeypatch.setattr(with_nvdec, "_av1_decoder", stand_in)
+    monkeypatch.setattr(parts._Worker, "decode", lambda *a: used.append(a[0].decoder) or decode(*a))
+    assert_same(av1, with_nvdec)
+    assert len(used) >= 4 and all(each in made for each in used)
+
+
+def test_a_gpu_without_av1_leaves_it_to_all_the_cores(av1, with_nvdec, caplog, in_parts_only):
+    caplog.set_level(logging.INFO, "eventcap")
+    assert_same(av1, with_nvdec)
+    (note,) = caplog.messages
+    assert note.startswith("decoding av1 on the CPU (this GPU's NVDEC lacks its codec")
+
+
+def test_the_note_knows_which_codecs_ffmpeg_can_give_to_nvdec():
+    found = set()
+    for name in av.codecs_available:
+        with suppress(ValueError):
+            codec = av.Codec(name, "r")
+            if any(each.device_type.name == "cuda" for each in codec.hardware_configs):
+                found.add(codec.canonical_name)
+    assert found <= decoders._NVDEC_CODECS
