@@ -13,7 +13,6 @@ import sys
 import threading
 import time
 from collections.abc import Sequence
-from dataclasses import astuple, replace
 from itertools import cycle
 from pathlib import Path
 
@@ -21,11 +20,12 @@ import numpy as np
 import psutil
 
 from engine import Captioner
+from engine.base import records
 from engine.base.options import Runtime
 from engine.cli.command import Parser, run_command
+from engine.extraction.cache import FeatureCache
 from engine.extraction.clip import Clip
 from engine.extraction.index import ENTRIES
-from engine.extraction.store import FeatureCache
 from engine.kinds.loading import open_kind
 
 _SENTENCES = (
@@ -43,19 +43,21 @@ def fill(root: Path, features: Sequence[Path], hours: float) -> int:
     """Returns the number of videos."""
     made_by = open_kind(None, Runtime()).read.made_by()
     cache = FeatureCache(root, made_by, lambda path: Clip(rows := np.load(path), len(rows)))
-    if not cache.entries():
+    store = cache.own
+    if not store.entries():
         for path in features:
             cache.add(path)
-        seeds = list(cache.entries().items())
-        left = 3600 * hours - sum(entry.duration for _, entry in seeds)
-        with (cache.folder / ENTRIES).open("a") as file:
-            for number, (name, entry) in enumerate(cycle(seeds)):
+        seeds = store.entries()
+        left = 3600 * hours - sum(entry.duration for entry in seeds)
+        with (store.folder / ENTRIES).open("a") as file:
+            for number, entry in enumerate(cycle(seeds)):
                 if (left := left - entry.duration) < -entry.duration:
                     break
-                os.link(cache.file(name), cache.file(str(number)))
-                entry = replace(entry, path=f"/{number}.mp4")
-                file.write(json.dumps([str(number), *astuple(entry)]) + "\n")
-    return len(cache.entries())
+                name = f"{entry.name}{number}"
+                os.link(store.file(entry.name), store.file(name))
+                own = {"name": name, "source": name, "places": {f"/{number}.mp4": None}}
+                file.write(json.dumps(records.plain(entry) | own) + "\n")
+    return len(store.entries())
 
 
 def _warm(root: Path) -> tuple[list[float], float]:

@@ -10,6 +10,7 @@ _COMMANDS = {
     "locate": ("engine.cli.locate", "find where a sentence happens"),
     "serve": ("engine.cli.serve", "caption uploads over HTTP"),
     "features": ("engine.cli.features", "save videos' features"),
+    "cache": ("engine.cli.cache", "list a feature cache, or remove videos from it"),
     "doctor": ("engine.cli.doctor", "check what works on this machine"),
     "train": ("training.train", "train a model from sentences and features"),
     "evaluate": ("training.evaluate", "score predictions against references"),

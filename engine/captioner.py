@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 from engine.base.ahead import ahead
 from engine.base.batch import in_groups
-from engine.base.errors import BadInput, EventcapError
+from engine.base.errors import BadInput, EventcapError, InvalidArgument
 from engine.base.events import Event, Explanation, Hit
 from engine.base.forks import PerProcess, in_this_process
 from engine.base.limits import MOST_SEGMENTS, check_segment_count
@@ -18,7 +18,6 @@ from engine.base.options import Ranking, Runtime, SearchOptions, check_confidenc
 from engine.base.watch import Watch, report, stage, stepwise, unreported, watching
 from engine.extraction.clip import Clip, Lead, Rows
 from engine.extraction.sources import Source, for_backbone, is_video, recognized
-from engine.extraction.store import FeatureCache, FeatureFolder
 from engine.kinds.loading import open_kind, reopen_kind
 from engine.kinds.protocol import VIDEOS_PER_BATCH, Kind
 from engine.kinds.queries import Query, Wanted
@@ -29,6 +28,8 @@ from engine.session import Follower, Session
 
 if TYPE_CHECKING:
     from engine.extraction.archive import Archive
+    from engine.extraction.cache import FeatureCache
+    from engine.extraction.store import FeatureFolder
     from engine.kinds.searching import Found
 
 _DEFAULTS = SearchOptions()
@@ -59,17 +60,18 @@ class Captioner:
         device: str | None = None,
         threads: int | None = None,
         backbone: Folder | None = None,
-        every_frame: bool = False,
         detector: Folder | None = None,
         cache: Folder | None = None,
         effort: str | None = None,
     ) -> None:
-        runtime = Runtime(engine, device, precision, threads, every_frame, effort)
+        runtime = Runtime(engine, device, precision, threads, effort)
         with stage("load"):
             kind = open_kind(model, runtime, backbone, detector)
         self._kinds = PerProcess(kind, lambda old: reopen_kind(old, runtime, backbone, detector))
         self._caches, self._threads = None, runtime.thread_count
         if cache is not None and kind.model.manifest.backbone:
+            from engine.extraction.cache import FeatureCache
+
             kinds = self._kinds
 
             def opened(_: object = None) -> FeatureCache:
@@ -83,7 +85,7 @@ class Captioner:
         return self._kinds.get()
 
     @property
-    def _cache(self) -> FeatureCache | None:
+    def _cache(self) -> "FeatureCache | None":
         return self._caches.get() if self._caches else None
 
     def __repr__(self) -> str:
@@ -114,7 +116,7 @@ class Captioner:
         if video and duration is None and not kept and self._kind.takes_rows(options):
             return self._kind.read.rows(video, lead := Lead()), lead
         clip = self._clip(self._kind.to_caption(source), duration)
-        return clip, Lead(clip.start)
+        return clip, Lead(clip.start, clip.damage)
 
     def caption(
         self,
@@ -126,8 +128,7 @@ class Captioner:
     ) -> list[Event]:
         """Finds the events and describes each."""
         with watching(watch):
-            opened, lead = self._opened(source, duration, options)
-            return lead.cut_from(self._kind.caption([opened], options)[0])
+            return self.caption_with_damage(source, duration, options)[0]
 
     def stream(
         self,
@@ -234,8 +235,8 @@ class Captioner:
         try:
             enough = islice(segments, MOST_SEGMENTS + 1)
             segments = [(float(start), float(end)) for start, end in enough]
-        except (TypeError, ValueError) as error:
-            raise EventcapError("segments must be a list of (start, end) in seconds") from error
+        except (TypeError, ValueError, OverflowError) as error:
+            raise InvalidArgument("segments must be a list of (start, end) in seconds") from error
         check_segment_count(len(segments))
         with watching(watch):
             return self._kind.describe(self._clip(source, duration), segments, options.beam)
@@ -281,7 +282,10 @@ class Captioner:
         with watching(watch):
             (archive := self.archive()).require_videos()
             found = self.found_in(archive, sentence, ranking)
-        return [Hit(e.start, e.end, e.sentence, e.confidence, video.path) for video, e in found]
+        return [
+            Hit(event.start, event.end, event.sentence, event.confidence, path, offline)
+            for _, event, path, offline in found
+        ]
 
     # The rest serves eventcap's own commands and jobs, and may change.
 
@@ -289,6 +293,13 @@ class Captioner:
     def at_once(self) -> int:
         """How many videos to read at a time, each on its own thread."""
         return self._kind.at_once
+
+    def caption_with_damage(
+        self, source: Source, duration: float | None, options: SearchOptions
+    ) -> tuple[list[Event], str | None]:
+        opened, lead = self._opened(source, duration, options)
+        events = self._kind.caption([opened], options)[0]
+        return lead.cut_from(events), lead.damage
 
     def query(self, wanted: Wanted) -> Query:
         """Refuses now what `locate` would refuse. A Query can be wanted in turn."""
@@ -330,5 +341,7 @@ class Captioner:
         with self._kind.turns.alone():
             return self._kind.explain(clip, events)
 
-    def feature_folder(self, folder: Path) -> FeatureFolder:
+    def feature_folder(self, folder: Path) -> "FeatureFolder":
+        from engine.extraction.store import FeatureFolder
+
         return FeatureFolder(folder, self._kind.read.made_by(), self._kind.read.extract)

@@ -8,17 +8,16 @@ import numpy as np
 import pytest
 import torch
 
-from engine import Captioner, Event, SearchOptions
+from engine import Captioner, Event
 from engine.base import records
+from engine.extraction.cache import FeatureCache
 from engine.extraction.compact import shards
 from engine.extraction.index import FORMAT as FEATURES_FORMAT
 from engine.extraction.index import read_index
 from engine.graphs import text
-from engine.jobs.job import Job
 from engine.jobs.journal import FORMAT as RESULT_FORMAT
 from engine.jobs.journal import read_record
 from engine.kernels.moments import scan
-from engine.kinds.registry import open_model
 from engine.model.manifest import FORMAT as MODEL_FORMAT
 from tests.support import scenes
 from tests.support.events import assert_same_events
@@ -26,6 +25,7 @@ from training.run.checkpoint import FORMAT as CHECKPOINT_FORMAT
 from training.run.checkpoint import load_trained
 
 SAMPLES = Path(__file__).parent / "formats"
+COMPACTED = {"a": np.array([[1, 0]] * 5, np.float32), "b": np.array([[0, 1]] * 2, np.float32)}
 
 
 @pytest.mark.parametrize("engine", ["ort", "torch", "reference"])
@@ -46,7 +46,7 @@ def test_a_checkpoint_opens_whole(version):
     torch.testing.assert_close(run.model.state_dict(), exported.model.state_dict(), atol=0, rtol=0)
 
 
-@pytest.mark.parametrize("version", [1, 2, 4])
+@pytest.mark.parametrize("version", [1, 2, 4, 5])
 def test_a_feature_index_keeps_its_clock(version):
     index = read_index(SAMPLES / f"features-{version}")
     assert (index.fps, index.backbone.name, index.videos["clip"].duration) == (
@@ -54,7 +54,7 @@ def test_a_feature_index_keeps_its_clock(version):
         "tiny/siglip",
         21.25,
     )
-    assert index.every_frame == (version == 1)
+    assert index.effort == ("full" if version == 1 else "careful")
 
 
 def test_a_stopped_run_of_an_earlier_release_carries_on(eventcap, tmp_path):
@@ -109,17 +109,30 @@ def test_a_text_towers_settings_open():
 
 
 def test_a_caches_compact_copy_is_used_as_it_is(tmp_path):
-    shutil.copytree(SAMPLES / "compact-1", tmp_path / "compact-1")
-    (shard,) = shards(tmp_path, {("a", "1"), ("b", None)}, 2, read=pytest.fail)
+    shutil.copytree(SAMPLES / "compact-2", tmp_path / "compact-2")
+    (shard,) = shards(tmp_path, 1, {("a", "1"), ("b", None)}, 2, read=pytest.fail)
     confidences = scan(shard.records, shard.starts, np.array([0, 1]), picture=True)
-    assert dict(zip(shard.keys, confidences.round(), strict=True)) == {
-        ("a", "1"): 0,
-        ("b", None): 1,
-    }
+    assert (shard.keys, confidences.round().tolist()) == ([("a", "1"), ("b", None)], [0, 1])
 
 
-def test_a_jobs_kept_results_are_not_those_of_another_search():
-    model = open_model(SAMPLES / "model-2")
-    lengths = (None, 5, 6)
-    names = {Job(options=SearchOptions(event_length=each)).identity(model) for each in lengths}
-    assert len(names) == 3 and "dcdb5a135b1251571dda9f2a361984b9" not in names  # the first search's
+def test_a_compact_copy_without_checksums_is_made_again_to_the_same_records(tmp_path):
+    old = shutil.copytree(SAMPLES / "compact-1", tmp_path / "compact-1")
+    wanted = np.load(next(old.glob("*.npy")))
+    (shard,) = shards(tmp_path, 1, {("a", "1"), ("b", None)}, 2, COMPACTED.get)
+    np.testing.assert_array_equal(shard.records, wanted)
+    assert not old.exists()
+
+
+def test_a_cache_is_found_under_its_key_with_or_without_its_index(tmp_path):
+    root, video = tmp_path / "cache", SAMPLES / "library-4" / "videos" / "cut.mkv"
+    shutil.copytree(SAMPLES / "cache-5", root)
+    for _ in range(2):
+        clip = FeatureCache(root, read_index(SAMPLES / "features-5"), pytest.fail).get(video)
+        assert (clip.features.tolist(), clip.duration) == ([[0, 1], [2, 3]], 2)
+        assert clip.damage.startswith("damaged at 1.5 s")
+        for file in root.glob("*/eventcap-features.*"):
+            file.unlink()
+
+
+def test_a_kept_result_keeps_its_damage():
+    assert read_record(SAMPLES / "result-3.json").damage.startswith("damaged at 1.5 s")

@@ -10,12 +10,11 @@ from pathlib import Path
 from xxhash import xxh3_128
 
 from engine.base.errors import EventcapError, first_line
-from engine.base.storage import clear_abandoned, locked, make_durable, scratch_folder
+from engine.base.storage import cache_key, clear_abandoned, locked, make_durable, scratch_folder
 
 _log = logging.getLogger("eventcap")
 
-# Earlier releases that share the cache go by the sizes alone.
-_SIZES, CHECKSUMS = "sizes.txt", "checksums.txt"
+CHECKSUMS = "checksums.txt"
 
 
 def cache_root() -> Path:
@@ -24,21 +23,29 @@ def cache_root() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "eventcap"
 
 
+def writable_folder(folder: Path) -> Path:
+    """Where to keep what is derived from a user's folder: in it, unless it is read-only."""
+    existing = next(each for each in (folder, *folder.absolute().parents) if os.path.exists(each))
+    if os.access(existing, os.W_OK):
+        return folder
+    return cache_root() / "read-only" / cache_key(folder=os.path.abspath(folder))
+
+
 def _checksum(path: Path) -> str:
     """Not SHA-256, which would add a quarter of a second to every start."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, xxh3_128).hexdigest()
 
 
-def _listing(folder: Path, describe: Callable[[Path], object], *but: str) -> str:
-    files = sorted(file for file in folder.iterdir() if file.name not in but)
-    return "".join(f"{file.name} {describe(file)}\n" for file in files)
+def _listing(folder: Path) -> str:
+    files = sorted(file for file in folder.iterdir() if file.suffix != ".txt")
+    return "".join(f"{file.name} {_checksum(file)}\n" for file in files)
 
 
 def _is_whole(folder: Path) -> bool:
     try:
         stated = (folder / CHECKSUMS).read_text(errors="replace")
-        return stated == _listing(folder, _checksum, _SIZES, CHECKSUMS)
+        return stated == _listing(folder)
     except OSError:
         return False
 
@@ -48,8 +55,7 @@ def _build(folder: Path, make: Callable[[Path], None]) -> None:
         _log.warning("%s is damaged, so it is made again", folder)
     with scratch_folder(folder.parent) as made:
         make(made)
-        (made / CHECKSUMS).write_text(_listing(made, _checksum))
-        (made / _SIZES).write_text(_listing(made, lambda file: file.stat().st_size))
+        (made / CHECKSUMS).write_text(_listing(made))
         make_durable(made)
         shutil.rmtree(folder, ignore_errors=True)
         made.rename(folder)

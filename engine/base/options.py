@@ -92,7 +92,6 @@ class Runtime:
     device: str | None = None
     precision: str | None = None
     threads: int | None = None
-    every_frame: bool = False  # the same as an effort of "full"
     effort: str | None = None  # how many frames go through the backbone; by default "quick"
 
     def __post_init__(self) -> None:
@@ -102,12 +101,10 @@ class Runtime:
         if self.threads is not None:
             check_count("threads", self.threads, 1, MAX_THREADS)
         _check_choice("effort", self.effort, EFFORTS)
-        if self.every_frame and self.effort not in (None, "full"):
-            raise EventcapError(f"every frame means an effort of full, not {self.effort}")
 
     @property
     def chosen_effort(self) -> str:
-        return "full" if self.every_frame else self.effort or "quick"
+        return self.effort or "quick"
 
     @property
     def thread_count(self) -> int:

@@ -16,8 +16,7 @@ def _extract(arguments: argparse.Namespace) -> int:
     model = open_model(arguments.model)
     items, failed = chosen_items(arguments, model, features=False)
     failed += len(items)
-    if not arguments.every_frame:
-        arguments.effort = arguments.effort or KEPT_EFFORT
+    arguments.effort = arguments.effort or KEPT_EFFORT
     for written in save_features(plain_job(arguments).captioner(model), items, arguments.output):
         print(printable(str(written)), flush=True)
         failed -= 1

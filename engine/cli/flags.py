@@ -39,7 +39,6 @@ def add_model_flags(parser: argparse.ArgumentParser, effort: str = "quick") -> N
     add("--precision", choices=PRECISIONS, help="default: the model's own")
     add("--threads", type=int, metavar="N", help="default: one a core, up to 16")
     add("--effort", choices=EFFORTS, help=f"how many frames the backbone sees (default: {effort})")
-    add("--every-frame", action="store_true", help="the same as --effort full")
     add("--timings", action="store_true", help="say how long each stage took")
 
 
@@ -96,7 +95,6 @@ def plain_job(arguments: argparse.Namespace) -> Job:
         arguments.device,
         arguments.precision,
         arguments.threads,
-        arguments.every_frame,
         arguments.effort,
     )
     if arguments.gpus_per_worker:

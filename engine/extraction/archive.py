@@ -1,111 +1,134 @@
 """A feature cache as a library to search by itself, with its videos offline."""
 
 import logging
-import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from engine.base.errors import BadInput
+from engine.extraction.cache import Cached, CacheStore, FeatureCache
 from engine.extraction.clip import Clip
-from engine.extraction.compact import Key, Shard, shards
+from engine.extraction.compact import Shard, shards
+from engine.extraction.fingerprints import signature
 from engine.extraction.index import IndexEntry
-from engine.extraction.store import FeatureCache, FeatureStore, first_format_entry
 from engine.kernels.moments import scan
 
 _log = logging.getLogger("eventcap")
 
 
-class Stored(NamedTuple):
-    store: FeatureStore
-    name: str  # the video's stamp
-    entry: IndexEntry | None  # the first format had none
-
-    @property
-    def path(self) -> Path:
-        """Where the video was last seen, or else its features."""
-        return Path((self.entry and self.entry.path) or self.store.file(self.name))
-
-    @property
-    def key(self) -> Key:
-        return self.name, self.entry.checksum if self.entry else None
-
-    @property
-    def duration(self) -> float:
-        entry = self.entry or first_format_entry(self.store.file(self.name))
-        return entry.duration if entry else 0.0
-
-    def read(self) -> Clip | None:
-        entry = self.entry or first_format_entry(self.store.file(self.name))
-        if entry is None or (clip := self.store.read(self.name, entry)) is None:
-            _log.warning("leaving out %s: its cached features are damaged", self.path)
-            return None
-        return clip
-
-
-def _held(store: FeatureStore) -> Iterator[Stored]:
-    """The oldest first."""
-    try:
-        files, entries = os.listdir(store.folder), store.entries()
-    except FileNotFoundError:
-        return
-    suffix = store.suffix
-    names = {
-        each.removesuffix(suffix) for each in files if each.endswith(suffix) and each[0] != "."
-    }
-    yield from (Stored(store, name, None) for name in sorted(names - entries.keys()))
-    yield from (Stored(store, name, entry) for name, entry in entries.items() if name in names)
-
-
-def _features(held: dict[str, Stored], name: str) -> np.ndarray | None:
-    clip = held[name].read()
-    return clip.features if clip else None
-
-
 class Archive:
-    """What the cache held when this was made, however it was sampled and in any precision."""
+    """What the cache held when this was made, at any effort, precision and frame rate."""
 
     def __init__(self, cache: FeatureCache, width: int, threads: int) -> None:
-        self._width, self._threads, self._shards = width, threads, list[Shard]()
-        self._stores = [{each.name: each for each in _held(store)} for store in cache.alike()]
-        # An edited video has a new stamp, and the features of its earlier self are left out.
-        by_name = {name: each for held in self._stores for name, each in held.items()}
-        by_path = {(v.entry and v.entry.path) or name: v for name, v in by_name.items()}
-        self.videos = {each.name: each for each in by_path.values()}
-        self._root = cache.folder.parent
+        self._cache, self._width, self._threads = cache, width, threads
+        own, stores = cache.made_by, cache.stores()
+        usable = {
+            store: made_by.fps == own.fps
+            for store in stores
+            if (made_by := store.made_by)
+            and replace(made_by.backbone, name=own.backbone.name, revision=own.backbone.revision)
+            == own.backbone
+            and made_by.regions == own.regions
+        }
+        # Where several stores have a video the last one counts, so the most alike come last.
+        stores.sort(key=lambda store: (store in usable, usable.get(store), store is cache.own))
+        self._entries = {store: store.entries() for store in stores}
+        self._stores = [store for store in stores if store in usable]
+        self.videos: dict[str, tuple[CacheStore, IndexEntry]] = {
+            entry.source: (store, entry) for store in self._stores for entry in self._entries[store]
+        }
 
     def require_videos(self) -> None:
+        """And says which are not searched as they are."""
         if not self.videos:
-            raise BadInput(f"{self._root}: this cache holds no videos for this model's backbone")
+            raise BadInput(
+                f"{self._cache.root}: this cache holds no videos for this model's backbone"
+            )
+        fps = self._cache.made_by.fps
+        for store, entries in self._entries.items():
+            made_by = store.made_by
+            if store not in self._stores:
+                if count := sum(each.source not in self.videos for each in entries):
+                    why = "another backbone or kind of model" if made_by else "an unknown backbone"
+                    _log.warning("%s: leaving out %d cached with %s", store.folder, count, why)
+            elif made_by and made_by.fps != fps:
+                count = sum(self.videos[each.source][0] is store for each in entries)
+                note = "resampling %d cached at %g frames a second to the model's %g"
+                _log.log(logging.INFO if count else logging.DEBUG, note, count, made_by.fps, fps)
 
-    def _compact(self) -> list[Shard]:
-        if not self._shards:
-            for held in filter(None, self._stores):
-                keys = {each.key for each in held.values()}
-                folder = next(iter(held.values())).store.folder
-                self._shards += shards(folder, keys, self._width, partial(_features, held))
-        return self._shards
+    def _read(self, store: CacheStore, entry: IndexEntry) -> Clip | None:
+        if (clip := store.read(entry)) is None:
+            name = next(iter(entry.places), store.file(entry.name))
+            _log.warning("leaving out %s: its cached features are damaged or missing", name)
+            return None
+        fps, frames = self._cache.made_by.fps, len(clip.features)
+        if store.made_by and store.made_by.fps != fps:  # the row in the middle of each new one
+            count = max(round(clip.duration * fps), 1)
+            rows = ((np.arange(count) + 0.5) * frames / count).astype(int)
+            return replace(clip, features=clip.features[rows])
+        return clip
+
+    def source_of(self, video: Path) -> str | None:
+        """If it is one of `videos`, and that is known without reading it."""
+        content = self._cache.hashes.known(signature(video))
+        if content is None or content not in self.videos:
+            return None
+        self._cache.lookup(video, content)  # it may have moved with its folder
+        return content
+
+    def read(self, source: str) -> Clip | None:
+        return self._read(*self.videos[source])
+
+    def whereabouts(self, sources: Iterable[str]) -> dict[str, tuple[Path, bool]]:
+        """Each one's path, and whether it is offline."""
+        videos: dict[str, list[Cached]] = {source: [] for source in sources}
+        for store, entries in self._entries.items() if videos else ():
+            for entry in entries:
+                if entry.source in videos:
+                    videos[entry.source].append(Cached(store, entry))
+        found = {source: self._cache.whereabouts(own) for source, own in videos.items()}
+        return {source: (path, state != "online") for source, (path, state) in found.items()}
+
+    def _features(
+        self, store: CacheStore, entries: dict[str, IndexEntry], name: str
+    ) -> np.ndarray | None:
+        clip = self._read(store, entries[name])
+        return clip.features if clip else None
+
+    @cached_property
+    def _shards(self) -> list[tuple[Shard, dict[str, IndexEntry]]]:
+        """Each with its store's entries, by name."""
+        found = []
+        for store in self._stores:
+            if entries := {each.name: each for each in self._entries[store]}:
+                keys = {(name, each.checksum) for name, each in entries.items()}
+                read, fps = partial(self._features, store, entries), self._cache.made_by.fps
+                found += [(s, entries) for s in shards(store.folder, fps, keys, self._width, read)]
+        return found
 
     def likeliest(
         self, direction: np.ndarray, picture: bool, count: int, among: Collection[str]
-    ) -> list[Stored]:
+    ) -> list[str]:
         """By a first pass over every frame, the likeliest first."""
 
         def score(shard: Shard) -> np.ndarray:
             return scan(shard.records, shard.starts, direction, picture)
 
-        if not (parts := self._compact()):
+        if not among or not (parts := self._shards):
             return []
         with ThreadPoolExecutor(self._threads) as pool:
-            confidences = np.concatenate(list(pool.map(score, parts)))
-        names, best = [name for each in parts for name, _ in each.keys], dict[str, Stored]()
+            confidences = np.concatenate(list(pool.map(score, (shard for shard, _ in parts))))
+        firsts, best = np.cumsum([0, *(len(shard.keys) for shard, _ in parts)]), dict[str, None]()
         for at in np.argsort(-confidences, kind="stable").tolist():
             if len(best) == count:
                 break
-            if names[at] in among:
-                best[names[at]] = self.videos[names[at]]
-        return list(best.values())
+            part = int(np.searchsorted(firsts, at, "right")) - 1
+            shard, entries = parts[part]
+            entry = entries.get(shard.keys[at - firsts[part]][0])
+            if entry and entry.source in among:
+                best[entry.source] = None
+        return list(best)

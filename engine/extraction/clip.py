@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from engine.base.constants import EC
 from engine.base.errors import BadInput
 from engine.base.events import Event
 from engine.base.limits import check_feature_size
@@ -15,8 +16,6 @@ from engine.kernels.host import Span, pool_frames
 
 # Yields features a few rows at a time, and returns the video's duration.
 Rows = Generator[np.ndarray, None, float]
-# Squares of features must stay within fp32.
-_LARGEST_FEATURE = 1e15
 
 
 def warn_of_damage(name: object, damage: str | None) -> None:
@@ -88,7 +87,7 @@ def checked_features(array: Any, name: object, width: int | None = None) -> np.n
         raise BadInput(f"{name}: features must be (frames, width) and not empty, not {array.shape}")
     check_shape(array.shape, name, width)
     peaks = np.maximum(array.max(axis=1), -array.min(axis=1)).astype(np.float64)
-    if not (usable := peaks < _LARGEST_FEATURE).all():
+    if not (usable := peaks < EC.LARGEST_FEATURE).all():
         row = int(usable.argmin())
         what = (
             "NaN"

@@ -1,27 +1,35 @@
 """A small copy of a store's features that is mapped and not read, for a search's first pass.
 
-It is made of shards that never change: NAME.npy holds the records, and NAME.json, which is written
-after it, says whose they are. All of it can be deleted, and is then made again.
+It is made of shards that never change: NAME.npy holds the records, NAME.json, which is written
+after it, says whose they are, and NAME is a checksum of both. All of it can be deleted, and is
+then made again.
 """
 
 import json
-import os
-from collections.abc import Callable, Iterator, Mapping
+import logging
+import shutil
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
+from tokenize import TokenError
 from typing import NamedTuple
 
 import numpy as np
+from xxhash import xxh3_128
 
-from engine.base.derived import cache_root
+from engine.base.derived import writable_folder
+from engine.base.errors import BadInput
 from engine.base.progress import progress_bar
-from engine.base.storage import atomic, digest, locked
+from engine.base.storage import atomic, locked
+from engine.extraction.fingerprints import signature
+from engine.extraction.migrations.features import COMPACT_FOLDER
 from engine.kernels.moments import compact, record_bytes
 
-FOLDER = "compact-1"  # with the format's version
+FOLDER = "compact-2"  # with the format's version
 _MOST_BYTES, _FEW_BYTES = 32 << 20, 2 << 20  # of a shard
 
 Key = tuple[str, str | None]  # an entry's name and checksum
+Read = Callable[[str], np.ndarray | None]
 
 
 class Shard(NamedTuple):
@@ -31,29 +39,46 @@ class Shard(NamedTuple):
     records: np.ndarray
 
 
+# The keys and starts of each shard whose checksum this process has verified, with the signatures
+# that its files then had.
+_verified: dict[Path, tuple[tuple[str, str], list[Key], np.ndarray]] = {}
+
+
+def _checksum(listing: bytes, records: np.ndarray) -> str:
+    hasher = xxh3_128(listing)
+    hasher.update(records.data)
+    return hasher.hexdigest()
+
+
 def _open(file: Path, width: int) -> Shard | None:
-    with suppress(OSError, ValueError, TypeError, EOFError):
-        listed = json.loads(file.read_bytes())
-        starts = np.cumsum([0, *(count for _, _, count in listed)])
+    with suppress(OSError, ValueError, TypeError, EOFError, SyntaxError, TokenError, BadInput):
+        state = signature(file).key, signature(file.with_suffix(".npy")).key
         records = np.load(file.with_suffix(".npy"), mmap_mode="r")
-        fits = (records.shape, records.dtype) == ((starts[-1], record_bytes(width)), np.int8)
-        if fits and (np.diff(starts) > 0).all():
-            return Shard(file, [(name, checksum) for name, checksum, _ in listed], starts, records)
+        if file not in _verified or _verified[file][0] != state:
+            if _checksum(listing := file.read_bytes(), records) != file.stem:
+                raise ValueError
+            names, checksums, counts = json.loads(listing)
+            keys = list(zip(names, checksums, strict=True))
+            _verified[file] = state, keys, np.cumsum([0, *counts])
+        _, keys, starts = _verified[file]
+        if (records.shape, records.dtype) == ((starts[-1], record_bytes(width)), np.int8):
+            return Shard(file, keys, starts, records)
+    logging.getLogger("eventcap").warning("%s is damaged, so it is made again", file.parent)
     return None
 
 
 def _write(folder: Path, videos: Mapping[Key, np.ndarray]) -> Path:
-    file = folder / f"{digest(*videos)}.json"
+    records, counts = np.concatenate(list(videos.values())), list(map(len, videos.values()))
+    listing = json.dumps([*zip(*videos, strict=True), counts]).encode()
+    file = folder / f"{_checksum(listing, records)}.json"
     with atomic(file.with_suffix(".npy")) as scratch:
-        np.save(scratch, np.concatenate(list(videos.values())))
+        np.save(scratch, records)
     with atomic(file) as scratch:
-        scratch.write_text(json.dumps([[*key, len(own)] for key, own in videos.items()]))
+        scratch.write_bytes(listing)
     return file
 
 
-def _written(
-    folder: Path, keys: list[Key], read: Callable[[str], np.ndarray | None]
-) -> Iterator[Path]:
+def _written(folder: Path, keys: list[Key], read: Read) -> Iterator[Path]:
     videos, size = dict[Key, np.ndarray](), 0
     for key in progress_bar(keys, "indexing", "video"):
         if (features := read(key[0])) is not None:
@@ -66,23 +91,31 @@ def _written(
         yield _write(folder, videos)
 
 
-def shards(
-    store: Path, keys: set[Key], width: int, read: Callable[[str], np.ndarray | None]
-) -> list[Shard]:
-    """Those that hold `keys`, and maybe others. `read` gives the features that they lack."""
-    folder = store / FOLDER
-    if not os.access(folder if folder.exists() else store, os.W_OK):
-        folder = cache_root() / FOLDER / digest(os.path.abspath(store))
+def shards(store: Path, fps: float, keys: set[Key], width: int, read: Read) -> list[Shard]:
+    """Those that hold `keys`, and maybe others. `read` gives what they lack, at `fps`."""
+    folder = writable_folder(store / FOLDER / repr(float(fps)))
     with locked(folder):
-        opened = (_open(file, width) for file in sorted(folder.glob("*.json")))
+        opened = [_open(file, width) for file in sorted(folder.glob("[!.]*.json"))]
         kept = [each for each in opened if each and not keys.isdisjoint(each.keys)]
-        if keys.difference(*(each.keys for each in kept)):
+        if not all(opened) or keys.difference(*(each.keys for each in kept)):
+            shutil.rmtree(store / COMPACT_FOLDER, ignore_errors=True)
             # Small shards are made again with the new videos, so that they do not pile up.
             kept = [each for each in kept if each.records.nbytes >= _FEW_BYTES]
             missing = sorted(keys.difference(*(each.keys for each in kept)), key=lambda k: k[0])
             kept += filter(None, (_open(file, width) for file in _written(folder, missing, read)))
-            names = {"", *(each.file.stem for each in kept)}
+            names = {".lock", *(each.file.stem for each in kept)}
             for file in folder.iterdir():
-                if file.name != ".lock" and file.stem not in names:
+                if file.stem not in names:
                     file.unlink()
+                    _verified.pop(file, None)
     return kept
+
+
+def remove_shards(store: Path, names: Collection[str]) -> None:
+    """Those that hold anything of these entries. The next search makes them again for the rest."""
+    shutil.rmtree(store / COMPACT_FOLDER, ignore_errors=True)
+    for file in store.glob(f"{FOLDER}/*/[!.]*.json"):
+        with locked(file.parent), suppress(FileNotFoundError):
+            if not set(file.read_text(errors="replace").split('"')).isdisjoint(names):
+                file.unlink()
+                file.with_suffix(".npy").unlink()

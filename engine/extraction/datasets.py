@@ -1,4 +1,4 @@
-"""Many videos' features, by id: a folder of files, an HDF5 file, or a `.pth` dictionary.
+"""Many videos' features, by id: a folder of files, a cache, an HDF5 file, or a `.pth` dictionary.
 
 with open_set(path, manifest.streams) as store:
     for video in store.ids:
@@ -15,16 +15,19 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from pathlib import Path, PureWindowsPath
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
 from engine.base.errors import BadInput, Unavailable
 from engine.base.storage import require_file
-from engine.extraction.clip import check_shape, checked_features
+from engine.extraction.clip import check_shape, checked_features, warn_of_damage
 from engine.extraction.files import SUFFIXES, read_features, reading_features
 from engine.extraction.index import INDEX
 from engine.media.suffixes import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+
+if TYPE_CHECKING:
+    from engine.extraction.cache import Cached
 
 _HDF5, _TORCH = (".h5", ".hdf5"), (".pth", ".pt")
 SET_SUFFIXES = (*_HDF5, *_TORCH)
@@ -178,6 +181,39 @@ class FolderSet(FeatureSet):
         return _read_files(self.files(video), self.streams, width)
 
 
+class CacheSet(FeatureSet):
+    """A feature cache, or one of its stores, under the names that its videos were seen with."""
+
+    def __init__(self, path: Path) -> None:
+        from engine.extraction.inventory import by_file_name
+
+        self.made_by, videos = by_file_name(path)
+        super().__init__(path, None, videos)
+
+    def _only(self, video: str) -> "Cached":
+        first, *others = self._entries[video]
+        if others:
+            paths = (next(iter(each.entry.places)) for each in (first, others[0]))
+            raise BadInput(
+                "{}: {!r} could be {} or {}; give its folder too, or remove one from the "
+                "cache".format(self.path, video, *paths)
+            )
+        return cast("Cached", first)
+
+    def file(self, video: str) -> Path:
+        """Once it has been checked."""
+        self._streams(video, self._name(video), None)
+        store, entry = self._only(video)
+        return store.file(entry.name)
+
+    def _streams(self, video: str, name: str, width: int | None) -> list[np.ndarray]:
+        store, entry = self._only(video)
+        if (clip := store.read(entry)) is None:
+            raise BadInput(f"{name}: its cached features are damaged or missing")
+        warn_of_damage(name, clip.damage)
+        return [clip.features]
+
+
 class _Hdf5Set(FeatureSet):
     def __init__(self, path: Path, streams: str | None) -> None:
         self._h5py = _needed("h5py", path)
@@ -245,7 +281,9 @@ def open_set(path: Path, streams: str | None = None) -> FeatureSet:
     """`streams` says how a video's two streams are joined, as a model's manifest does."""
     with reading_features(path):
         if os.path.isdir(path):
-            return FolderSet(path, streams)
+            from engine.extraction.store import is_cache
+
+            return CacheSet(path) if is_cache(path) else FolderSet(path, streams)
         require_file(path)
         if path.suffix.lower() not in SET_SUFFIXES:
             raise ValueError(f"expected a folder, or a file named {', '.join(SET_SUFFIXES)}")

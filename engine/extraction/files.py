@@ -86,9 +86,12 @@ def read_features(path: Path, width: int | None = None) -> np.ndarray:
     return checked_features(read_array(path, width), path, width)
 
 
-def write_features(path: Path, features: np.ndarray) -> None:
+def write_features(
+    path: Path, features: np.ndarray, metadata: dict[str, str] | None = None
+) -> None:
+    """Only a cache's file keeps `metadata`."""
     with atomic(path) as scratch:
         if path.suffix == CACHED:
-            scratch.write_bytes(save({"features": features}))
+            scratch.write_bytes(save({"features": features}, metadata))
         else:
             np.save(scratch, features)

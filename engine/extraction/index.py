@@ -1,35 +1,49 @@
 """What a folder of our own features says of them.
 
-`INDEX` says how they were made, and `ENTRIES` has a line for each video. Lines are only ever added,
-so an entry costs the same however many there are. Up to format 3 the entries were in `INDEX`.
+`INDEX` says how they were made. `ENTRIES` gets a line whenever a video's entry changes, so that
+costs the same however many there are.
 """
 
-import json
 import os
 import threading
+from collections import ChainMap
+from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
+
+import msgspec
 
 from engine.base import records
-from engine.base.errors import BadInput, EventcapError, first_line
+from engine.base.errors import BadInput, first_line
+from engine.base.json_lines import JsonLines
 from engine.base.storage import atomic
+from engine.extraction.migrations.features import upgrade_header, upgrade_line
 from engine.kernels.chooser import QUICK_RULE
 from engine.model.manifest import BackboneSpec, RegionSpec
 
 INDEX, ENTRIES = "eventcap-features.json", "eventcap-features.jsonl"
-FORMAT = 4
+FORMAT = 5
 READING = 2  # goes up when some video's frames or times change, so that its features are stale
 
 
-@dataclass(frozen=True)
-class IndexEntry:
+class DamagedIndex(BadInput):
+    pass
+
+
+class IndexEntry(msgspec.Struct, frozen=True, omit_defaults=True):
+    """More that is known of a video can be an optional field here, or a tensor in its file."""
+
+    name: str  # the stem of the features' file
     duration: float
-    source: str  # a fingerprint of the video, which tells finished work from a namesake
-    checksum: str | None = records.since(4)  # of the features
-    path: str | None = records.since(4)  # where the video was last seen
-    reading: int | None = records.since(4)  # the READING that these features hold for
-    start: float | None = records.since(4)  # of the picture, if it is late
+    source: str  # the video's content hash, or until the video is seen again an older key
+    checksum: str | None = None  # of the features
+    reading: int | None = None  # the READING that these features hold for
+    start: float = 0.0  # of the picture
+    damage: str | None = None
+    # The paths where the video was seen, the first first, each with the identity of its folder.
+    places: dict[str, str | None] = msgspec.field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -37,69 +51,104 @@ class FeatureIndex:
     backbone: BackboneSpec
     fps: float
     precision: str
-    videos: dict[str, IndexEntry] = field(default_factory=dict)  # by the feature file's stem
-    every_frame: bool = True  # or else similar frames share their features
-    regions: RegionSpec | None = records.since(3)  # if the rows are those of regions
-    quick_rule: int | None = records.since(4)  # its version, if the effort was "quick"
-
-    @property
-    def effort(self) -> str:
-        return "full" if self.every_frame else "quick" if self.quick_rule else "careful"
+    effort: str = "full"
+    quick_rule: int | None = None  # its version, if the effort was "quick"
+    regions: RegionSpec | None = None  # if the rows are those of regions
+    videos: Mapping[str, IndexEntry] = field(default_factory=dict, compare=False)  # by name
 
     def at_effort(self, effort: str) -> "FeatureIndex":
-        rule = QUICK_RULE if effort == "quick" else None
-        return replace(self, every_frame=effort == "full", quick_rule=rule)
+        return replace(self, effort=effort, quick_rule=QUICK_RULE if effort == "quick" else None)
+
+    def header(self) -> dict[str, Any]:
+        stored = records.plain(replace(self, videos={}))
+        del stored["videos"]
+        return dict(stored)
+
+
+def _entries(rows: list[Any]) -> list[IndexEntry]:
+    """The newest for each name, in the order of their lines."""
+    newest: dict[str, Any] = {}
+    for row in rows:
+        try:
+            name = row[0] if isinstance(row, list) else row["name"]
+            before = newest.pop(name, None)
+            newest[name] = upgrade_line(row, before) if isinstance(row, list) else row
+        except (LookupError, TypeError, ValueError):  # damaged, so the video is done again
+            continue
+    with suppress(msgspec.ValidationError):
+        return msgspec.convert(list(newest.values()), list[IndexEntry])
+    entries = []
+    for row in newest.values():
+        with suppress(msgspec.ValidationError):
+            entries.append(msgspec.convert(row, IndexEntry))
+    return entries
 
 
 class IndexFiles:
     """Follows a folder's index, reading only what has been added since it last looked."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._index: FeatureIndex | None = None
+        self._path, self._log = folder / INDEX, JsonLines(folder / ENTRIES)
+        self._header: FeatureIndex | None = None
         self._stamp: object = None
-        self._offset, self._lock = 0, threading.Lock()
+        self._version, self._lock = 0, threading.Lock()
+        self._by_name, self._by_source = dict[str, IndexEntry](), dict[str, IndexEntry]()
 
-    def _read_new_entries(self, videos: dict[str, IndexEntry]) -> None:
-        with suppress(FileNotFoundError), (self._folder / ENTRIES).open("rb") as file:
-            file.seek(self._offset)
-            for line in file:
-                if line.endswith(b"\n"):  # or else it is still being written
-                    self._offset += len(line)
-                    with suppress(ValueError, TypeError):  # cut short by a kill, so done again
-                        name, duration, *rest = json.loads(line)
-                        videos[name] = IndexEntry(float(duration), *rest)
-
-    def get(self) -> FeatureIndex | None:
+    def header(self) -> FeatureIndex | None:
         """None if the folder's features came from elsewhere."""
-        path = self._folder / INDEX
-        if not os.path.exists(path):
+        if not os.path.exists(self._path):
             return None
         try:
             with self._lock:
-                status = path.stat()
-                if (stamp := (status.st_ino, status.st_mtime_ns)) != self._stamp or not self._index:
-                    self._index = records.loads(FeatureIndex, path.read_bytes(), FORMAT)
-                    self._stamp, self._offset = stamp, 0
-                self._read_new_entries(self._index.videos)
-        except (OSError, ValueError) as error:
-            raise BadInput(f"{path}: cannot read it: {first_line(error)}") from error
-        return self._index
+                status = self._path.stat()
+                if (stamp := (status.st_ino, status.st_ctime_ns, status.st_size)) != self._stamp:
+                    self._version, stored = records.versioned(self._path.read_bytes(), FORMAT)
+                    self._header = records.parse(FeatureIndex, upgrade_header(stored))
+                    self._stamp = stamp
+        except (OSError, records.NewerFormat) as error:
+            raise BadInput(f"{self._path}: cannot read it: {first_line(error)}") from error
+        except (ValueError, TypeError) as error:
+            raise DamagedIndex(f"{self._path}: cannot read it: {first_line(error)}") from error
+        return self._header
 
-    def add(self, made_by: FeatureIndex, name: str, entry: IndexEntry) -> None:
-        """The caller holds the folder's lock."""
-        index, path = self.get(), self._folder / ENTRIES
-        if index is None or not path.exists():  # an earlier release must not add to it any more
-            with atomic(self._folder / INDEX) as scratch:
-                scratch.write_text(records.dumps(index or replace(made_by, videos={}), FORMAT))
-        line = json.dumps([name, *astuple(entry)])
+    def entries(self) -> dict[str, IndexEntry]:
+        with self._lock:
+            rows, restart = self._log.read_new()
+            if restart:
+                self._by_name, self._by_source = {}, {}
+            for entry in _entries(rows) if rows else ():
+                self._by_name[entry.name] = self._by_source[entry.source] = entry
+            return self._by_name
+
+    def find(self, source: str) -> IndexEntry | None:
+        self.entries()
+        return self._by_source.get(source)
+
+    def get(self) -> FeatureIndex | None:
+        if (header := self.header()) is None:
+            return None
+        return replace(header, videos=ChainMap(self.entries(), header.videos))  # type: ignore[arg-type]
+
+    def write_header(self, made_by: FeatureIndex) -> None:
+        """Unless it is there in today's format. As for the rest, the caller holds the lock."""
         try:
-            with path.open("a") as file:
-                file.write("\n" * (file.tell() > self._offset) + line + "\n")
-                file.flush()
-                os.fsync(file.fileno())
-        except OSError as error:
-            raise EventcapError(f"{path}: cannot write: {first_line(error)}") from error
+            header = self.header()
+        except DamagedIndex:
+            header = None
+        if header is None or self._version < FORMAT:
+            if header and header.videos:
+                self._rewrite({**header.videos, **self.entries()}.values())
+            with atomic(self._path) as scratch:
+                scratch.write_text(records.dumps(made_by.header(), FORMAT))
+
+    def add(self, entry: IndexEntry) -> None:
+        self._log.append(msgspec.to_builtins(entry))
+
+    def remove(self, names: Collection[str]) -> None:
+        self._rewrite([each for each in self.entries().values() if each.name not in names])
+
+    def _rewrite(self, entries: Collection[IndexEntry]) -> None:
+        self._log.rewrite(map(msgspec.to_builtins, entries))
 
 
 def read_index(folder: Path) -> FeatureIndex | None:

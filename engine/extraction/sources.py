@@ -19,7 +19,7 @@ from engine.base.opened import Opened
 from engine.base.storage import require_file
 from engine.base.watch import stage, stepwise
 from engine.devices.base import Resident
-from engine.extraction.clip import Clip, Lead, Rows, checked_features
+from engine.extraction.clip import Clip, Lead, Rows, checked_features, warn_of_damage
 from engine.extraction.datasets import SET_SUFFIXES, read_streams
 from engine.extraction.extractor import Backbone, Extractor, Video
 from engine.extraction.files import SUFFIXES, read_opened
@@ -168,7 +168,7 @@ class InputReader:
                     f"{video}: a video has a duration of its own; that option is for features"
                 )
             return self.extract(video)
-        start = 0.0
+        start, damage = 0.0, None
         if isinstance(source, Resident):
             features = cast(np.ndarray, source)
         elif isinstance(source, Opened):
@@ -192,7 +192,8 @@ class InputReader:
         elif (path := Path(source)).suffix.lower() in SUFFIXES:
             features = self._stored(path)
             if duration is None and (entry := self._indexed(path, len(features))):
-                duration, start = entry.duration, entry.start or 0.0
+                duration, start, damage = entry.duration, entry.start, entry.damage
+                warn_of_damage(path, damage)
         else:
             require_file(path)
             raise BadInput(f"{path}: holds many videos' features; pass one video's array instead")
@@ -201,4 +202,4 @@ class InputReader:
             return Clip(features, len(features) / self._manifest.fps, assumed=True)
         if not (isinstance(duration, Real) and 0 < float(duration) < LONGEST_DURATION):
             raise BadInput(f"the duration must be a positive number of seconds, not {duration!r}")
-        return Clip(features, float(duration), start=start)
+        return Clip(features, float(duration), start=start, damage=damage)

@@ -18,6 +18,7 @@ from unittest import mock
 from engine.base.batch import in_groups
 from engine.base.errors import BadInput, EventcapError, Unavailable, first_line
 from engine.base.options import Runtime
+from engine.extraction.fingerprints import hashed
 from engine.jobs.job import Job
 from engine.jobs.ray_worker import Attempts, RayWorker
 from engine.jobs.running import Outcomes
@@ -173,6 +174,7 @@ def on_ray(cluster: Cluster, job: Job, model: ModelFolder, items: Sequence[Item]
                 batch_size=None, batch_format="pyarrow", prefetch_batches=0
             ):
                 for reply in map(pickle.loads, batch["reply"].to_pylist()):
+                    hashed.update(reply.hashes)
                     for level, note in reply.notes:
                         _log.log(level, "%s", note)
                     yield from ((left.pop(at), own) for at, own in reply.outcomes if at in left)

@@ -7,19 +7,21 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 
+from engine.base import records
 from engine.base.ahead import ahead
 from engine.base.constants import EC
 from engine.base.errors import BadInput
 from engine.base.events import Event
 from engine.base.options import Ranking, Runtime, SearchOptions
-from engine.base.storage import digest
+from engine.base.storage import cache_key
 from engine.captioner import Captioner
 from engine.extraction.clip import Clip
 from engine.extraction.datasets import FeatureSet, open_set
-from engine.extraction.sources import Source
+from engine.extraction.index import READING
 from engine.kinds.protocol import VIDEOS_PER_BATCH
 from engine.model.folder import ModelFolder
 from engine.output.results import Item, Result
+from engine.runners.choice import candidates
 
 _BATCH_BYTES = 256 << 20
 
@@ -42,13 +44,15 @@ class Job:
     detector: str | None = None
 
     def identity(self, model: ModelFolder) -> str:
-        """Names everything but the input that decides the events."""
-        runtime = replace(self.runtime, threads=None)
+        """Names everything but the input that decides the captions. Hits are never kept."""
         manifest = model.manifest
-        parts = filter(None, (manifest.regions, manifest.alignment, manifest.sequences))
-        located = (len(self.wanted), self.ranking) if self.wanted else None  # these are never kept
-        return digest(
-            EC.EVENTS_VERSION, manifest, runtime, self.options, self.segments, located, *parts
+        return cache_key(
+            versions={"events": EC.EVENTS_VERSION, "reading": READING},
+            manifest=records.plain(manifest),
+            engines=candidates(self.runtime, manifest.precision),
+            effort="full" if manifest.regions else self.runtime.chosen_effort,
+            options=asdict(self.options),  # their names are public
+            segments=self.segments,
         )
 
     def anywhere(self) -> "Job":
@@ -104,14 +108,14 @@ class Worker:
 
     def _result(self, clip: Clip, events: Sequence[Event]) -> Result:
         if not self._job.explain:
-            return Result(None, tuple(events))
-        return Result(clip.duration, tuple(events), tuple(self._captioner.explain(clip, events)))
+            return Result(None, tuple(events), damage=clip.damage)
+        explanations = tuple(self._captioner.explain(clip, events))
+        return Result(clip.duration, tuple(events), explanations, clip.damage)
 
-    def _events(self, item: Item, source: Source) -> list[Event]:
+    def _events(self, item: Item, clip: Clip) -> list[Event]:
         job, captioner, options = self._job, self._captioner, self._job.options
         if not job.segments:
-            return captioner.caption(source, options=options)
-        clip = captioner.read(source)
+            return captioner.caption(clip, options=options)
         try:
             return captioner.describe(clip, job.segments, options=options)
         except BadInput as error:  # a clip does not know its name
@@ -121,8 +125,10 @@ class Worker:
         try:
             if self._locator:
                 return self._locator(clip or self._captioner.read(item.path))
-            if clip is None and not self._job.explain:  # its features are never all in memory
-                return Result(None, tuple(self._events(item, item.path)))
+            job = self._job
+            if clip is None and not (job.explain or job.segments):  # never all in memory
+                events, damage = self._captioner.caption_with_damage(item.path, None, job.options)
+                return Result(None, tuple(events), damage=damage)
             clip = clip or self._captioner.read(item.path)
             return self._result(clip, self._events(item, clip))
         except BadInput as error:

@@ -1,23 +1,34 @@
 """Finished results, a file for each, so that a stopped job carries on.
 
-A file is named for all that decides its result, so one that is stale is never found.
+A file is named for all that decides its result, so one that is stale is never found. A video
+counts by its content. Features are quick to do again, so their files' signatures are enough.
 """
 
 import json
-from dataclasses import asdict
+import os
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, replace
 from functools import cache
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
+from engine.base import records
+from engine.base.constants import EC
+from engine.base.errors import BadInput
 from engine.base.events import Box, Event, Explanation, RegionEvent
-from engine.base.storage import atomic, digest
+from engine.base.storage import atomic, cache_key, digest
+from engine.extraction.cache import CacheFolder
 from engine.extraction.datasets import stream_files
-from engine.extraction.fingerprints import stamp
-from engine.extraction.index import read_index
+from engine.extraction.fingerprints import ContentHashes, signature
+from engine.extraction.index import IndexEntry, read_index
+from engine.extraction.migrations import keys
+from engine.jobs.job import Job
+from engine.model.folder import ModelFolder
 from engine.output.results import Item, Result
 
-FORMAT = 2
+FORMAT = 3
 
 
 def _event(stored: dict[str, Any]) -> Event:
@@ -29,8 +40,7 @@ def _event(stored: dict[str, Any]) -> Event:
 
 def write_record(path: Path, result: Result) -> None:
     body = asdict(result)
-    version = FORMAT if any(isinstance(each, RegionEvent) for each in result.events) else 1
-    record = {"format": version, "checksum": digest(json.dumps(body)), "result": body}
+    record = {"format": FORMAT, "checksum": digest(json.dumps(body)), "result": body}
     with atomic(path) as scratch:
         scratch.write_text(json.dumps(record) + "\n")
 
@@ -44,38 +54,101 @@ def read_record(path: Path) -> Result | None:
             return None
     except (OSError, ValueError, KeyError, TypeError):
         return None
+    explanations = records.parse(tuple[Explanation, ...] | None, body["explanations"])  # type: ignore
     events = tuple(map(_event, body["events"]))
-    if body["explanations"] is None:
-        return Result(body["duration"], events)
-    explanations = tuple(
-        Explanation(why["start"], why["end"], tuple(why["curve"]), tuple(map(tuple, why["words"])))
-        for why in body["explanations"]
-    )
-    return Result(body["duration"], events, explanations)
-
-
-def _release() -> str:
-    try:
-        return version("eventcap")
-    except PackageNotFoundError:  # a checkout that was built and not installed
-        return ""
+    return Result(body["duration"], events, explanations, body.get("damage"))
 
 
 class Journal:
-    def __init__(self, folder: Path, identity: str, streams: str | None) -> None:
-        self._folder, self._streams = folder / digest(identity, _release()), streams
+    """Ask it to `find` an item before the work, so that one which changes meanwhile is not kept."""
+
+    def __init__(self, folder: Path, job: Job, model: ModelFolder, items: Sequence[Item]) -> None:
+        self._folder, self._manifest = folder / job.identity(model), model.manifest
+        self._cache = CacheFolder(Path(job.cache)) if job.cache else None
+        self._hashes = self._cache.hashes if self._cache else ContentHashes(folder)
         # A store or an index is shared by thousands of videos.
-        self._store_stamp, self._index = cache(stamp), cache(read_index)
+        self._signature, self._index = cache(signature), cache(read_index)
+        self._places: set[Path] = set()
+        names = os.listdir(self._folder) if self._folder.is_dir() else []
+        self._prefixes = {name.partition(".")[0] for name in names}
+        self._old = self._old_places(folder, job, items)
 
-    def _source(self, item: Item) -> object:
+    def _files(self, item: Item) -> list[Path]:
+        if item.is_video or item.member is not None:
+            return [item.path]
+        return stream_files(item.path, self._manifest.streams)[1]
+
+    def _entry(self, item: Item) -> IndexEntry | None:
+        has_clock = item.is_video or item.member is not None or item.duration
+        index = None if has_clock else self._index(item.path.parent)
+        return index.videos.get(item.path.stem) if index else None
+
+    def _old_places(self, folder: Path, job: Job, items: Sequence[Item]) -> dict[Item, list[Path]]:
+        """Where result formats 1 and 2 would be. Videos that shared a name overwrote each other."""
+        runtime = job.runtime
+        flags = {"engine": runtime.engine, "device": runtime.device, "precision": runtime.precision}
+        how = records.plain(self._manifest), flags | {"effort": runtime.chosen_effort}
+        names = keys.journal_names(EC.EVENTS_VERSION, *how, asdict(job.options), job.segments)
+        folders = [folder / name for name in names if any((folder / name).glob("*.json"))]
+        files = {}
+        for item in items if folders else ():
+            with suppress(BadInput):  # it is refused in its turn
+                own = self._files(item), item.is_video, item.member
+                entry = records.plain(self._entry(item))
+                files[item] = keys.result_name(*own, entry, item.duration)
+        counts = Counter(files.values())
+        return {
+            item: [each / name for each in folders]
+            for item, name in files.items()
+            if counts[name] == 1
+        }
+
+    def _prefix(self, item: Item) -> str:
+        """All of the name but a video's content hash, which takes reading the whole video."""
         if item.is_video:
-            return stamp(item.path)
-        if item.member is not None:
-            return self._store_stamp(item.path), item.member
-        index = None if item.duration else self._index(item.path.parent)
-        clock = index and index.videos.get(item.path.stem)
-        return [stamp(each) for each in stream_files(item.path, self._streams)[1]], clock
+            return cache_key(sample=self._signature(item.path).sample, duration=item.duration)
+        entry = self._entry(item)
+        return cache_key(
+            files=[self._signature(each).key for each in self._files(item)],
+            member=item.member,
+            duration=item.duration,
+            clock=entry and [entry.duration, entry.start, entry.damage],
+        )
 
-    def place(self, item: Item) -> Path:
-        """Ask before the work, so that an input which changes during it is done again."""
-        return self._folder / f"{digest(self._source(item), item.duration)}.json"
+    def _place(self, item: Item) -> Path:
+        content = f".{self._hashes(item.path)}" if item.is_video else ""
+        return self._folder / f"{self._prefix(item)}{content}.json"
+
+    def _migrated(self, item: Item) -> Result | None:
+        for place in self._old.get(item, ()):
+            if result := read_record(place):
+                if item.is_video:
+                    from engine.extraction.migrations.videos import find_damage
+
+                    result = replace(result, damage=find_damage(item.path, self._manifest.fps))
+                self.keep(item, result)
+                place.unlink(missing_ok=True)
+                return result
+        return None
+
+    def find(self, item: Item) -> Result | None:
+        result = None
+        if self._prefix(item) in self._prefixes:
+            self._places.add(place := self._place(item))
+            result = read_record(place)
+        result = result or self._migrated(item)
+        if result and self._cache and item.is_video:  # or the cache would not learn of a new path
+            self._cache.lookup(item.path, self._hashes(item.path))
+        return result
+
+    def keep(self, item: Item, result: Result) -> None:
+        with suppress(BadInput):  # it has been removed
+            if not item.is_video or signature(item.path) == self._signature(item.path):
+                self._places.add(place := self._place(item))
+                write_record(place, result)
+
+    def forget(self) -> None:
+        """Removes this run's results, and leaves those of others in the same folder."""
+        for place in self._places:
+            with suppress(OSError):
+                place.unlink()

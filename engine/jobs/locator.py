@@ -7,8 +7,7 @@ from pathlib import Path
 from engine.base.errors import BadInput
 from engine.base.options import Ranking
 from engine.captioner import Captioner
-from engine.extraction.clip import Clip
-from engine.extraction.fingerprints import stamp
+from engine.extraction.clip import Clip, warn_of_damage
 from engine.kinds.searching import Bar, shortlist
 from engine.output.results import Item, Result
 
@@ -24,17 +23,21 @@ class Locator:
 
     def outranked(self, items: Iterable[Item]) -> set[Item]:
         """The cached videos that the first pass rules out, for every query."""
-        videos, stamps = [item for item in items if item.is_video], dict[Item, str]()
+        videos, sources = [item for item in items if item.is_video], dict[Item, str]()
         if len(videos) <= _FEW:
             return set()
+        archive = self._captioner.archive()
         for item in videos:
             with suppress(BadInput):  # it is refused in its turn
-                stamps[item] = stamp(item.path)
-        archive = self._captioner.archive()
-        cached = archive.videos.keys() & stamps.values()
-        kept = (shortlist(archive, query, self._ranking.top_k, cached) for query in self._bars)
-        cached -= {video.name for own in kept for video in own}
-        return {item for item, name in stamps.items() if name in cached}
+                if source := archive.source_of(item.path):
+                    sources[item] = source
+        cached = set(sources.values())
+        kept = [shortlist(archive, query, self._ranking.top_k, cached) for query in self._bars]
+        cached.difference_update(*kept)
+        outranked = [item for item, source in sources.items() if source in cached]
+        for item in outranked:
+            warn_of_damage(item.path, archive.videos[sources[item]][1].damage)
+        return set(outranked)
 
     def __call__(self, clip: Clip) -> Result:
         captioner, ranking, events = self._captioner, self._ranking, []
@@ -44,4 +47,4 @@ class Locator:
             )
             bar.add(found)
             events += found
-        return Result(clip.duration, tuple(events))
+        return Result(clip.duration, tuple(events), damage=clip.damage)

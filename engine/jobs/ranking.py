@@ -46,12 +46,16 @@ def search_cache(job: Job, model: ModelFolder) -> Results:
     captioner, events = job.captioner(model), dict[str, list[Event]]()
     archive = captioner.archive()
     archive.require_videos()
+    places = {}
     for query in [captioner.query(each) for each in job.wanted]:
-        for video, event in captioner.found_in(archive, query, job.ranking):
-            events.setdefault(video.name, []).append(event)
-    videos = [archive.videos[name] for name in events or list(archive.videos)[:1]]
-    items = name_items([Found(str(each.path)) for each in videos], None, problems=[])
-    return [
-        (item, Result(video.duration, tuple(events.get(video.name, ()))))
-        for item, video in zip(items, videos, strict=True)
-    ]
+        for source, event, path, offline in captioner.found_in(archive, query, job.ranking):
+            events.setdefault(source, []).append(event)
+            places[source] = path, offline
+    places = places or archive.whereabouts(list(archive.videos)[:1])
+    items = name_items([Found(str(path)) for path, _ in places.values()], None, problems=[])
+    results = []
+    for item, (source, (_, offline)) in zip(items, places.items(), strict=True):
+        entry, own = archive.videos[source][1], tuple(events.get(source, ()))
+        result = Result(entry.duration, own, damage=entry.damage)
+        results.append((replace(item, offline=offline), result))
+    return results

@@ -4,11 +4,13 @@ import logging
 import pickle
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from logging.handlers import BufferingHandler
 from typing import Any
 
 from engine.base.errors import BadInput, EventcapError
+from engine.extraction.fingerprints import content_hash, signature
 from engine.jobs.job import Job, Outcome, Worker
 from engine.kinds.registry import open_model
 from engine.output.results import Item
@@ -37,6 +39,7 @@ class Reply:
     outcomes: list[tuple[int, Outcome]]  # by the item's place in the job
     notes: list[tuple[int, str]]  # the level and text of what was logged
     fault: EventcapError | None  # of the whole job, such as an engine that cannot run
+    hashes: dict[str, str]  # of its videos by signature, or the driver would have to read them all
 
 
 class RayWorker:
@@ -73,12 +76,16 @@ class RayWorker:
 
     def __call__(self, row: dict[str, bytes]) -> dict[str, bytes]:
         places: dict[Item, int] = pickle.loads(row["task"])
-        outcomes, fault = [], None
+        outcomes, fault, hashes = [], None, {}
         try:
             for item, outcome in self._outcomes(places):
                 outcomes.append((places[item], outcome))
+                if item.is_video and not (self._job.cache or self._job.wanted):
+                    with suppress(BadInput):
+                        state = signature(item.path)
+                        hashes[state.key] = content_hash(item.path, state)
         except EventcapError as error:
             fault = error
         notes = [(each.levelno, each.getMessage()) for each in self._notes.buffer]
         self._notes.flush()
-        return {"reply": pickle.dumps(Reply(outcomes, notes, fault))}
+        return {"reply": pickle.dumps(Reply(outcomes, notes, fault, hashes))}

@@ -3,18 +3,23 @@
 import logging
 import time
 from collections.abc import Callable, Generator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from engine.base.derived import cache_root
 from engine.base.errors import BadInput, EventcapError
 from engine.base.progress import progress_bar
 from engine.base.storage import require_writable
+from engine.extraction.clip import warn_of_damage
 from engine.jobs.job import Job, Outcome, Worker
 from engine.model.folder import ModelFolder
 from engine.output.destinations import Destination, Stdout
 from engine.output.results import Item, Result
+
+if TYPE_CHECKING:
+    from engine.jobs.journal import Journal
 
 _log = logging.getLogger("eventcap")
 
@@ -36,7 +41,7 @@ class Run:
         self, job: Job, model: ModelFolder, destination: Destination, kept: Path | None
     ) -> None:
         self._job, self._model, self._destination, self._kept = job, model, destination, kept
-        self._places: dict[Item, Path] = {}
+        self.journal: Journal | None = None
         self.finished = self.failed = 0
 
     def _deliver(self, item: Item, outcome: Outcome) -> None:
@@ -54,21 +59,21 @@ class Run:
         """Delivers what an earlier run finished, and returns the rest."""
         if self._kept is None:
             return list(items)
-        from engine.jobs.journal import Journal, read_record
+        from engine.jobs.journal import Journal
 
-        journal = Journal(self._kept, self._job.identity(self._model), self._model.manifest.streams)
+        self.journal = Journal(self._kept, self._job, self._model, items)
         left = []
         for item in progress_bar(items, "checking", "video"):
             try:
                 self._destination.check(item)
-                self._places[item] = journal.place(item)
+                result = self.journal.find(item)
             except BadInput as error:
                 self._deliver(item, error)
                 continue
-            result = read_record(self._places[item])
             if result is None or (self._job.explain and result.explanations is None):
                 left.append(item)
             else:
+                warn_of_damage(item.path, result.damage)
                 self._deliver(item, result)
         if self.finished:
             _log.info("%d of %d were already done", self.finished, len(items))
@@ -79,22 +84,14 @@ class Run:
         with closing(executor(self._job, self._model, items)) as outcomes:
             shown = progress_bar(outcomes, "videos", "video", len(items)) if total > 1 else outcomes
             for item, outcome in shown:
-                if item in self._places and isinstance(outcome, Result):
-                    from engine.jobs.journal import write_record
-
-                    write_record(self._places[item], outcome)
+                if self.journal and isinstance(outcome, Result):
+                    self.journal.keep(item, outcome)
                 self._deliver(item, outcome)
                 # A log file gets no bar.
                 if shown is outcomes and time.monotonic() - noted > _SECONDS_BETWEEN_NOTES:
                     noted = time.monotonic()
                     if total > 1:
                         _log.info("%d of %d done", self.finished, total)
-
-    def forget(self) -> None:
-        """Removes this run's kept results, and leaves those of others in the same folder."""
-        for place in self._places.values():
-            with suppress(OSError):
-                place.unlink()
 
     def __call__(self, items: Sequence[Item], executor: Executor = in_this_process) -> None:
         try:
@@ -156,6 +153,6 @@ def caption_library(
             kept = None
     run = Run(job, model, destination, kept)
     run(items, executor)
-    if for_now and not run.failed:
-        run.forget()
+    if for_now and run.journal and not run.failed:
+        run.journal.forget()
     return run.failed

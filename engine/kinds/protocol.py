@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 import numpy as np
 
 from engine.base.batch import Halving
-from engine.base.errors import EventcapError
+from engine.base.errors import EventcapError, InvalidArgument
 from engine.base.events import Event, Explanation
 from engine.base.limits import LONGEST_SENTENCE
 from engine.base.options import SearchOptions
@@ -58,7 +58,6 @@ class Kind(ABC, Generic[E]):
     def __init__(self, model: ModelFolder, engine: E, backbone: Backbone) -> None:
         self.model, self.engine, self.notes = model, engine, Notes()
         self.precision, self.effort = backbone.precision, backbone.effort
-        self.every_frame = backbone.effort == "full"
         self.read = self.reader(model.manifest, backbone)
         self.prepare = Queries(model, backbone, self.read.extractor, self.query)
         self.at_once = backbone.feeding.videos if backbone.feeding else 1  # videos to read
@@ -133,12 +132,12 @@ class Kind(ABC, Generic[E]):
 
     def _known(self, sentence: str) -> Words:
         if not isinstance(sentence, str) or len(sentence) > LONGEST_SENTENCE:
-            raise EventcapError(
+            raise InvalidArgument(
                 f"a sentence is text, with a limit of {LONGEST_SENTENCE:,} characters"
             )
         known = self.model.vocabulary.known(sentence)
         if not known:
-            raise EventcapError(f"the model knows no word of {sentence!r}")
+            raise InvalidArgument(f"the model knows no word of {sentence!r}")
         return known
 
     def query(self, sentence: str) -> Words:

@@ -1,29 +1,34 @@
 """The best places in many videos, of which only the likeliest are looked at closely."""
 
 import heapq
+import logging
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from engine.base.events import Event
 from engine.base.options import Ranking
 from engine.base.progress import progress_bar
 from engine.base.watch import report
-from engine.extraction.archive import Archive, Stored
-from engine.extraction.clip import Lead
+from engine.extraction.archive import Archive
+from engine.extraction.clip import Lead, warn_of_damage
+from engine.extraction.fingerprints import is_content_hash
 from engine.kinds.protocol import Kind
 from engine.kinds.queries import Query
 
 
 class Found(NamedTuple):
-    video: Stored
+    source: str  # the video's key in the archive
     event: Event
+    path: Path
+    offline: bool
 
 
-def shortlist(archive: Archive, query: Query, top_k: int, among: Collection[str]) -> list[Stored]:
+def shortlist(archive: Archive, query: Query, top_k: int, among: Collection[str]) -> list[str]:
     """The first pass is rough, so it keeps spare videos. It knows nothing of the model's words."""
     if query.direction is None or query.trust:
-        return [archive.videos[name] for name in among]
+        return list(among)
     return archive.likeliest(query.direction, query.is_picture, 2 * top_k + 16, among)
 
 
@@ -53,19 +58,45 @@ class Bar:
             self.least = math.nextafter(self._best[-1], 1)  # in a tie, the first stays
 
 
+def _without_renamed(archive: Archive, videos: list[str]) -> list[str]:
+    """Up to format 4 a renamed video got a second entry, with the same features."""
+    twins: dict[str | None, list[str]] = {}
+    for source in videos:
+        twins.setdefault(archive.videos[source][1].checksum, []).append(source)
+    groups = [own for own in twins.values() if len(own) > 1 and not all(map(is_content_hash, own))]
+    places = archive.whereabouts(source for own in groups for source in own)
+    online = (own for own in groups if not all(places[source][1] for source in own))
+    dead = {each for own in online for each in own if places[each][1] and not is_content_hash(each)}
+    return [source for source in videos if source not in dead]
+
+
+def _warn_of_damage(archive: Archive, hits: Mapping[str, tuple[Path, bool]]) -> None:
+    damaged = {source: own for source, (_, e) in archive.videos.items() if (own := e.damage)}
+    for source, (path, _) in hits.items():
+        warn_of_damage(path, damaged.pop(source, None))
+    if damaged:
+        logging.getLogger("eventcap").warning(
+            "%d of the cached videos without a hit are damaged, so only a part of each was "
+            "searched; `eventcap cache` lists them",
+            len(damaged),
+        )
+
+
 def search_archive(
     kind: Kind[Any], archive: Archive, query: Query, ranking: Ranking
 ) -> list[Found]:
-    videos, bar = shortlist(archive, query, ranking.top_k, archive.videos), Bar(query, ranking)
+    videos = _without_renamed(archive, shortlist(archive, query, ranking.top_k, archive.videos))
+    bar = Bar(query, ranking)
     places: list[list[Event]] = []
     for video in progress_bar(videos, "videos", "video"):
-        clip = video.read()
+        clip = archive.read(video)
         with kind.turns.alone():
             found = kind.find(clip, query, ranking.each, bar.least, ranking.windows) if clip else []
         found = Lead(clip.start).cut_from(found) if clip else []
         bar.add(found)
         places.append(found)
         report(len(places), len(videos))
-    return [
-        Found(videos[video], places[video][at]) for video, at in best_first(places, ranking.top_k)
-    ]
+    best = [(videos[video], places[video][at]) for video, at in best_first(places, ranking.top_k)]
+    paths = archive.whereabouts(source for source, _ in best)
+    _warn_of_damage(archive, paths)
+    return [Found(source, event, *paths[source]) for source, event in best]

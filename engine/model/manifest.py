@@ -4,7 +4,6 @@ import re
 from dataclasses import astuple, dataclass, field
 
 from engine.base.options import PRECISIONS
-from engine.base.records import oldest_format, since
 from engine.kernels.abi import FIRST_WORD, MAX_WORDS
 
 FORMAT = 4
@@ -148,15 +147,10 @@ class Manifest:
     files: dict[str, str] = field(default_factory=dict)  # name to SHA-256
     streams: str | None = None  # how two streams of features (RGB and flow) are joined
     calibration: Calibration | None = None
-    regions: RegionSpec | None = since(3)
-    alignment: Alignment | None = since(3)
-    sequences: Sequences | None = since(3)
-    fine_tuning: FineTuning | None = since(4)
-
-    @property
-    def format(self) -> int:
-        """The oldest version that holds it, so that older hosts run what they can."""
-        return max(oldest_format(self), 2)
+    regions: RegionSpec | None = None
+    alignment: Alignment | None = None
+    sequences: Sequences | None = None
+    fine_tuning: FineTuning | None = None
 
     def __post_init__(self) -> None:
         if self.regions and self.regions.count * self.sizes.max_frames > MOST_CELLS:

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from engine.base.records import since
 from engine.kernels.abi import FIRST_WORD, UNKNOWN
 from engine.kernels.host import split_words
 
@@ -15,7 +14,7 @@ Words = tuple[int, ...]
 class Vocabulary:
     words: tuple[str, ...]  # words[i] has the id FIRST_WORD + i
     concepts: tuple[str, ...]
-    concept_of: tuple[int, ...] | None = since(3)  # each id's concept, or -1
+    concept_of: tuple[int, ...] | None = None  # each id's concept, or -1
 
     def __post_init__(self) -> None:
         table = self.concept_of

@@ -67,7 +67,7 @@ def test_a_session_finds_the_planted_events_soon_after_they_end(captioner):
 
 
 def test_frames_give_what_their_features_do_on_the_caller_s_clock(video_model):
-    captioner = Captioner(video_model[1], backbone=video_model[3], threads=1, every_frame=True)
+    captioner = Captioner(video_model[1], backbone=video_model[3], threads=1, effort="full")
     frames = media.scene_frames([40, 40, 24])
     by_frames, by_rows, ours, wanted = captioner.session(), captioner.session(), [], []
     for count, frame in enumerate(frames):

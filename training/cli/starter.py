@@ -43,14 +43,14 @@ def _make(arguments: argparse.Namespace) -> None:
     from training.recipes.starter.trust import cost_lines
 
     data, threads = read_msrvtt(arguments.data), arguments.threads
-    runtime = Runtime("ort", "cpu", arguments.precision, threads, arguments.every_frame)
+    runtime = Runtime("ort", "cpu", arguments.precision, threads, arguments.effort)
     cache = FeatureCache(data, arguments.work, runtime.thread_count)
     if arguments.output:
         make_starter(data, _texts(arguments), cache, arguments.output)
     pipeline = open_kind(arguments.output or arguments.model, runtime)
     footage, settings = (
         Footage(data, arguments.split, cache),
-        Settings(pipeline.precision, runtime.every_frame),
+        Settings(pipeline.precision, runtime.effort == "full"),
     )
     exact = open_kind(pipeline.model.path, Runtime("ort", "cpu", "fp32", threads))
     if not (isinstance(pipeline, EcslKind) and isinstance(exact, EcslKind)):
@@ -92,7 +92,7 @@ def main(argv: Sequence[str] | None, prog: str) -> int:
     add("--model", type=Path, metavar="DIR", help="the model to score (default: the packaged one)")
     add("--split", choices=("val", "tune"), default="val", help="to score on (default: val)")
     add("--precision", choices=("fp32", "int8"), help="default: the model's own")
-    add("--every-frame", action="store_true", help="embed similar frames too")
+    add("--effort", choices=("quick", "full"), help="default: quick")
     add("--coco", type=Path, metavar="DIR", help="also caption these photographs")
     add("--against-exact", action="store_true", help="also compare with fp32 on every frame")
     add("--against-reference", action="store_true", help="also compare ort in fp32 with reference")

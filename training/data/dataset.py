@@ -8,7 +8,8 @@ import numpy as np
 
 from engine.base.errors import EventcapError
 from engine.base.progress import progress_bar
-from engine.extraction.datasets import FeatureSet, FolderSet, matching_id, open_set
+from engine.extraction.clip import warn_of_damage
+from engine.extraction.datasets import CacheSet, FeatureSet, FolderSet, matching_id, open_set
 from engine.extraction.index import FeatureIndex, read_index
 from engine.model.manifest import BackboneSpec
 from training.data.source import Example
@@ -45,11 +46,14 @@ def by_store_id(
 
 
 def _own_index(store: FeatureSet, videos: Iterable[str]) -> FeatureIndex | None:
+    if isinstance(store, CacheSet):
+        return store.made_by
     if not isinstance(store, FolderSet) or not (index := read_index(store.path)):
         return None
     for path in (path for video in videos for path in store.files(video)):
         if path.suffix != ".npy" or path.stem not in index.videos:
             raise EventcapError(f"{path}: not made by engine.features, as the folder's others were")
+        warn_of_damage(path, index.videos[path.stem].damage)
     return index
 
 

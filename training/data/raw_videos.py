@@ -11,6 +11,7 @@ from engine.base.errors import BadInput, EventcapError
 from engine.base.progress import progress_bar
 from engine.extraction.datasets import matching_id
 from engine.extraction.store import FeatureFolder
+from engine.jobs.finding import is_system_folder
 
 _log = logging.getLogger("eventcap")
 _DOWNLOADED = re.compile(r".* \[([\w-]+)\]")  # as yt-dlp names a file: its title, and its id
@@ -25,8 +26,9 @@ class NamedFiles:
         self._folder, self._noun = folder, noun
         self._named: dict[str, set[Path]] = defaultdict(set)
         for path in folder.rglob("[!.]*"):
-            if path.is_file() and path.suffix.lower() in suffixes:
-                inside = path.relative_to(folder)
+            inside = path.relative_to(folder)
+            is_binned = any(map(is_system_folder, inside.parts[:-1]))
+            if path.suffix.lower() in suffixes and not is_binned and path.is_file():
                 for name in (inside, inside.with_suffix(""), Path(path.name), Path(path.stem)):
                     self._named[name.as_posix()].add(path)
                 if downloaded := _DOWNLOADED.fullmatch(path.stem):

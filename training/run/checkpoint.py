@@ -76,7 +76,7 @@ def write_checkpoint(saved: Saved, path: Path) -> None:
     )
     tensors = model.state_dict() | {_STATE + name: each for name, each in saved.state.items()}
     with atomic(path) as scratch, scratch.open("wb") as file:
-        metadata = {"eventcap": records.dumps(header, header.manifest.format)}
+        metadata = {"eventcap": records.dumps(header, FORMAT)}
         file.write(save({name: each.cpu() for name, each in tensors.items()}, metadata))
         file.flush()
         os.fsync(file.fileno())  # it replaces the only other copy, so it must outlast a power cut

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from engine.base.batch import in_groups
-from engine.base.errors import EventcapError
+from engine.base.errors import InvalidArgument
 from engine.base.events import Event
 from engine.base.options import SearchOptions
 from engine.extraction.clip import Clip, Rows
@@ -139,7 +139,7 @@ class DenseVidCapKind(Kind[SequenceEngine]):
 
     def query(self, sentence: str) -> Words:
         if not self.model.vocabulary.concepts_in(self._known(sentence)):
-            raise EventcapError(f"the model knows no verb or noun of {sentence!r}")
+            raise InvalidArgument(f"the model knows no verb or noun of {sentence!r}")
         return super().query(sentence)
 
     def locate(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from engine.base.errors import EventcapError
+from engine.base.errors import InvalidArgument
 from engine.base.events import Event
 from engine.base.options import SearchOptions
 
@@ -18,7 +18,7 @@ _FLAGS = {
 def require_applicable(options: SearchOptions, kind: str) -> None:
     for name, flag in _FLAGS.items():
         if getattr(options, name) != getattr(_USUAL, name):
-            raise EventcapError(f"{flag} is for ec-sl models, and this is a {kind} model")
+            raise InvalidArgument(f"{flag} is for ec-sl models, and this is a {kind} model")
 
 
 def chosen(events: Sequence[Event], options: SearchOptions) -> list[Event]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from engine.base.errors import EventcapError
+from engine.base.errors import InvalidArgument
 from engine.base.events import Event, RegionEvent
 from engine.base.options import SearchOptions
 from engine.extraction.clip import Clip, Rows
@@ -117,7 +117,9 @@ class VsaKind(Kind[VsaEngine]):
     @staticmethod
     def check_options(options: SearchOptions, name: str) -> None:
         if not options.windows:
-            raise EventcapError("--no-windows is for videos, and this model describes still images")
+            raise InvalidArgument(
+                "--no-windows is for videos, and this model describes still images"
+            )
         require_applicable(options, name)
 
     def takes_rows(self, options: SearchOptions) -> bool:
@@ -148,7 +150,7 @@ class VsaKind(Kind[VsaEngine]):
         return [self._events(rows, list(islice(captions, len(rows))), options) for rows in images]
 
     def describe(self, clip: Clip, segments: Segments, beam: int) -> list[Event]:
-        raise EventcapError("this model describes still images, which have no segments")
+        raise InvalidArgument("this model describes still images, which have no segments")
 
     def locate(
         self, clip: Clip, sentence: str, words: Words, top_k: int, windows: bool = True

@@ -137,7 +137,7 @@ def test_a_damaged_model_folder_gets_one_line(eventcap, model_copy, features_fil
     ("edit", "cause"),
     [
         (lambda m: m.update(format=99), "upgrade"),
-        (lambda m: m.pop("sizes"), "lacks 'sizes'"),
+        (lambda m: m.pop("sizes"), "missing required field `sizes`"),
         (lambda m: m.update(kind="other"), "kind"),
         (lambda m: m["sizes"].update(width=64), "sizes"),
         (lambda m: m["sizes"].update(width="32"), "width"),

@@ -117,15 +117,13 @@ def test_a_cache_keeps_each_effort_apart_and_saved_features_are_careful(video_mo
 
     found = {each: read(effort=each, cache=tmp_path / "c") for each in ("quick", "careful", "full")}
     assert len({each.tobytes() for each in found.values()}) == 3
-    assert {read_index(each).effort for each in (tmp_path / "c").iterdir()} == set(found)
+    assert {read_index(each).effort for each in (tmp_path / "c").glob("[!.]*")} == set(found)
     np.testing.assert_array_equal(read(), found["quick"])
-    np.testing.assert_array_equal(read(every_frame=True), found["full"])
     model = [f"--model={video_model[1]}", f"--backbone={video_model[3]}"]
     assert save_features([str(video), f"--output={tmp_path / 'out'}", *model]) == 0
     np.testing.assert_array_equal(np.load(tmp_path / "out" / "a.npy"), found["careful"])
 
 
-@pytest.mark.parametrize("options", [{"effort": "most"}, {"effort": "quick", "every_frame": True}])
-def test_an_effort_that_means_nothing_is_refused(options):
+def test_an_effort_that_means_nothing_is_refused():
     with pytest.raises(EventcapError, match="effort"):
-        Captioner(**options)
+        Captioner(effort="most")

@@ -76,8 +76,8 @@ def test_rows_keep_their_order_however_they_are_embedded(tiny_siglip, workers, b
     np.testing.assert_allclose(rows(map(scene, seeds), workers, "careful"), each[seeds], 0, 1e-6)
 
 
-@pytest.mark.parametrize(("every_frame", "distinct"), [(False, 1), (True, 3)])
-def test_every_frame_turns_it_off(video_model, tmp_path, every_frame, distinct):
+@pytest.mark.parametrize(("effort", "distinct"), [(None, 1), ("full", 3)])
+def test_the_full_effort_turns_it_off(video_model, tmp_path, effort, distinct):
     path = write_video(tmp_path / "fade.mp4", gray_frames([100, 101, 102]))
-    captioner = Captioner(video_model[1], backbone=video_model[3], every_frame=every_frame)
+    captioner = Captioner(video_model[1], backbone=video_model[3], effort=effort)
     assert len(np.unique(captioner.read(path).features, axis=0)) == distinct

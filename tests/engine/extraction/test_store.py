@@ -8,16 +8,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from engine.extraction.cache import FeatureCache
 from engine.extraction.clip import Clip
-from engine.extraction.fingerprints import fingerprint, stamp
+from engine.extraction.fingerprints import fingerprint
 from engine.extraction.index import ENTRIES, INDEX, READING, FeatureIndex, read_index
-from engine.extraction.store import FeatureCache, FeatureFolder
+from engine.extraction.migrations.keys import stamp
+from engine.extraction.store import FeatureFolder
 from engine.graphs.pretrained import SIGLIP
 from tests.support import jobs
 from tests.support.players import write_clock
 
 SAMPLES = Path(__file__).parents[2] / "formats"
-MADE_BY = FeatureIndex(SIGLIP, 1.0, "int8", every_frame=False)
+MADE_BY = FeatureIndex(SIGLIP, 1.0, "int8", "careful")
 
 
 @pytest.fixture
@@ -59,7 +61,7 @@ def test_several_writers_lose_no_entry(videos, extract, tmp_path):
 def test_a_line_cut_short_by_a_kill_costs_no_other(videos, extract, tmp_path):
     FeatureFolder(tmp_path / "out", MADE_BY, extract).add(videos[0])
     with (tmp_path / "out" / ENTRIES).open("a") as file:
-        file.write('["video1", 3.2')
+        file.write('{"name": "video1", "duration": 3.2')
     FeatureFolder(tmp_path / "out", MADE_BY, extract).add(videos[1])
     found = read_index(tmp_path / "out").videos
     assert {name: each.duration for name, each in found.items()} == {"video0": 3.25, "video1": 3.25}
@@ -94,12 +96,12 @@ def test_a_file_that_is_cut_or_changed_is_made_again(damage, videos, extract, tm
 def test_an_earlier_entry_is_served_unless_its_video_was_misread(late, extract, tmp_path):
     video = write_clock(tmp_path / "a.mkv", range(late, 6), sound=6)
     cache = FeatureCache(tmp_path / "cache", MADE_BY, extract)
-    cache.folder.mkdir(parents=True)
-    shutil.copy(SAMPLES / "cache-1.features", cache.file(stamp(video)))
+    cache.own.folder.mkdir(parents=True)
+    shutil.copy(SAMPLES / "cache-1.features", cache.own.file(stamp(video)))
     assert (cache.get(video) is None) == bool(late)
     if late:
         cache.add(video)
-    assert cache.entries()[stamp(video)].reading == READING
+    assert cache.own.index.entries()[stamp(video)].reading == READING
     assert cache.get(video).duration == (3.25 if late else 2.5)
 
 
@@ -118,7 +120,7 @@ def test_an_earlier_folders_file_is_made_again_if_it_was_misread(late, extract, 
 def test_the_quick_effort_takes_what_an_earlier_release_kept_by_default(videos, extract, tmp_path):
     careful = FeatureCache(tmp_path, MADE_BY, extract)
     careful.add(videos[1])
-    shutil.copy(SAMPLES / "cache-1.features", careful.file(stamp(videos[0])))
+    shutil.copy(SAMPLES / "cache-1.features", careful.own.file(stamp(videos[0])))
     quick = FeatureCache(tmp_path, MADE_BY.at_effort("quick"), extract)
     assert quick.get(videos[0]).duration == 2.5 and quick.get(videos[1]) is None
     assert FeatureCache(tmp_path, MADE_BY.at_effort("full"), extract).get(videos[0]) is None

@@ -290,7 +290,7 @@ def test_cached_features_serve_run_and_locate(eventcap, video_model, decoded):
     for entry in library.rglob("*.features"):
         entry.write_bytes(entry.read_bytes()[:-4] + b"\1\2\3\4")
     eventcap("run", library, *flags)
-    eventcap("run", library, *flags, "--every-frame")
+    eventcap("run", library, *flags, "--effort", "full")
     assert decoded[1:] == ["video0.mp4", "video1.mp4"] * 2
 
 

@@ -80,7 +80,7 @@ def test_the_command_takes_several_sentences_with_the_videos_offline(
     ]
     assert hits[0]["path"] == os.path.abspath("videos/31.mp4")
     assert result.status == 0 and f"nothing matches {SENTENCES[3]!r}" in result.err
-    assert eventcap("locate", SENTENCES[1], *flags).out.split("\n")[0].endswith("50.mp4")
+    assert eventcap("locate", SENTENCES[1], *flags).out.split("\n")[0].endswith("50.mp4  (offline)")
     for sentence in (SENTENCES[1], SENTENCES[3]):
         assert eventcap("locate", sentence, "--output", "hits.html", *flags).status == 0
 
@@ -101,12 +101,12 @@ def test_the_compact_copy_follows_the_cache(library, monkeypatch):
     monkeypatch.setattr(compact, "_MOST_BYTES", 4000)
     monkeypatch.setattr(compact, "_FEW_BYTES", 2000)
     assert stems(library.search(SENTENCES[1])) == ["50"]
-    Path("videos/50.mp4").write_text("3")  # edited, so what it once showed is gone
+    Path("videos/50.mp4").write_text("003")
     Path("videos/new.mp4").write_text("50")
     for video in ("50", "new"):
         library.read(f"videos/{video}.mp4")
     assert stems(library.search(SENTENCES[1])) == ["new"]
-    shards = sorted(Path("cache").rglob("compact-1/*.npy"))
+    shards = sorted(Path("cache").glob("*/compact-2/*/*.npy"))
     assert len(shards) > 2
     for shard in shards:
         shard.write_bytes(shard.read_bytes()[:-9])
@@ -114,18 +114,18 @@ def test_the_compact_copy_follows_the_cache(library, monkeypatch):
 
 
 def test_damaged_features_are_named_and_the_rest_are_searched(library, caplog):
-    archive = library.archive()
-    (best,) = (each for each in archive.videos.values() if each.path.stem == "31")
-    best.store.file(best.name).write_bytes(b"x")
+    for store, entry in library.archive().videos.values():
+        if os.path.abspath("videos/31.mp4") in entry.places:
+            store.file(entry.name).write_bytes(b"x")
     assert stems(library.search(SENTENCES[0])) == ["07", "44"]
     assert "31.mp4" in caplog.text
 
 
 def test_a_cache_of_the_first_format_is_searched(library):
-    for video in library.archive().videos.values():
-        clip, file = video.read(), video.store.file(video.name)
-        about = {"format": "1", "duration": repr(clip.duration), "checksum": video.entry.checksum}
-        save_file({"features": clip.features}, file, about)
+    for number, (store, entry) in enumerate(library.archive().videos.values()):
+        about = {"format": "1", "duration": repr(entry.duration), "checksum": entry.checksum}
+        save_file({"features": store.read(entry).features}, store.file(f"{number:032}"), about)
+        store.file(entry.name).unlink()
     for index in Path("cache").rglob("eventcap-features.*"):
         index.unlink()
     (hit,) = library.search(SENTENCES[1])

@@ -20,7 +20,7 @@ def _note(name, text):
 def _is_reading():
     """Not when a file is opened only to see whether it has changed."""
     frame = sys._getframe()
-    while frame and frame.f_code.co_name != "stamp":
+    while frame and not frame.f_code.co_filename.endswith("fingerprints.py"):
         frame = frame.f_back
     return frame is None
 

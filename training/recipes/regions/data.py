@@ -10,9 +10,10 @@ import numpy as np
 from engine.annotations.reading import read_annotated
 from engine.base.errors import BadInput, EventcapError
 from engine.base.progress import progress_bar
-from engine.extraction.datasets import matching_id
+from engine.extraction.datasets import CacheSet, matching_id
 from engine.extraction.files import SUFFIXES, read_array
 from engine.extraction.index import read_index
+from engine.extraction.store import is_cache
 from engine.kinds.densevidcap.windows import evenly
 from engine.kinds.regions.rows import EXTRA, FEATURES, checked_rows
 from engine.model.manifest import BackboneSpec, RegionSpec
@@ -51,7 +52,8 @@ class Examples:
         ]
         self._kept: dict[Path, np.ndarray] = {}
         self._bytes = 0
-        index, first = read_index(folder), trained[0].file
+        index = CacheSet(folder).made_by if is_cache(folder) else read_index(folder)
+        first = trained[0].file
         if index and (not index.regions or bool(index.regions.detector) != config.detects):
             raise EventcapError(f"{folder}: holds features for another kind of model")
         if index and job.fps not in (None, index.fps):
@@ -114,7 +116,9 @@ def _files(folder: Path, names: Iterable[str], skip_missing: bool) -> dict[str, 
     there = {
         each.stem: each for each in sorted(folder.iterdir()) if each.suffix.lower() in SUFFIXES
     }
-    ids = {name: matching_id(name, there) for name in names}
+    cache = CacheSet(folder) if is_cache(folder) else None
+    known = set(cache.ids if cache else there)
+    ids = {name: matching_id(name, known) for name in names}
     if missing := [name for name, found in ids.items() if found is None]:
         problem = f"{folder}: no features for {missing[0]!r}" + f" and {len(missing) - 1} more" * (
             len(missing) > 1
@@ -122,7 +126,8 @@ def _files(folder: Path, names: Iterable[str], skip_missing: bool) -> dict[str, 
         if not skip_missing:
             raise EventcapError(f"{problem}; --skip-missing trains without them")
         _log.warning("%s; leaving them out", problem)
-    return {name: there[found] for name, found in ids.items() if found is not None}
+    file = cache.file if cache else there.__getitem__
+    return {name: file(found) for name, found in ids.items() if found is not None}
 
 
 def _examples(parts: Sequence[Sentences], files: dict[str, Path]) -> list[Example]:

@@ -22,7 +22,8 @@ _PHOTOGRAPHS = 150
 
 def score_lines(pipeline: EcslKind, footage: Footage, cache: FeatureCache) -> Iterator[str]:
     """Also leaves the stitched videos' features in the work folder, for other measurements."""
-    settings, references = Settings(pipeline.precision, pipeline.every_frame), footage.references
+    settings = Settings(pipeline.precision, pipeline.effort == "full")
+    references = footage.references
     yield f"in {settings}"
     events = report.described(pipeline, footage.clips(settings))
     yield from report.caption_lines("clips", events, footage.captions)

@@ -1,13 +1,9 @@
-"""Tells whether features that an earlier release made of a video are of the right frames.
-
-Those releases took FFmpeg's choice of stream, counted from its first frame, closed long gaps, and
-knew nothing of crops, HDR or wide colour.
-"""
+"""What older entries do not say of their videos, found out from the videos themselves."""
 
 from array import array
 from collections import deque
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import dropwhile, islice, pairwise
 from pathlib import Path
 
@@ -19,7 +15,7 @@ from engine.media.colours import is_plain
 from engine.media.decoding import Decoder
 from engine.media.demuxing import Demuxer
 from engine.media.opening import header_crop, may_jump, open_container
-from engine.media.video import open_file
+from engine.media.video import VideoReader, open_file
 
 _DECODED = 20  # frames, which is more than can be out of order
 
@@ -50,7 +46,11 @@ def _differs(demuxer: Demuxer) -> bool:
 
 
 def was_misread(path: Path) -> bool:
-    """Reads the whole file, and decodes only its first frames."""
+    """Whether features with no `reading` are of the wrong frames. They took FFmpeg's choice of
+    stream, counted from its first frame, closed long gaps, and ignored crops, HDR and wide colour.
+
+    Reads the whole file, and decodes only its first frames.
+    """
     with open_file(path) as file:
         try:
             demuxer = Demuxer(open_container(file, path), path, file)
@@ -61,3 +61,30 @@ def was_misread(path: Path) -> bool:
                 return _differs(demuxer)
             except (av.FFmpegError, OSError):  # damaged, so it may have been
                 return True
+
+
+def _looks_damaged(path: Path) -> bool:
+    """By its packets alone: one is corrupt, or they end before the header says."""
+    with (
+        open_file(path) as file,
+        closing(Demuxer(open_container(file, path), path, file)) as demuxer,
+    ):
+        end = 0.0
+        try:
+            for packet in demuxer.packets():
+                if packet.is_corrupt:
+                    return True
+                end = max(end, float((packet.pts or 0) * packet.time_base))
+        except (av.FFmpegError, OSError):
+            return True
+        return demuxer.ends_cut or end < demuxer.declared_end() - 1
+
+
+def find_damage(path: Path, fps: float) -> str | None:
+    """Decodes only a video that looks damaged, since that takes a good part of embedding it."""
+    with suppress(BadInput):  # a still image
+        if _looks_damaged(path):
+            with VideoReader(path, fps) as video:
+                deque(video, maxlen=0)
+                return video.damage
+    return None
