@@ -2,7 +2,7 @@
 
 import pytest
 
-from engine.media.earlier import was_misread
+from engine.extraction.migrations.videos import was_misread
 from tests.support.media import gray_frames, write_video
 from tests.support.players import Pipe, clock_read, write_clock, write_fields
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from engine.media.earlier import was_misread
+from engine.extraction.migrations.videos import was_misread
 from engine.media.video import VideoReader
 from tests.support.media import moving_frames, set_display_matrix, write_video
 from tests.support.players import remuxed, set_clean_aperture, write_planes
