@@ -2,23 +2,27 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
-from engine import Captioner, Event
+from engine import Captioner, Event, SearchOptions
 from engine.base import records
 from engine.extraction.cache import FeatureCache
 from engine.extraction.compact import shards
 from engine.extraction.index import FORMAT as FEATURES_FORMAT
 from engine.extraction.index import read_index
 from engine.graphs import text
+from engine.jobs.job import Job
 from engine.jobs.journal import FORMAT as RESULT_FORMAT
-from engine.jobs.journal import read_record
+from engine.jobs.journal import Journal, read_record
 from engine.kernels.moments import scan
+from engine.kinds.registry import open_model
 from engine.model.manifest import FORMAT as MODEL_FORMAT
+from engine.output.results import Item
 from tests.support import scenes
 from tests.support.events import assert_same_events
 from training.run.checkpoint import FORMAT as CHECKPOINT_FORMAT
@@ -136,3 +140,12 @@ def test_a_cache_is_found_under_its_key_with_or_without_its_index(tmp_path):
 
 def test_a_kept_result_keeps_its_damage():
     assert read_record(SAMPLES / "result-3.json").damage.startswith("damaged at 1.5 s")
+
+
+def test_a_jobs_key_is_the_same_whether_or_not_a_manifest_spells_out_its_defaults(tmp_path):
+    model, job = open_model(SAMPLES / "model-2"), Job(options=SearchOptions(event_length=5))
+    spelt = replace(model, manifest=replace(model.manifest))
+    assert records.plain(model.manifest) == records.plain(spelt.manifest)
+    assert job.identity(model) == job.identity(spelt) != Job().identity(model)
+    item = Item(SAMPLES / "features-1" / "clip.npy", "clip", "clip")
+    assert Journal(tmp_path, job, model, [item]).find(item) is None

@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import asdict, is_dataclass
 from typing import Any, TypeVar
 
 import msgspec
@@ -15,7 +16,9 @@ class NewerFormat(ValueError):
 
 def plain(record: Any) -> Any:
     """`record` as JSON's types, under the names that it is stored with."""
-    return msgspec.to_builtins(record)
+    # By itself, msgspec leaves out a field that was not stored and has its class's default.
+    is_record = is_dataclass(record) and not isinstance(record, type)
+    return msgspec.to_builtins(asdict(record) if is_record else record)
 
 
 def _check(stored: Any, known: Any, name: str) -> None:
@@ -38,7 +41,7 @@ def parse(kind: type[T], stored: Any) -> T:
         record = msgspec.convert(stored, kind)
     except (msgspec.ValidationError, OverflowError) as error:
         raise ValueError(str(error)) from error
-    _check(stored, plain(record), "the file")
+    _check(stored, msgspec.to_builtins(record), "the file")
     return record
 
 
