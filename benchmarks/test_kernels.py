@@ -16,14 +16,14 @@ from engine.graphs.files import GraphFiles
 from engine.kernels import host
 from engine.kernels.abi import FIRST_WORD, chosen_cpu_kernels
 from engine.kernels.decoder import has_decoder
-from engine.kernels.lookalikes import Lookalikes
 from engine.kinds.ecsl.on_graphs import GraphEngine
 from engine.runners.ort import OrtRunner
 from tests.support import oracles
+from tests.support.kernels import boundaries, duplicates, pick_events
 from training.models.masks import keep, within
 
 FRAMES, WIDTH = SIZES.max_frames, SIZES.width
-UNITS = {"resize": "720p frame", "lookalike": "two frames"}
+UNITS = {"resize": "720p frame", "duplicate_frames": "two frames"}
 
 
 class Replay(CpuDevice):
@@ -185,22 +185,18 @@ def host_cases():
 
     small = pillow()
 
-    def seen_again():
-        lookalike = Lookalikes()
-        return lookalike(small), lookalike(small)
-
     return {
-        "lookalike": (seen_again, (0, 1), {}),
+        "duplicate_frames": (partial(duplicates, [small, small]), (0, 1), {}),
         "fixed_proposals": (lambda: host.fixed_proposals(FRAMES)[-1], (112, 128), {}),
         "tag": (lambda: host.tag(fit[1], 2)[0], scenes[1], {}),
         "change_points": (partial(host.change_points, features, 3), scenes, {}),
         "boundaries": (
-            partial(host.boundaries, features / np.linalg.norm(features, axis=1)[:, None], 3),
+            partial(boundaries, features / np.linalg.norm(features, axis=1)[:, None], 3),
             scenes,
             {},
         ),
         "pick_events": (
-            partial(host.pick_events, spans, sentences, fit, 1),
+            partial(pick_events, spans, sentences, fit, 1),
             range(4),
             {},
         ),

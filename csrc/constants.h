@@ -1,5 +1,6 @@
-/* What every host must agree on. Python reads these, and those of kernel_args.h, from the headers
- * themselves (engine/base/constants.py), so each is written as `EC_NAME = number`. */
+/* What every host must agree on. Python reads the constants, structures and signatures of the C
+ * headers from the files themselves (engine/base/constants.py), so each number is written as
+ * `EC_NAME = number`. */
 #ifndef EVENTCAP_CONSTANTS_H
 #define EVENTCAP_CONSTANTS_H
 
@@ -7,6 +8,7 @@ enum {
   EC_MOST_FRAMES = 1048576,    /* rows of features: 12 days at one a second */
   EC_MOST_VALUES = 1073741824, /* in one video's features: 4 GiB in fp32 */
   EC_LONGEST_SIDE = 16384,     /* of a picture */
+  EC_LONGEST_PAUSE = 14400,    /* seconds between live frames; more suggests a wrong unit of time */
   EC_MOST_SEGMENTS = 100000,
   EC_LARGEST_SETTING = 16777216, /* in a manifest */
   EC_MAX_ROUNDS = 16,

@@ -2,7 +2,7 @@
  *
  * Unlike a graph it computes only the beams that are alive, and keeps every thread busy between the
  * matrix products too. A row's result depends on neither the other rows nor the number of threads.
- * engine/kernels/decoder.py mirrors this file. */
+ */
 #ifndef EVENTCAP_DECODER_H
 #define EVENTCAP_DECODER_H
 

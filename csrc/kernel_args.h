@@ -1,5 +1,5 @@
 /* The arguments of `attend` and `advance`. Plain data with no includes, so that every compiler
- * that builds a kernel reads the same layout. engine/kernels/abi.py mirrors this file. */
+ * that builds a kernel reads the same layout. */
 #ifndef EVENTCAP_KERNEL_ARGS_H
 #define EVENTCAP_KERNEL_ARGS_H
 

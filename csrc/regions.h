@@ -1,5 +1,4 @@
-/* The kernels of the region models. They follow the rules of kernels.h.
- * engine/kernels/regions.py mirrors this file. */
+/* The kernels of the region models. They follow the rules of kernels.h. */
 #ifndef EVENTCAP_REGIONS_H
 #define EVENTCAP_REGIONS_H
 

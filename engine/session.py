@@ -1,8 +1,6 @@
 """A video that is still going on: frames in, and events out as they close."""
 
-import math
 import os
-from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from fractions import Fraction
@@ -16,30 +14,32 @@ from engine.base.forks import require_same_process
 from engine.base.options import SearchOptions
 from engine.base.watch import Watch, report, stage, watching
 from engine.extraction.clip import checked_features
+from engine.kernels.chooser import Chooser
 from engine.kernels.host import resize
-from engine.kernels.live import Live
-from engine.kernels.lookalikes import RECENT_FRAMES, Lookalikes
-from engine.kernels.timeline import Placed, select_events
+from engine.kinds.ecsl.kind import EcslKind
 from engine.kinds.protocol import Kind
 from engine.media.frames import NAME, Feed, check_rate
+from engine.search.windows import Timeline
 
 
 class Follower:
-    """From sampled pictures, or their features, to events. csrc/host/session.cc is its twin."""
+    """From a live video's sampled pictures, or their features, to its closed events."""
 
     def __init__(self, kind: Kind[Any], options: SearchOptions) -> None:
-        self._kind, self._options, self._manifest = kind, options, kind.model.manifest
         kind.check_live(options)
+        assert isinstance(kind, EcslKind)
+        self._kind, self._options, self._manifest = kind, options, kind.model.manifest
+        self._effort = (
+            "full" if kind.effort == "full" else "careful"
+        )  # quick would wait for later frames
         self._closed: list[Event] = []
         self._begin()
         self.origin = 0.0  # the time of the first row
         self.fps = self._manifest.fps
 
     def _begin(self) -> None:
-        sizes = self._manifest.sizes
-        self._live = Live(sizes.max_frames, sizes.features, self._manifest.fps)
-        self._lookalike, self._recent = Lookalikes(), deque[np.ndarray](maxlen=RECENT_FRAMES)
-        self.rows = 0
+        self._timeline = Timeline(None, self._manifest, self._options)
+        self._chooser, self.rows = Chooser(self._effort), 0
 
     @property
     def seconds(self) -> float:
@@ -52,16 +52,9 @@ class Follower:
             raise BadInput(f"{NAME}: this model names no backbone, so it takes only features")
         return self._manifest.backbone.size
 
-    def _timed(self, event: Placed, duration: float) -> Event:
-        (first, stop), fps = event.span, self._manifest.fps
-        end = duration if stop == self.rows and duration < math.inf else stop / fps
-        return Event(self.origin + first / fps, self.origin + end, *event[1:])
-
-    def _search(self, duration: float = math.inf) -> None:
-        if (window := self._live.window()) is not None:
-            closed = self._live.report(self._kind.search_window(window, self._options))
-            kept = select_events(closed, self._options.min_confidence, False, None)
-            self._closed += [self._timed(each, duration) for each in kept]
+    def _search(self) -> None:
+        if self._kind.search_next_windows([self._timeline], self._options):
+            self._closed += self._timeline.take(origin=self.origin)
 
     def _embed(self, picture: np.ndarray) -> np.ndarray:
         extractor = self._kind.read.extractor
@@ -75,15 +68,18 @@ class Follower:
 
     def features_of(self, picture: np.ndarray) -> np.ndarray:
         """Those of a recent picture, if that looks the same."""
-        picture = resize(picture, self.side)
-        like = 0 if self._kind.effort == "full" else self._lookalike(picture)
-        if not like:
-            self._recent.append(self._embed(picture))
-        return self._recent[-(like or 1)]
+        self._chooser.add(resize(picture, self.side))
+        try:
+            for frame, pixels in self._chooser.wanted():
+                self._chooser.give(frame, self._embed(pixels))
+        except BaseException:
+            self._chooser = Chooser(self._effort)  # or it would wait for that frame for ever
+            raise
+        return next(self._chooser.rows())[0]
 
     def add(self, rows: np.ndarray) -> None:
         while len(rows):
-            taken = self._live.add(rows)
+            taken = self._timeline.add(rows[: self._manifest.sizes.max_frames])
             rows, self.rows = rows[taken:], self.rows + taken
             self._search()
 
@@ -92,8 +88,8 @@ class Follower:
 
     def finish(self, duration: float) -> None:
         """Closes every event. Any later row starts afresh."""
-        self._live.end()
-        self._search(duration)
+        self._timeline.end(duration)
+        self._search()
         self._begin()
 
     def take(self) -> list[Event]:

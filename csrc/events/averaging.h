@@ -1,8 +1,5 @@
 #pragma once
 
-#include <algorithm>
-#include <vector>
-
 #include "track.h"
 
 namespace ec {
@@ -33,7 +30,6 @@ class Averaging {
     track_.end();
   }
 
-  int frames() const { return frames_; }
   int stride() const { return stride_; }
 
   ec_span as_added(ec_span span) const {

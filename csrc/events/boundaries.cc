@@ -1,15 +1,11 @@
 // Where events begin and end: the segmentation of least cost, with a price for each cut that the
 // video itself sets. The constants are in squared error of unit features.
-#include <algorithm>
-#include <cmath>
-#include <vector>
-
-#include "../guard.h"
 #include "background.h"
+#include "common.h"
 
 namespace {
 
-using Spans = std::vector<ec_span>;
+using ec::length, ec::Spans;
 
 constexpr double kStrongCuts = 0.6;  // times the root of the frames: the video's strongest changes
 constexpr double kShare = 0.65;      // of what those save on average, which is the price of a cut
@@ -20,8 +16,6 @@ constexpr double kStill = 0.1;          // more than sensor noise saves
 constexpr double kBrevity = 1;          // over its frames: what an event pays for being short
 constexpr double kMontageSpread = 0.55;  // from here on the shots are of unrelated things
 constexpr int kLongClip = 20;            // frames; a shorter montage may well be one event
-
-int length(ec_span span) { return span.stop - span.first; }
 
 // What each span costs: how unlike its frames are, less how well one sentence fits them all.
 class Costs {

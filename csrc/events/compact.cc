@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "../guard.h"
-#include "../moments.h"
+#include "../search.h"
 #include "presence.h"
 
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "../timeline.h"
+#include "../search.h"
 
 int ec_join_repeats(ec_event* events, int count) {
   if (count < 1) return EC_BAD_ARGUMENT;

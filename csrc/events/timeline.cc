@@ -1,187 +1,185 @@
-// Two tracks over one video. The fine one sees every frame. The coarse one sees them averaged, and
-// finds what is longer than a window even where the fine one took it apart.
-#include <algorithm>
+// From the windows' events to the video's: which of them to keep, and their times in seconds.
 #include <climits>
-#include <cmath>
+#include <map>
+#include <numeric>
 
-#include "../guard.h"
-#include "averaging.h"
+#include "common.h"
 
 namespace {
 
-constexpr int kEventsInAWindow = 3;  // at least, when the caller chooses their length
-constexpr int kStride = 8;           // frames in a coarse row
-// Averaged far enough, any stretch of video looks like one event. So the mean of a coarse event's
-// frames must explain this share of them, each taken at unit length.
-constexpr double kLeastLikeness = 0.35;
+using ec::Events;
 
-int length(ec_span span) { return span.stop - span.first; }
+bool fits_rate(int frames, double duration, double fps) {
+  return std::fabs(duration * fps - frames) < 1;
+}
+
+// From the most confident down, an event is kept unless it overlaps a kept one with `no_overlaps`,
+// or `top_k` are kept already. They keep their order.
+Events select(const Events& events, const ec_search_config& config) {
+  std::vector<size_t> order(events.size()), kept;
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(),
+                   [&](size_t i, size_t j) { return ec::more_confident(events[i], events[j]); });
+  std::map<int, int> first_by_stop;
+  for (const size_t i : order) {
+    const auto [first, stop] = events[i].span;
+    const auto after = first_by_stop.upper_bound(first);
+    if (config.no_overlaps && after != first_by_stop.end() && after->second < stop) continue;
+    first_by_stop[stop] = first;
+    kept.push_back(i);
+    if (static_cast<int>(kept.size()) == config.top_k) break;
+  }
+  std::sort(kept.begin(), kept.end());
+  Events selected;
+  for (const size_t i : kept) selected.push_back(events[i]);
+  return selected;
+}
 
 }  // namespace
 
 struct ec_timeline {
-  ec_timeline(int window, int width, bool coarse, int stride)
-      : fine(window, width),
-        input(fine, window, width, stride),
-        coarse_(window, width),
-        window_(window),
-        width_(width),
-        is_coarse_on_(coarse),
-        row_sum_(width),
-        unit_sum_(width) {
-    unit_sums_[0] = unit_sum_;
-  }
-
-  // Coarse windows go first, so that their rows never pile up.
-  ec::Track& next() { return length(coarse_.due()) ? coarse_ : fine; }
-
-  void report(const ec_event* events, int count, const float* unit) {
-    if (&next() == &fine) {
-      report_fine(events, count, unit);
-    } else {
-      for (const ec_event& event : coarse_.settle(events, count)) offer(event);
-      forget_sums();
+  ec_timeline(const ec_search_config& config, int frames, double duration, bool live)
+      : c_(config),
+        live_(live),
+        frames_(frames),
+        duration_(duration),
+        rate_(!frames || fits_rate(frames, duration, c_.fps) ? c_.fps : frames / duration) {
+    if (live) {
+      windows_ = ec::live_windows(c_);
+    } else if (!frames || frames > c_.window) {
+      windows_ = ec::sliding_windows(c_, c_.event_length * rate_);
     }
   }
 
-  ec::Track fine;
-  ec::Averaging input;
-  std::deque<ec_event> finished;
+  int add(const float* rows, int count) {
+    if (!windows_ || ended_ || count < 0 || count > INT_MAX / 2 - added_) return EC_BAD_ARGUMENT;
+    const int taken = windows_->add(rows, count);
+    added_ += taken;
+    return taken;
+  }
+
+  void end(double duration) {
+    if (!windows_) return;
+    windows_->end();
+    ended_ = true, frames_ = added_, duration_ = duration;
+  }
+
+  int window(float* rows, double* event_frames) const {
+    const double rate = windows_ ? rate_ / windows_->stride() : rate_;
+    *event_frames = c_.event_length ? std::clamp<double>(c_.event_length * rate, 1, c_.window) : 0;
+    if (windows_) windows_->copy(rows);
+    return due();
+  }
+
+  int report(Events events, const float* unit) {
+    int stop = 0;
+    for (const ec_event& each : events) {
+      if (each.span.first < stop || ec::length(each.span) < 1 || each.span.stop > due())
+        return EC_BAD_ARGUMENT;
+      if (windows_) stop = each.span.stop;  // a lone window's may overlap
+    }
+    if (!due()) return EC_BAD_ARGUMENT;
+    ended_ |= !windows_;
+    for (const ec_event& each : windows_ ? windows_->report(events, unit) : events) {
+      if (each.confidence >= c_.min_confidence) final_.push_back(each);
+    }
+    return EC_OK;
+  }
+
+  const std::vector<ec_timed_event>& take(bool all) {
+    // These can be selected only once all are there. The others never overlap with `no_overlaps`.
+    const bool at_end = c_.top_k || !windows_;
+    Events events;
+    if (all || (at_end && ended_ && !due() && !taken_)) {
+      events = result();
+    } else if (!at_end) {
+      events.assign(final_.begin() + taken_, final_.end());
+    }
+    if (live_) final_.clear();
+    if (!events.empty()) taken_ = final_.size();
+    timed_.clear();
+    for (const ec_event& each : events) timed_.push_back(timed(each));
+    return timed_;
+  }
 
  private:
-  void report_fine(const ec_event* events, int count, const float* unit) {
-    const ec_span window = fine.due();
-    const int from = fine.settled();
-    std::vector<float> rows(length(window) * width_);
-    fine.copy(window, rows.data());
-    for (const ec_event& event : fine.settle(events, count)) {
-      finished.push_back(event);
-      if (is_coarse_on_) spans_.push_back(event.span);
-    }
-    if (!is_coarse_on_ || fine.frames() <= window_) return;
-    for (int frame = from; frame < fine.settled(); ++frame) {
-      const size_t at = (frame - window.first) * width_;
-      for (size_t i = 0; i < width_; ++i) {
-        row_sum_[i] += rows[at + i];
-        unit_sum_[i] += unit[at + i];
-      }
-      if ((frame + 1) % kStride == 0 || frame + 1 == fine.frames()) add_row(frame % kStride + 1);
-    }
-    if (fine.done()) coarse_.end();
+  int due() const { return windows_ ? windows_->due() : ended_ ? 0 : frames_; }
+
+  Events result() const {
+    Events events = final_;
+    const auto outer_first = [](const ec_event& a, const ec_event& b) {
+      return std::pair(a.span.first, b.span.stop) < std::pair(b.span.first, a.span.stop);
+    };
+    if (windows_) std::stable_sort(events.begin(), events.end(), outer_first);
+    return select(events, c_);
   }
 
-  void add_row(int frames) {
-    std::vector<float> row(width_);
-    for (size_t i = 0; i < width_; ++i) row[i] = static_cast<float>(row_sum_[i] / frames);
-    std::fill(row_sum_.begin(), row_sum_.end(), 0.0);
-    coarse_.add(row.data(), 1);
-    unit_sums_[coarse_.frames()] = unit_sum_;
+  ec_timed_event timed(const ec_event& event) const {
+    const auto [first, stop] = event.span;
+    double seconds[] = {first / c_.fps, stop == frames_ ? duration_ : stop / c_.fps};
+    if (frames_ && !live_)
+      ec_span_seconds(&event.span, frames_, duration_, c_.window, c_.fps, seconds);
+    return {seconds[0], seconds[1], event.sentence, event.confidence};
   }
 
-  // Of the rows before the next window, only the ends of the held event are needed again.
-  void forget_sums() {
-    const auto& held = coarse_.held();
-    for (auto each = unit_sums_.begin(); each->first < coarse_.due().first;) {
-      const bool needed =
-          held && (each->first == held->span.first || each->first == held->span.stop);
-      each = needed ? std::next(each) : unit_sums_.erase(each);
-    }
-  }
-
-  double likeness(ec_span rows, int frames) const {
-    const std::vector<double>&first = unit_sums_.at(rows.first), &stop = unit_sums_.at(rows.stop);
-    double squares = 0;
-    for (size_t i = 0; i < width_; ++i) squares += (stop[i] - first[i]) * (stop[i] - first[i]);
-    return squares / frames / frames;
-  }
-
-  // A coarse event takes its exact ends from the fine events whose middles it holds.
-  void offer(ec_event event) {
-    const ec_span rough{event.span.first * kStride,
-                        std::min(event.span.stop * kStride, fine.settled())};
-    std::optional<ec_span> joined;
-    int longest = 0;
-    for (; !spans_.empty(); spans_.pop_front()) {
-      const ec_span span = spans_.front();
-      const int middle = span.first + length(span) / 2;
-      if (middle >= rough.stop) break;
-      if (middle < rough.first) continue;
-      joined = {joined ? joined->first : span.first, span.stop};
-      longest = std::max(longest, length(span));
-    }
-    if (!joined || length(*joined) <= std::max(window_, length(rough) / 2)) return;
-    if (longest > length(*joined) / 2) return;  // the fine track has found it already
-    if (likeness(event.span, length(rough)) < kLeastLikeness) return;
-    event.span = *joined;
-    finished.push_back(event);
-  }
-
-  ec::Track coarse_;
-  const int window_;
-  const size_t width_;
-  const bool is_coarse_on_;
-  std::deque<ec_span> spans_;               // fine events that the coarse track has not passed
-  std::vector<double> row_sum_, unit_sum_;  // of the coarse row in the making; of all frames
-  std::map<int, std::vector<double>> unit_sums_;  // unit_sum_ as it was before each coarse row
+  const ec_search_config c_;
+  const bool live_;
+  int frames_, added_ = 0;  // `frames_` is 0 until it is known
+  double duration_;
+  const double rate_;                     // rows a second
+  std::unique_ptr<ec::Windows> windows_;  // null if the video is one window
+  bool ended_ = false;
+  Events final_;
+  size_t taken_ = 0;  // of `final_`
+  std::vector<ec_timed_event> timed_;
 };
 
-ec_timeline* ec_timeline_new(int window, int width, int coarse, double event_rows) {
-  ec_timeline* made = nullptr;
-  if (window < 1 || width < 1 || !(event_rows >= 0)) return made;
-  const double stride = std::ceil(kEventsInAWindow * event_rows / window);
-  ec::guarded([&] {
-    made = new ec_timeline(window, width, coarse && !event_rows,
-                           static_cast<int>(std::clamp<double>(stride, 1, EC_MOST_FRAMES)));
-    return EC_OK;
-  });
-  return made;
+// Rows are spread evenly over the duration. But a long video's first events come out before its
+// duration is known, so its rows are at the model's frame rate if that fits.
+int ec_span_seconds(const ec_span* span, int frames, double duration, int window, double fps,
+                    double* seconds) {
+  if (frames > window && fits_rate(frames, duration, fps)) {
+    seconds[0] = span->first / fps;
+    seconds[1] = span->stop == frames ? duration : span->stop / fps;
+  } else {
+    seconds[0] = duration * (static_cast<double>(span->first) / frames);
+    seconds[1] = duration * (static_cast<double>(span->stop) / frames);
+  }
+  return EC_OK;
+}
+
+int ec_timeline_new(const ec_search_config* config, int frames, double duration, int live,
+                    ec_timeline** timeline) {
+  if (config->window < 1 || config->width < 1 || !(config->fps > 0) ||
+      !(config->event_length >= 0) || frames < 0)
+    return EC_BAD_ARGUMENT;
+  return ec::create<ec_timeline>(timeline, *config, frames, duration, live);
 }
 
 void ec_timeline_free(ec_timeline* timeline) { delete timeline; }
 
 int ec_timeline_add(ec_timeline* timeline, const float* rows, int count) {
-  if (count < 0 || count > INT_MAX / 2 - timeline->input.frames() || timeline->fine.ended())
-    return EC_BAD_ARGUMENT;
-  return ec::guarded([&] {
-    timeline->input.add(rows, count);
-    return EC_OK;
-  });
+  return ec::guarded([&] { return timeline->add(rows, count); });
 }
 
-int ec_timeline_end(ec_timeline* timeline) {
-  return ec::guarded([&] {
-    timeline->input.end();
-    return EC_OK;
-  });
+int ec_timeline_end(ec_timeline* timeline, double duration) {
+  return ec::guarded([&] { return timeline->end(duration), EC_OK; });
 }
 
-int ec_timeline_stride(const ec_timeline* timeline) { return timeline->input.stride(); }
-
-int ec_timeline_window(ec_timeline* timeline, float* rows) {
-  const ec::Track& track = timeline->next();
-  track.copy(track.due(), rows);
-  return length(track.due());
+int ec_timeline_window(ec_timeline* timeline, float* rows, double* event_frames) {
+  return timeline->window(rows, event_frames);
 }
 
 int ec_timeline_report(ec_timeline* timeline, const ec_event* events, int count,
                        const float* unit) {
-  const int frames = length(timeline->next().due());
-  if (!frames || count < 0) return EC_BAD_ARGUMENT;
-  for (int i = 0; i < count; ++i) {
-    const auto [first, stop] = events[i].span;
-    if (first < (i ? events[i - 1].span.stop : 0) || stop <= first || stop > frames)
-      return EC_BAD_ARGUMENT;
-  }
-  return ec::guarded([&] {
-    timeline->report(events, count, unit);
-    return EC_OK;
-  });
+  if (count < 0) return EC_BAD_ARGUMENT;
+  return ec::guarded([&] { return timeline->report({events, events + count}, unit); });
 }
 
-int ec_timeline_take(ec_timeline* timeline, ec_event* event) {
-  if (timeline->finished.empty()) return 0;
-  *event = timeline->finished.front();
-  event->span = timeline->input.as_added(event->span);
-  timeline->finished.pop_front();
-  return 1;
+int ec_timeline_take(ec_timeline* timeline, int all, const ec_timed_event** events) {
+  return ec::guarded([&] {
+    const auto& taken = timeline->take(all);
+    *events = taken.data();
+    return static_cast<int>(taken.size());
+  });
 }

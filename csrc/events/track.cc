@@ -1,7 +1,5 @@
 #include "track.h"
 
-#include <algorithm>
-
 namespace ec {
 
 void Track::add(const float* rows, int count) {
@@ -30,7 +28,7 @@ void Track::extend(const ec_event& piece) {
   }
 }
 
-void Track::release(std::vector<ec_event>& finished) {
+void Track::release(Events& finished) {
   if (!held_) return;
   finished.push_back(*held_);
   sentence_before_ = held_->sentence;
@@ -38,12 +36,11 @@ void Track::release(std::vector<ec_event>& finished) {
   votes_.clear();
 }
 
-std::vector<ec_event> Track::settle(const ec_event* events, int count) {
+Events Track::settle(const Events& events) {
   const int stop = due().stop, limit = stop == frames_ ? stop : stop - quarter_;
   int settled = limit, start = limit;
-  std::vector<ec_event> finished;
-  for (int i = 0; i < count; ++i) {
-    ec_event event = events[i];
+  Events finished;
+  for (ec_event event : events) {
     ec_span& span = event.span;
     span = {start_ + span.first, start_ + span.stop};
     if (span.stop <= settled_) continue;

@@ -8,9 +8,8 @@
 #include <deque>
 #include <map>
 #include <optional>
-#include <vector>
 
-#include "../timeline.h"
+#include "common.h"
 
 namespace ec {
 
@@ -25,18 +24,17 @@ class Track {
   ec_span due() const;
   void copy(ec_span frames, float* rows) const;
   // Takes the events of that window, and returns those that nothing can change any more.
-  std::vector<ec_event> settle(const ec_event* events, int count);
+  Events settle(const Events& events);
 
   int frames() const { return frames_; }
   int settled() const { return settled_; }
-  bool ended() const { return ended_; }
   bool done() const { return ended_ && settled_ == frames_; }
   // The newest event, which the next window may still extend.
   const std::optional<ec_event>& held() const { return held_; }
 
  private:
   void extend(const ec_event& piece);
-  void release(std::vector<ec_event>& finished);
+  void release(Events& finished);
   bool is_near(int frame) const { return frame - held_->span.stop <= quarter_ / 2; }
 
   const int window_, quarter_;

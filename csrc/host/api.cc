@@ -9,11 +9,7 @@
 #include <sched.h>
 #endif
 
-#include "failure.h"
-#include "locate.h"
 #include "session.h"
-#include "video.h"
-#include "windows.h"
 
 struct eventcap_model {
   std::shared_ptr<ec::Model> model;
@@ -85,7 +81,7 @@ T& present(T* pointer, const char* name) {
 // An older caller lacks the last fields, and gets their defaults. A newer one may have more, as
 // long as it leaves them at theirs.
 template <class Options>
-Options as_known(const Options* given) {
+Options read_options(const Options* given) {
   Options known{};
   if (!given) return known;
   const auto* bytes = reinterpret_cast<const unsigned char*>(given);
@@ -113,15 +109,15 @@ int usable_cores() {
 }
 
 ec::Effort effort_of(const eventcap_model_options& o) {
-  const std::string name = o.effort ? o.effort : o.every_frame ? "full" : "quick";
+  require(!o.reserved, "every_frame has been removed; set effort to \"full\" and build again");
+  const std::string name = o.effort ? o.effort : "quick";
   if (name == "full") return ec::Effort::kFull;
   require(name == "quick" || name == "careful",
           "effort must be quick, careful or full, not " + name);
-  require(!o.every_frame, "every_frame means an effort of full, not " + name);
   return name == "quick" ? ec::Effort::kQuick : ec::Effort::kCareful;
 }
 
-ec::Request request_of(const eventcap_search_options& o) {
+ec::Request request_of(const eventcap_search_options& o, const ec::Folder& folder) {
   const std::string search = o.search ? o.search : "dense";
   require(search == "dense" || search == "paper", "search must be dense or paper, not " + search);
   require_within("rounds", o.rounds, EVENTCAP_NO_ROUNDS, EC_MAX_ROUNDS);
@@ -135,39 +131,42 @@ ec::Request request_of(const eventcap_search_options& o) {
   const auto poll = [o] {
     if (o.cancel && o.cancel(o.cancel_data)) throw ec::Failure(EVENTCAP_CANCELLED, "cancelled");
   };
-  const ec::SearchOptions options{search == "paper",
-                                  !o.no_change_points,
-                                  o.rounds ? std::max(o.rounds, 0) : EC_DEFAULT_ROUNDS,
-                                  o.beam ? o.beam : EC_DEFAULT_BEAM,
-                                  o.top_k,
-                                  poll};
-  return {options, o.min_confidence, o.no_overlaps != 0, !o.no_windows, o.event_length};
+  ec_search_config config = folder.search;
+  config.paper = search == "paper";
+  config.change_points = !o.no_change_points;
+  config.rounds = o.rounds ? std::max(o.rounds, 0) : EC_DEFAULT_ROUNDS;
+  config.top_k = o.top_k, config.no_overlaps = o.no_overlaps;
+  config.min_confidence = o.min_confidence, config.event_length = o.event_length;
+  return {config, o.beam ? o.beam : EC_DEFAULT_BEAM, !o.no_windows, poll};
 }
 
-// Has `search(engine, clip, request, events)` fill the events.
+// Hands over the events of `search(model, clip, request)`, with `sentence` in place of their own.
 template <class Search>
-eventcap_status searched(const eventcap_video* handle, const eventcap_search_options* given,
-                         eventcap_events** result, Search search) noexcept {
+eventcap_status search_video(const eventcap_video* handle, const eventcap_search_options* options,
+                             eventcap_events** result, const char* sentence,
+                             Search search) noexcept {
   return produce(result, [&] {
     const ec::Video& video = present(handle, "video").video;
-    const ec::Request request = request_of(as_known(given));
-    request.search.poll();
-    const ec::Clip clip = video.clip();
+    const ec::Folder& folder = video.model->folder;
+    const ec::Request request = request_of(read_options(options), folder);
+    request.poll();
     eventcap_events events;
-    video.model->with_engine([&](ec::Engine& engine) { search(engine, clip, request, events); });
+    for (const ec::TimedEvent& each : search(*video.model, video.clip(), request))
+      events.add(each.when, sentence ? sentence : folder.decode(each.words), each.confidence);
     return events;
   });
 }
 
 // Has `step(session)` go on, and hands over what that closed.
 template <class Step>
-eventcap_status followed(eventcap_session* handle, eventcap_events** closed, Step step) noexcept {
+eventcap_status step_session(eventcap_session* handle, eventcap_events** closed,
+                             Step step) noexcept {
   eventcap_events* events = nullptr;
   const eventcap_status status = produce(&events, [&] {
     auto& [session, options] = present(handle, "session");
     step(session);
     eventcap_events found;
-    for (const ec::Timed& each : session.closed)
+    for (const ec::TimedEvent& each : session.closed)
       found.add(each.when, session.model->folder.decode(each.words), each.confidence);
     session.closed.clear();
     for (const eventcap_event& event : found.events) {
@@ -191,7 +190,7 @@ const char* eventcap_last_error(void) { return last_error; }
 eventcap_status eventcap_model_load(const char* folder, const eventcap_model_options* options,
                                     eventcap_model** model) {
   return produce(model, [&] {
-    const eventcap_model_options o = as_known(options);
+    const eventcap_model_options o = read_options(options);
     require(folder && *folder, "folder is null or empty");
     require_within("threads", o.threads, 0, EC_MAX_THREADS);
     const int threads = o.threads ? static_cast<int>(o.threads)
@@ -217,78 +216,71 @@ eventcap_status eventcap_video_new(const eventcap_model* model, eventcap_video**
 eventcap_status eventcap_video_add_frame(eventcap_video* video, const uint8_t* rgb, size_t width,
                                          size_t height, size_t stride, double time, double length) {
   return guarded(
-      [&] { present(video, "video").video.add_frame(rgb, width, height, stride, time, length); });
+      [&] { present(video, "video").video.add_frame({rgb, width, height, stride, time, length}); });
 }
 
 eventcap_status eventcap_caption(const eventcap_video* video,
                                  const eventcap_search_options* options, eventcap_events** events) {
-  const auto search = [&](auto& engine, const auto& clip, const auto& request, auto& found) {
-    const auto tell = [&, o = as_known(options)](const ec::Timed& each) {
-      if (!o.on_event) return;
-      const std::string sentence = engine.folder.decode(each.words);
-      const eventcap_event event{each.when.start, each.when.end, sentence.c_str(), each.confidence};
-      o.on_event(&event, o.on_event_data);
-    };
-    for (const ec::Timed& each : ec::caption_clip(engine, clip, request, tell))
-      found.add(each.when, engine.folder.decode(each.words), each.confidence);
-  };
-  return searched(video, options, events, search);
+  return search_video(
+      video, options, events, nullptr, [&](auto& model, const auto& clip, const auto& request) {
+        return ec::caption_clip(model, clip, request,
+                                [&, o = read_options(options)](const ec::TimedEvent& each) {
+                                  if (!o.on_event) return;
+                                  const std::string sentence = model.folder.decode(each.words);
+                                  const eventcap_event event{each.when.start, each.when.end,
+                                                             sentence.c_str(), each.confidence};
+                                  o.on_event(&event, o.on_event_data);
+                                });
+      });
 }
 
 eventcap_status eventcap_describe(const eventcap_video* video, const eventcap_segment* segments,
                                   size_t count, const eventcap_search_options* options,
                                   eventcap_events** events) {
-  const auto search = [&](auto& engine, const auto& clip, const auto& request, auto& found) {
-    require(segments || !count, "segments is null");
-    require(count <= EC_MOST_SEGMENTS,
-            "too many segments; the limit is " + std::to_string(EC_MOST_SEGMENTS));
-    std::vector<ec_span> spans;
-    for (size_t i = 0; i < count; ++i) spans.push_back(clip.span(segments[i]));
-    const std::vector<ec::Caption> captions = ec::describe(engine, clip, spans, request.search);
-    for (size_t i = 0; i < count; ++i) {
-      found.add({segments[i].start, std::min(segments[i].end, clip.duration)},
-                engine.folder.decode(captions[i].words), captions[i].confidence);
-    }
-  };
-  return searched(video, options, events, search);
+  return search_video(
+      video, options, events, nullptr, [&](auto& model, const auto& clip, const auto& request) {
+        require(segments || !count, "segments is null");
+        require(count <= EC_MOST_SEGMENTS,
+                "too many segments; the limit is " + std::to_string(EC_MOST_SEGMENTS));
+        return ec::caption_segments(model, clip, {segments, segments + count}, request);
+      });
 }
 
 eventcap_status eventcap_locate(const eventcap_video* video, const char* sentence,
                                 const eventcap_search_options* options, eventcap_events** events) {
-  const auto search = [&](auto& engine, const auto& clip, const auto& request, auto& found) {
-    const std::string text = &present(sentence, "sentence");
-    for (const auto& each : ec::locate_in_clip(*video->video.model, engine, clip, text, request))
-      found.add(each.when, sentence, each.confidence);
-  };
-  return searched(video, options, events, search);
+  return search_video(video, options, events, sentence,
+                      [&](auto& model, const auto& clip, const auto& request) {
+                        return ec::locate(model, clip, &present(sentence, "sentence"), request);
+                      });
 }
 
 eventcap_status eventcap_session_new(const eventcap_model* model,
                                      const eventcap_search_options* options,
                                      eventcap_session** session) {
   return produce(session, [&] {
-    const eventcap_search_options o = as_known(options);
-    return eventcap_session{{present(model, "model").model, request_of(o)}, o};
+    const eventcap_search_options o = read_options(options);
+    const auto& owner = present(model, "model").model;
+    return eventcap_session{{owner, request_of(o, owner->folder)}, o};
   });
 }
 
 eventcap_status eventcap_session_add_frame(eventcap_session* session, const uint8_t* rgb,
                                            size_t width, size_t height, size_t stride, double time,
                                            double length, eventcap_events** closed) {
-  return followed(session, closed, [&](ec::Session& own) {
-    own.add_frame(rgb, width, height, stride, time, length);
+  return step_session(session, closed, [&](ec::Session& own) {
+    own.add_frame({rgb, width, height, stride, time, length});
   });
 }
 
 eventcap_status eventcap_session_add_features(eventcap_session* session, const float* features,
                                               size_t frames, size_t width,
                                               eventcap_events** closed) {
-  return followed(session, closed,
-                  [&](ec::Session& own) { own.add_features(features, frames, width); });
+  return step_session(session, closed,
+                      [&](ec::Session& own) { own.add_features(features, frames, width); });
 }
 
 eventcap_status eventcap_session_finish(eventcap_session* session, eventcap_events** closed) {
-  return followed(session, closed, [](ec::Session& own) { own.finish(); });
+  return step_session(session, closed, [](ec::Session& own) { own.finish(); });
 }
 
 size_t eventcap_events_count(const eventcap_events* events) {

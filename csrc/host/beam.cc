@@ -25,22 +25,22 @@ BeamSearch::BeamSearch(Lane& lane, const Folder& folder, const Tensors& frames, 
   allocate(graph_, {"h2", "c2", "next_h2", "next_c2"}, lane.activations, {beams, sizes.width});
   allocate(graph_, {"logits"}, lane.activations, {beams, sizes.vocabulary});
   allocate(graph_, {"tokens"}, Type::kInt32, {beams});
-  allocate(books_, {"steps", "done"}, Type::kInt32, {});
-  allocate(books_, {"spans"}, Type::kInt32, {2});
-  allocate(books_, {"scores"}, Type::kFloat32, {beams});
-  allocate(books_, {"history"}, Type::kInt32, {beams, sizes.max_words});
-  allocate(books_, {"best_words"}, Type::kInt32, {sizes.max_words});
-  allocate(books_, {"best_scores"}, Type::kFloat32, {2});
+  allocate(state_, {"steps", "done"}, Type::kInt32, {});
+  allocate(state_, {"spans"}, Type::kInt32, {2});
+  allocate(state_, {"scores"}, Type::kFloat32, {beams});
+  allocate(state_, {"history"}, Type::kInt32, {beams, sizes.max_words});
+  allocate(state_, {"best_words"}, Type::kInt32, {sizes.max_words});
+  allocate(state_, {"best_scores"}, Type::kFloat32, {2});
 }
 
 Call BeamSearch::make_step(int rows) {
   const Sizes& sizes = folder_.sizes;
-  const Tuning& tuning = folder_.tuning;
+  const BeamRules& rules = folder_.beam_rules;
   const int dtype = lane_.activations == Type::kFloat16 ? EC_FLOAT16 : EC_FLOAT32;
   const ec_attend_args attend{dtype,
                               rows,
                               sizes.width,
-                              books_["spans"].data<ec_span>(),
+                              state_["spans"].data<ec_span>(),
                               graph_["query"].data(),
                               frames_.at("keys").data(),
                               frames_.at("values").data(),
@@ -50,18 +50,18 @@ Call BeamSearch::make_step(int rows) {
                           rows,
                           beams,
                           sizes.vocabulary,
-                          tuning.min_words,
+                          rules.min_words,
                           sizes.max_words,
-                          tuning.no_repeat,
-                          static_cast<float>(tuning.length_penalty),
+                          rules.no_repeat,
+                          static_cast<float>(rules.length_penalty),
                           graph_["logits"].data(),
-                          books_["steps"].data<int>(),
-                          books_["done"].data<int>(),
+                          state_["steps"].data<int>(),
+                          state_["done"].data<int>(),
                           graph_["tokens"].data<int>(),
-                          books_["scores"].data<float>(),
-                          books_["history"].data<int>(),
-                          books_["best_words"].data<int>(),
-                          books_["best_scores"].data<float>(),
+                          state_["scores"].data<float>(),
+                          state_["history"].data<int>(),
+                          state_["best_words"].data<int>(),
+                          state_["best_scores"].data<float>(),
                           0,
                           {}};
   for (const std::string name : kCarried) {
@@ -84,17 +84,17 @@ Call BeamSearch::make_step(int rows) {
 void BeamSearch::reset(std::vector<ec_span> spans, int rows) {
   for (const char* name : kCarried) lane_.zero(graph_[name].cut(0, rows));
   lane_.zero(graph_["query"].cut(0, rows));
-  lane_.zero(books_["steps"]);
-  lane_.zero(books_["best_words"]);
+  lane_.zero(state_["steps"]);
+  lane_.zero(state_["best_words"]);
   std::vector<int> done(spans.size(), 0);
   done.resize(rows, 1);
   spans.resize(rows, {0, 0});
   std::vector<float> scores(rows * beams, -INFINITY);
   for (int row = 0; row < rows; ++row) scores[row * beams] = 0;
-  lane_.write(books_["spans"], spans);
-  lane_.write(books_["done"], done);
-  lane_.write(books_["scores"], scores);
-  lane_.write(books_["best_scores"], std::vector<float>(2 * rows, -INFINITY));
+  lane_.write(state_["spans"], spans);
+  lane_.write(state_["done"], done);
+  lane_.write(state_["scores"], scores);
+  lane_.write(state_["best_scores"], std::vector<float>(2 * rows, -INFINITY));
   lane_.write(graph_["tokens"], std::vector<int>(rows * beams, EC_START));
 }
 
@@ -115,13 +115,13 @@ void BeamSearch::search(const std::vector<ec_span>& spans, const Call& poll) {
     }
     steps_[rows]();
     if (lane_.queues) continue;
-    const auto done = lane_.read<int>(books_["done"].cut(0, rows));
+    const auto done = lane_.read<int>(state_["done"].cut(0, rows));
     if (!std::count(done.begin(), done.end(), 0)) break;
   }
 }
 
 std::vector<Caption> BeamSearch::operator()(const std::vector<ec_span>& spans, const Call& poll,
-                                            const Then& then) {
+                                            const OnSentences& on_sentences) {
   const int max_words = folder_.sizes.max_words;
   std::vector<std::pair<Fetched<int>, Fetched<float>>> found;
   // In parts of nearly equal size, the larger ones first.
@@ -130,10 +130,11 @@ std::vector<Caption> BeamSearch::operator()(const std::vector<ec_span>& spans, c
     const int count = static_cast<int>((spans.end() - next + parts - 1) / parts);
     search({next, next + count}, poll);
     next += count;
-    const Tensor& words = books_["best_words"];
+    const Tensor& words = state_["best_words"];
     found.emplace_back(lane_.fetch<int>(words.cut(0, count)),
-                       lane_.fetch<float>(books_["best_scores"].cut(0, count)));
-    if (then) then({words.memory, words.type, {1, lane_.bucket(count), max_words}}, count);
+                       lane_.fetch<float>(state_["best_scores"].cut(0, count)));
+    if (on_sentences)
+      on_sentences({words.memory, words.type, {1, lane_.bucket(count), max_words}}, count);
   }
   if (!found.empty()) lane_.wait();
 

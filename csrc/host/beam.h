@@ -17,11 +17,11 @@ class BeamSearch {
 
   // Is given each part's sentences as the localizer's tokens, and how many of them are not
   // padding, to start more work before the one wait.
-  using Then = std::function<void(const Tensor& tokens, int count)>;
+  using OnSentences = std::function<void(const Tensor& tokens, int count)>;
 
   // `poll` is called before each step, and throws to cancel.
   std::vector<Caption> operator()(const std::vector<ec_span>& spans, const Call& poll,
-                                  const Then& then);
+                                  const OnSentences& on_sentences);
 
   const int beams;
 
@@ -33,7 +33,7 @@ class BeamSearch {
   Lane& lane_;
   const Folder& folder_;
   const Tensors& frames_;
-  Tensors graph_, books_;
+  Tensors graph_, state_;
   std::map<int, Call> steps_;
 };
 

@@ -1,6 +1,7 @@
 // How the library fails inside. api.cc turns this into a status and a message.
 #pragma once
 
+#include <memory>
 #include <stdexcept>
 #include <string>
 
@@ -25,6 +26,17 @@ inline int checked(int result, const char* kernel) {
   if (result == EC_NO_MEMORY) throw std::bad_alloc();
   if (result < 0) throw Failure(EVENTCAP_FAILED, std::string("the ") + kernel + " kernel failed");
   return result;
+}
+
+template <class T>
+using Owned = std::unique_ptr<T, void (*)(T*)>;
+
+// An object of the kernels' ABI, from the function that makes it.
+template <class T, class Make, class... Args>
+Owned<T> own(void (*release)(T*), Make make, Args... args) {
+  T* made = nullptr;
+  checked(make(args..., &made), "search");
+  return {made, release};
 }
 
 }  // namespace ec

@@ -91,7 +91,7 @@ void Folder::read_manifest() {
   require_confined(path_, hashes_);
 
   // Buffers are allocated from these sizes, so they must be the weights' own.
-  const json &stated = manifest.at("sizes"), &search = manifest.at("tuning"),
+  const json &stated = manifest.at("sizes"), &tuning = manifest.at("tuning"),
              &backbone = manifest.at("backbone");
   if (stated != sizes_in(verified("weights.safetensors")))
     throw std::invalid_argument("its sizes are not those of the weights");
@@ -99,15 +99,19 @@ void Folder::read_manifest() {
            whole(stated, "vocabulary", EC_FIRST_WORD + 1, kLarge),
            whole(stated, "width", 8, kLarge), whole(stated, "max_frames", 1, kLarge),
            whole(stated, "max_words", 1, EC_MAX_WORDS)};
-  tuning = {
-      whole(search, "min_words", 1, sizes.max_words), whole(search, "no_repeat", 0, kLarge),
-      number(search, "length_penalty", 0, kLarge),    number(search, "change_penalty", 0, kLarge),
-      number(search, "event_penalty", 0, kLarge),     number(search, "feature_weight", 0, kLarge)};
-  fps = number(manifest, "fps", 1e-9, 1000);
+  beam_rules = {whole(tuning, "min_words", 1, sizes.max_words),
+                whole(tuning, "no_repeat", 0, kLarge), number(tuning, "length_penalty", 0, kLarge)};
+  search.window = sizes.max_frames, search.width = sizes.features;
+  search.fps = fps = number(manifest, "fps", 1e-9, 1000);
+  search.change_penalty = number(tuning, "change_penalty", 0, kLarge);
+  search.event_penalty = number(tuning, "event_penalty", 0, kLarge);
+  search.feature_weight = number(tuning, "feature_weight", 0, kLarge);
   precision = manifest.at("precision");
   if (const json weights = manifest.value("calibration", json()); !weights.is_null()) {
-    const auto weight = [&](const char* name) { return number(weights, name, -kLarge, kLarge); };
-    calibration = {weight("bias"), weight("words"), weight("fit")};
+    search.calibrated = true;
+    double* weight = search.calibration;
+    for (const char* name : {"bias", "words", "fit"})
+      *weight++ = number(weights, name, -kLarge, kLarge);
   }
   if (backbone.is_null()) return;
   if (backbone.at("preprocessing") != "bicubic-squash")

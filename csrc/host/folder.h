@@ -1,13 +1,13 @@
 // A model folder, as docs/model-folder.md describes it.
 #pragma once
 
-#include <array>
 #include <filesystem>
 #include <map>
-#include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
+
+#include "search.h"
 
 namespace ec {
 
@@ -17,12 +17,10 @@ struct Sizes {
   int features, vocabulary, width, max_frames, max_words;
 };
 
-struct Tuning {
+struct BeamRules {
   int min_words, no_repeat;
-  double length_penalty, change_penalty, event_penalty, feature_weight;
+  double length_penalty;
 };
-
-using Calibration = std::array<double, 3>;  // as ec_calibrate takes it
 
 class Folder {
  public:
@@ -39,8 +37,8 @@ class Folder {
   std::string decode(const Words& words) const;
 
   Sizes sizes{};
-  Tuning tuning{};
-  std::optional<Calibration> calibration;
+  BeamRules beam_rules{};
+  ec_search_config search{};  // without a caller's options
   double fps = 0;
   int picture_size = 0;  // 0 if the model names no backbone
   std::string precision;

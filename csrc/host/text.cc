@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "failure.h"
-#include "moments.h"
+#include "search.h"
 
 #ifdef EC_WITH_SENTENCEPIECE
 #include <locale.h>
@@ -82,12 +82,12 @@ TextReader::TextReader(const Folder& folder)
   try {
     const auto settings = nlohmann::json::parse(std::ifstream(file));
     settings.at("rest").get_to(rest_);
-    settings.at("trust").get_to(trust_);
+    settings.at("trust").get_to(localizer_weights_);
     for (const std::vector<float> row : settings.at("typical"))
-      typical_.insert(typical_.end(), row.begin(), row.end());
+      statistics_.insert(statistics_.end(), row.begin(), row.end());
     fits = settings.at("format") == 1 &&
-           typical_.size() == settings.at("typical").size() * folder.sizes.features &&
-           trust_.size() == static_cast<size_t>(folder.sizes.vocabulary);
+           statistics_.size() == settings.at("typical").size() * folder.sizes.features &&
+           localizer_weights_.size() == static_cast<size_t>(folder.sizes.vocabulary);
   } catch (const nlohmann::json::exception&) {
   }
   require(fits, file.string() + ": it is damaged, too new, or of another model",
@@ -102,14 +102,14 @@ std::vector<int> TextReader::tokens(const std::string& sentence, bool* readable)
 
 std::vector<float> TextReader::direction(std::vector<float> features) const {
   const int width = static_cast<int>(features.size()),
-            rows = static_cast<int>(typical_.size()) / width;
-  checked(ec_direction(features.data(), width, typical_.data(), rows, rest_), "direction");
+            rows = static_cast<int>(statistics_.size()) / width;
+  checked(ec_direction(features.data(), width, statistics_.data(), rows, rest_), "direction");
   return features;
 }
 
-float TextReader::trust(const Words& words) const {
+float TextReader::localizer_weight(const Words& words) const {
   double sum = 0;
-  for (const int word : words) sum += trust_.at(word);
+  for (const int word : words) sum += localizer_weights_.at(word);
   return static_cast<float>(sum);
 }
 

@@ -19,14 +19,14 @@ class TextReader {
   std::vector<int> tokens(const std::string& sentence, bool* readable) const;
   // From the text graph's features.
   std::vector<float> direction(std::vector<float> features) const;
-  float trust(const Words& words) const;
+  float localizer_weight(const Words& words) const;
 
  private:
   struct Pieces;
   std::unique_ptr<Pieces> pieces_;
-  std::vector<float> typical_;
+  std::vector<float> statistics_;
   double rest_ = 0;
-  std::vector<double> trust_;
+  std::vector<double> localizer_weights_;
 };
 
 }  // namespace ec

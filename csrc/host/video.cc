@@ -2,14 +2,7 @@
 
 #include <cmath>
 
-#include "failure.h"
-
 namespace ec {
-
-eventcap_segment Clip::seconds(ec_span span) const {
-  return {duration * (static_cast<double>(span.first) / frames),
-          duration * (static_cast<double>(span.stop) / frames)};
-}
 
 ec_span Clip::span(eventcap_segment segment) const {
   const auto [start, end] = segment;
@@ -39,6 +32,43 @@ Clip Clip::fitted(int most) const {
   return {pooled({0, frames}, most), std::min(frames, most), duration};
 }
 
+double FrameClock::check(const Frame& frame) {
+  const auto& [rgb, width, height, stride, time, length] = frame;
+  require(rgb, "rgb is null");
+  require(std::min(width, height) >= 1 && std::max(width, height) <= EC_LONGEST_SIDE,
+          "a frame's sides must be from 1 to " + std::to_string(EC_LONGEST_SIDE));
+  require(stride >= 3 * width && stride <= SIZE_MAX / 2 / height,
+          "stride must be the bytes in a row, at least 3 * width");
+  const double start = duration ? time - origin : 0;
+  require(std::isfinite(time) && start >= newest_start,
+          "frames must come in the order of their times");
+  require(length > 0, "a frame's length must be a positive number of seconds");
+  rgb_.reserve(3 * width * height);
+  return start;
+}
+
+void FrameClock::show(const Frame& frame) {
+  const auto& [rgb, width, height, stride, time, length] = frame;
+  rgb_.clear();
+  for (size_t y = 0; y < height; ++y)
+    rgb_.insert(rgb_.end(), rgb + y * stride, rgb + y * stride + 3 * width);
+  width_ = static_cast<int>(width), height_ = static_cast<int>(height);
+  if (!duration) origin = time;
+  newest_start = time - origin;
+  duration = newest_start + length;
+}
+
+size_t FrameClock::rows_before(double seconds, size_t least) const {
+  while ((static_cast<double>(least) + 0.5) / fps_ < seconds) ++least;
+  return least;
+}
+
+std::vector<uint8_t> FrameClock::resized(int size) const {
+  std::vector<uint8_t> pixels(3 * size * size);
+  checked(ec_resize(rgb_.data(), height_, width_, 3LL * width_, size, pixels.data()), "resize");
+  return pixels;
+}
+
 Video::Video(std::shared_ptr<Model> owner, const float* features, size_t frames, size_t width,
              double duration)
     : model(std::move(owner)), takes_frames_(false) {
@@ -58,18 +88,11 @@ Video::Video(std::shared_ptr<Model> owner, const float* features, size_t frames,
   require(bad == end, "features hold NaN, infinity or a huge value in row " +
                           std::to_string((bad - features) / width));
   features_.assign(features, end);
-  duration_ = duration > 0 ? duration : static_cast<double>(frames) / model->folder.fps;
+  clock_.duration = duration > 0 ? duration : static_cast<double>(frames) / model->folder.fps;
 }
 
 Video::Video(std::shared_ptr<Model> owner) : model(std::move(owner)), takes_frames_(true) {
   model->load_backbone();
-}
-
-// Row k is the frame on show at (k + 1/2) / fps.
-size_t Video::rows_before(double seconds) const {
-  size_t rows = sampling_.frames;
-  while ((static_cast<double>(rows) + 0.5) / model->folder.fps < seconds) ++rows;
-  return rows;
 }
 
 void Video::answer(Sampling& sampling, std::vector<float>& features) const {
@@ -87,61 +110,41 @@ void Video::answer(Sampling& sampling, std::vector<float>& features) const {
 void Video::sample(Sampling& sampling, size_t frames, std::vector<float>& features) const {
   if (sampling.frames >= frames) return;
   const int size = model->folder.picture_size;
-  const auto pixels = std::make_shared<std::vector<uint8_t>>(3 * size * size);
-  checked(ec_resize(newest_.rgb.data(), newest_.height, newest_.width, 3LL * newest_.width, size,
-                    pixels->data()),
-          "resize");
+  const auto pixels = std::make_shared<std::vector<uint8_t>>(clock_.resized(size));
   for (; sampling.frames < frames; ++sampling.frames) {
     if (sampling.chooser.add(pixels->data(), size)) sampling.pictures[sampling.frames] = pixels;
     answer(sampling, features);
   }
 }
 
-void Video::add_frame(const uint8_t* rgb, size_t width, size_t height, size_t stride, double time,
-                      double length) {
+void Video::add_frame(const Frame& frame) {
   require(takes_frames_, "this video was made from features, so it takes no frames");
-  require(rgb, "rgb is null");
-  require(std::min(width, height) >= 1 && std::max(width, height) <= EC_LONGEST_SIDE,
-          "a frame's sides must be from 1 to " + std::to_string(EC_LONGEST_SIDE));
-  require(stride >= 3 * width && stride <= SIZE_MAX / 2 / height,
-          "stride must be the bytes in a row, at least 3 * width");
-  const bool first = newest_.rgb.empty();
-  require(std::isfinite(time) && (first || time >= newest_time_),
-          "frames must come in the order of their times");
-  const double start = first ? 0 : time - origin_;
-  require(length > 0, "a frame's length must be a positive number of seconds");
-  require((start + length) * model->folder.fps <= int{EC_MOST_FRAMES},
+  const double start = clock_.check(frame);
+  require((start + frame.length) * model->folder.fps <= int{EC_MOST_FRAMES},
           "the video is too long; are its times in seconds?");
-
-  newest_.rgb.reserve(3 * width * height);
-  if (const size_t frames = rows_before(start); frames > sampling_.frames) {
+  if (const size_t frames = clock_.rows_before(start, sampling_.frames);
+      frames > sampling_.frames) {
     Sampling sampling = sampling_;
     std::vector<float> added;
     sample(sampling, frames, added);
     features_.insert(features_.end(), added.begin(), added.end());  // the last thing that can fail
     sampling_ = std::move(sampling);
   }
-  newest_.rgb.clear();
-  for (size_t y = 0; y < height; ++y)
-    newest_.rgb.insert(newest_.rgb.end(), rgb + y * stride, rgb + y * stride + 3 * width);
-  newest_.width = static_cast<int>(width);
-  newest_.height = static_cast<int>(height);
-  if (first) origin_ = time;
-  newest_time_ = time;
-  duration_ = start + length;
+  clock_.show(frame);
 }
 
 Clip Video::clip() const {
-  require(duration_ > 0, "the video has no frames");
+  require(clock_.duration > 0, "the video has no frames");
   std::vector<float> features = features_;
   if (takes_frames_) {
     Sampling sampling = sampling_;
-    sample(sampling, std::max<size_t>(rows_before(duration_), 1), features);
+    sample(sampling, clock_.rows_before(clock_.duration, std::max<size_t>(sampling.frames, 1)),
+           features);
     sampling.chooser.end();
     answer(sampling, features);
   }
   const int frames = static_cast<int>(features.size() / model->folder.sizes.features);
-  return {std::move(features), frames, duration_};
+  return {std::move(features), frames, clock_.duration};
 }
 
 }  // namespace ec

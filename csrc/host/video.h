@@ -1,9 +1,9 @@
-// A video's features with their clock. The counterpart of engine/extraction/clip.py.
+// A video's features with their clock.
 #pragma once
 
 #include <map>
 
-#include "eventcap.h"
+#include "failure.h"
 #include "model.h"
 
 namespace ec {
@@ -14,12 +14,39 @@ struct Clip {
   int frames;
   double duration;
 
-  eventcap_segment seconds(ec_span span) const;
   // Always at least one frame.
   ec_span span(eventcap_segment segment) const;
   // The rows of `span`, or of the whole clip, averaged down to at most `most`.
   std::vector<float> pooled(ec_span span, int most) const;
   Clip fitted(int most) const;
+};
+
+// As eventcap_video_add_frame takes it.
+struct Frame {
+  const uint8_t* rgb;
+  size_t width, height, stride;
+  double time, length;
+};
+
+// Holds the newest frame until it is known which rows it stands for. Row k is the frame on show at
+// (k + 1/2) / fps.
+class FrameClock {
+ public:
+  explicit FrameClock(double fps) : fps_(fps) {}
+
+  // Returns the frame's start, counted from the origin. After this, `show` cannot fail.
+  double check(const Frame& frame);
+  void show(const Frame& frame);
+  size_t rows_before(double seconds, size_t least) const;
+  std::vector<uint8_t> resized(int size) const;
+
+  double origin = 0;                      // the first frame's time
+  double newest_start = 0, duration = 0;  // from the origin; a duration of 0 means no frame yet
+
+ private:
+  double fps_;
+  std::vector<uint8_t> rgb_;
+  int width_ = 0, height_ = 0;
 };
 
 class Video {
@@ -29,18 +56,12 @@ class Video {
   explicit Video(std::shared_ptr<Model> model);
 
   // If it fails, the video is as it was.
-  void add_frame(const uint8_t* rgb, size_t width, size_t height, size_t stride, double time,
-                 double length);
+  void add_frame(const Frame& frame);
   Clip clip() const;
 
   const std::shared_ptr<Model> model;
 
  private:
-  struct Picture {
-    std::vector<uint8_t> rgb;
-    int width = 0, height = 0;
-  };
-
   using Pixels = std::shared_ptr<const std::vector<uint8_t>>;
   struct Sampling {
     Chooser chooser;
@@ -50,7 +71,6 @@ class Video {
     std::vector<float> row = {};
   };
 
-  size_t rows_before(double seconds) const;
   // Embeds what the chooser wants, and appends the rows that are then ready.
   void answer(Sampling& sampling, std::vector<float>& features) const;
   // Samples the newest frame until `frames` have been.
@@ -58,8 +78,7 @@ class Video {
 
   const bool takes_frames_;
   std::vector<float> features_;
-  double duration_ = 0, origin_ = 0, newest_time_ = 0;
-  Picture newest_;
+  FrameClock clock_{model->folder.fps};
   Sampling sampling_{Chooser(model->effort)};
 };
 

@@ -53,13 +53,14 @@ typedef struct eventcap_events eventcap_events;
  *
  *   eventcap_search_options options = {sizeof options};
  *
- * Later versions only add fields at the end, and `size` tells them which ones the caller has. */
+ * Later versions only add fields at the end, and `size` tells them which ones the caller has. A
+ * field that is removed keeps its place, and a program that sets it is refused. */
 typedef struct {
   size_t size;
   const char* engine;    /* "ort" (the default, on the CPU) or "trt" */
   const char* precision; /* "fp32", "fp16" or "int8"; by default the folder's, or for trt fp16 */
   int64_t threads;       /* by default one a core, up to 16 */
-  int64_t every_frame;   /* nonzero is an effort of "full" */
+  int64_t reserved;      /* must be 0 */
   const char* effort; /* how many frames are embedded: "quick" (the default), "careful", "full" */
 } eventcap_model_options;
 

@@ -76,8 +76,8 @@ bool Chooser::add(const uint8_t* rgb, int size) {
   } else {
     Look& look = open_.emplace_back();
     look.frame = frames_;
-    look.like = effort_ == Effort::kCareful ? ec_lookalike(&lookalikes_, rgb, size) : 0;
-    if ((kept = !look.like)) choose(look);
+    look.duplicate_of = effort_ == Effort::kCareful ? duplicates_.match(rgb, size) : 0;
+    if ((kept = !look.duplicate_of)) choose(look);
   }
   ++frames_;
   advance();
@@ -197,8 +197,9 @@ void Chooser::advance() {
     if (first.rows) ready_.push_back(first);
     first.rows = 0;
     const size_t right = next_chosen(0);
-    if (open_.size() > 1 && open_[1].like) {
-      open_[1].features = (open_[1].like > 1 ? recent_[open_[1].like - 2] : first).features;
+    if (open_.size() > 1 && open_[1].duplicate_of) {
+      open_[1].features =
+          (open_[1].duplicate_of > 1 ? recent_[open_[1].duplicate_of - 2] : first).features;
       ready_.push_back(std::move(open_[1]));
       open_.erase(open_.begin() + 1);
     } else if (right == open_.size() || open_[right].features.empty() ||
@@ -222,34 +223,34 @@ int Chooser::take(std::vector<float>& rows, int most) {
 
 }  // namespace ec
 
-ec::Chooser* ec_chooser_new(int effort) {
-  ec::Chooser* made = nullptr;
-  if (effort < 0 || effort > static_cast<int>(ec::Effort::kFull)) return made;
-  ec::guarded([&] { return made = new ec::Chooser(static_cast<ec::Effort>(effort)), EC_OK; });
-  return made;
+struct ec_chooser : ec::Chooser {
+  using Chooser::Chooser;
+};
+
+int ec_chooser_new(int effort, ec_chooser** chooser) {
+  if (effort < 0 || effort > static_cast<int>(ec::Effort::kFull)) return EC_BAD_ARGUMENT;
+  return ec::create<ec_chooser>(chooser, static_cast<ec::Effort>(effort));
 }
 
-void ec_chooser_free(ec::Chooser* chooser) { delete chooser; }
+void ec_chooser_free(ec_chooser* chooser) { delete chooser; }
 
-int ec_chooser_add(ec::Chooser* chooser, const unsigned char* rgb, int size) {
+int ec_chooser_add(ec_chooser* chooser, const unsigned char* rgb, int size) {
   if (size < 1 || size > 4096) return EC_BAD_ARGUMENT;
   return ec::guarded([&] { return int{chooser->add(rgb, size)}; });
 }
 
-int ec_chooser_end(ec::Chooser* chooser) {
+int ec_chooser_end(ec_chooser* chooser) {
   return ec::guarded([&] { return chooser->end(), EC_OK; });
 }
 
-int ec_chooser_wanted(ec::Chooser* chooser, int* frame) {
-  return (*frame = chooser->wanted()) >= 0;
-}
+int ec_chooser_wanted(ec_chooser* chooser, int* frame) { return (*frame = chooser->wanted()) >= 0; }
 
-int ec_chooser_give(ec::Chooser* chooser, int frame, const float* features, int width) {
+int ec_chooser_give(ec_chooser* chooser, int frame, const float* features, int width) {
   return ec::guarded(
       [&] { return chooser->give(frame, features, width) ? EC_OK : EC_BAD_ARGUMENT; });
 }
 
-int ec_chooser_take(ec::Chooser* chooser, float* rows, int most) {
+int ec_chooser_take(ec_chooser* chooser, float* rows, int most) {
   return ec::guarded([&] {
     std::vector<float> taken;
     const int count = chooser->take(taken, most);

@@ -11,8 +11,7 @@
 #include <deque>
 #include <vector>
 
-#include "../kernels.h"
-#include "lookalike.h"
+#include "duplicate_frames.h"
 #include "sketch.h"
 
 namespace ec {
@@ -40,12 +39,12 @@ class Chooser {
   struct Look {
     int frame = 0, rows = 1;
     Sketch sketch;
-    int jump = 0;         // its distance from the look before
-    bool chosen = false;  // to be embedded
-    bool sudden = false;  // chosen by the lookout, so it says nothing of the frames around it
-    int like = 0;         // what ec_lookalike said
-    double limit = 0;     // a wider gap between its features and the last chosen look's is bisected
-    int split = -1;       // how many of the looks between those two side with the earlier
+    int jump = 0;          // its distance from the look before
+    bool chosen = false;   // to be embedded
+    bool sudden = false;   // chosen by the lookout, so it says nothing of the frames around it
+    int duplicate_of = 0;  // what DuplicateFrames said
+    double limit = 0;  // a wider gap between its features and the last chosen look's is bisected
+    int split = -1;    // how many of the looks between those two side with the earlier
     std::vector<float> features;
   };
 
@@ -66,7 +65,7 @@ class Chooser {
   std::deque<Look> ready_;   // finished, with rows to take
   std::deque<int> wanted_;
 
-  ec_recent_frames lookalikes_{};
+  DuplicateFrames duplicates_;
 
   Lookout lookout_;
   Sketch newest_, anchor_;  // of the last frame, and of the last look that add() chose
@@ -76,15 +75,3 @@ class Chooser {
 };
 
 }  // namespace ec
-
-// The same for ctypes. `effort` counts from 0, and `new` gives null on failure.
-extern "C" {
-EC_KERNEL ec::Chooser* ec_chooser_new(int effort);
-EC_KERNEL void ec_chooser_free(ec::Chooser* chooser);
-EC_KERNEL int ec_chooser_add(ec::Chooser* chooser, const unsigned char* rgb, int size);
-EC_KERNEL int ec_chooser_end(ec::Chooser* chooser);
-// Writes a frame and returns 1, or returns 0.
-EC_KERNEL int ec_chooser_wanted(ec::Chooser* chooser, int* frame);
-EC_KERNEL int ec_chooser_give(ec::Chooser* chooser, int frame, const float* features, int width);
-EC_KERNEL int ec_chooser_take(ec::Chooser* chooser, float* rows, int most);
-}

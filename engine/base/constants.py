@@ -1,4 +1,4 @@
-"""The numbers that Python shares with C++, read from the headers that the build ships."""
+"""What Python shares with C++, read from the headers that the build ships."""
 
 import json
 import re
@@ -9,9 +9,21 @@ from engine.base.errors import EventcapError
 
 HEADERS = Path(__file__).parents[1] / "kernels" / "csrc"
 REBUILD = "reinstall eventcap (in a checkout: pip install -e .)"
+_C_HEADERS = (
+    "constants.h",
+    "kernel_args.h",
+    "kernels.h",
+    "decoder.h",
+    "regions.h",
+    "search.h",
+    "tower.h",
+)
 
 try:
-    _text = "".join((HEADERS / name).read_text() for name in ("constants.h", "kernel_args.h"))
+    _text = "".join((HEADERS / name).read_text() for name in _C_HEADERS)
 except OSError as error:
     raise EventcapError(f"the kernels are not built; {REBUILD}") from error
-EC = SimpleNamespace(**{k: json.loads(v) for k, v in re.findall(r"EC_(\w+) = ([\de.-]+)", _text)})
+DECLARATIONS = re.sub(r"/\*.*?\*/", "", _text, flags=re.DOTALL)
+EC = SimpleNamespace(
+    **{k: json.loads(v) for k, v in re.findall(r"EC_(\w+) = ([\de.-]+)", DECLARATIONS)}
+)

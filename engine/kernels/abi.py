@@ -1,18 +1,20 @@
-"""Loads the native library. The structures mirror csrc/kernel_args.h and kernels.h."""
+"""Loads the native library, and reads its structures and signatures from its own headers."""
 
 import ctypes
 import functools
 import os
-from ctypes import CFUNCTYPE, POINTER, Structure, c_char_p, c_float, c_int, c_longlong, c_void_p
+import re
+import weakref
+from ctypes import CFUNCTYPE, POINTER, Structure, byref, c_char_p, c_int, c_longlong, c_void_p
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from engine.base.constants import EC, HEADERS, REBUILD
+from engine.base.constants import DECLARATIONS, EC, HEADERS, REBUILD
 from engine.base.errors import EventcapError, first_line
 
-ABI_VERSION = 8
+ABI_VERSION = 9
 LIBRARY = Path(__file__).with_name("libeventcap_kernels.so")
 CUDA_SOURCE = HEADERS
 
@@ -20,46 +22,36 @@ DTYPES = {"float32": EC.FLOAT32, "float16": EC.FLOAT16}
 PAD, START, END, UNKNOWN, FIRST_WORD = EC.PAD, EC.START, EC.END, EC.UNKNOWN, EC.FIRST_WORD
 MAX_BEAMS, MAX_WORDS = EC.MAX_BEAMS, EC.MAX_WORDS
 
+_NUMBERS = {"int": c_int, "long": c_longlong, "float": ctypes.c_float, "double": ctypes.c_double}
+_BODIES = {name: body for body, name in re.findall(r"struct \{([^}]*)\} ec_(\w+);", DECLARATIONS)}
+_FAILURES = {
+    EC.BAD_ARGUMENT: "was given values that it cannot take",
+    EC.NO_MEMORY: "ran out of memory",
+    EC.LAUNCH_FAILED: "could not be launched",
+}
 
-def _fields(kind: Any, names: str) -> list[tuple[str, Any]]:
-    return [(name, kind) for name in names.split()]
+
+def _fields(name: str) -> list[tuple[str, Any]]:
+    fields = []
+    for base, names in re.findall(r"(?:const )?(\w+)([^;]*);", _BODIES[name]):
+        for pointer, field, count in re.findall(r"(\*?) *(\w+)(?:\[(?:EC_)?(\w+)\])?", names):
+            kind: Any = c_void_p if pointer else _NUMBERS.get(base) or struct(base[3:])
+            fields.append((field, kind * int(getattr(EC, count, count)) if count else kind))
+    return fields
+
+
+@functools.cache
+def struct(name: str) -> Any:
+    """The class of the C structure `ec_NAME`. Its pointers are plain addresses."""
+    return type(name, (Structure,), {"_fields_": _fields(name)})
 
 
 class AttendArgs(Structure):
-    _fields_ = (
-        *_fields(c_int, "dtype proposals width"),
-        *_fields(c_void_p, "spans query keys values weight context"),
-    )
-
-
-class Carry(Structure):
-    _fields_ = (*_fields(c_void_p, "source target"), *_fields(c_int, "width per_beam"))
+    _fields_ = _fields("attend_args")
 
 
 class AdvanceArgs(Structure):
-    _fields_ = (
-        *_fields(c_int, "dtype proposals beams vocabulary min_words max_words no_repeat"),
-        ("length_penalty", c_float),
-        *_fields(c_void_p, "logits steps done tokens scores history best_words best_scores"),
-        ("carry_count", c_int),
-        ("carries", Carry * EC.MAX_CARRIES),
-    )
-
-
-class BoundaryArgs(Structure):
-    _fields_ = (
-        *_fields(c_int, "frames width sentences"),
-        *_fields(c_void_p, "features fit"),
-        *_fields(ctypes.c_double, "fit_weight penalty event_rows"),
-    )
-
-
-class PickArgs(Structure):
-    _fields_ = (
-        *_fields(c_int, "frames candidates"),
-        *_fields(c_void_p, "spans sentences fit"),
-        ("penalty", c_float),
-    )
+    _fields_ = _fields("advance_args")
 
 
 class StepKernels(Structure):
@@ -70,6 +62,7 @@ class StepKernels(Structure):
     )
 
 
+Carry = struct("carry")
 Launch = CFUNCTYPE(c_int, c_void_p, c_char_p, c_int, c_int, c_int, c_int, c_void_p)
 
 
@@ -81,26 +74,6 @@ class CudaStream(Structure):
         ("workspace", c_void_p),
         ("workspace_floats", c_longlong),
     )
-
-
-_FAILURES = {
-    -1: "was given values that it cannot take",
-    -2: "ran out of memory",
-    -3: "could not be launched",
-}
-# The arguments of each kernel that `call` takes: pointer, int, long long, float or double.
-_TYPES = {"p": c_void_p, "i": c_int, "l": c_longlong, "f": c_float, "d": ctypes.c_double}
-_SIGNATURES = """
-    fixed_proposals:ip tag:pipi change_points:piifp pick_events:pp calibrate:ppipp
-    pool_frames:piiip resize:piilip split_words:pip confine_folder:ppipi lookalike:ppi
-    timeline_new:iiid timeline_free:p timeline_add:ppi timeline_end:p timeline_window:pp
-    boundaries:pp join_repeats:pi timeline_stride:p
-    timeline_report:ppip timeline_take:pp tile:iiipp places:piipi select_events:pidiip
-    chooser_new:i chooser_free:p chooser_add:ppi chooser_end:p chooser_wanted:pp
-    chooser_give:pipi chooser_take:ppi
-    live_new:iid live_free:p live_add:ppi live_end:p live_window:pp live_report:ppi
-    direction:pipid similarities:piipp next_moment:ppip compact:piip scan:ppiipip
-"""
 
 
 def checked(status: int, kernel: str) -> int:
@@ -117,19 +90,37 @@ def library() -> ctypes.CDLL:
         raise EventcapError(f"cannot load the kernels ({first_line(error)}); {REBUILD}") from error
     if (found := loaded.ec_abi_version()) != ABI_VERSION:
         raise EventcapError(f"{LIBRARY} has ABI {found}, not {ABI_VERSION}; {REBUILD}")
+    for name, parameters in re.findall(r"EC_KERNEL \w+ (\w+)\((?!void\))([^)]*)\)", DECLARATIONS):
+        getattr(loaded, name).argtypes = [
+            c_void_p if "*" in each else _NUMBERS[each.split()[0]] for each in parameters.split(",")
+        ]
     loaded.ec_cpu_kernels.restype = loaded.ec_cuda_kernels.restype = POINTER(StepKernels)
-    for name, kinds in (each.split(":") for each in _SIGNATURES.split()):
-        getattr(loaded, f"ec_{name}").argtypes = [_TYPES[kind] for kind in kinds]
-    loaded.ec_timeline_new.restype, loaded.ec_timeline_free.restype = c_void_p, None
-    loaded.ec_live_new.restype, loaded.ec_live_free.restype = c_void_p, None
-    loaded.ec_chooser_new.restype, loaded.ec_chooser_free.restype = c_void_p, None
     return loaded
 
 
 def call(name: str, *arguments: Any) -> int:
-    """Runs a kernel on numbers, pointers and dense arrays, and returns its count."""
-    raw = [each.ctypes.data if isinstance(each, np.ndarray) else each for each in arguments]
+    """Runs `ec_NAME` and returns its count. Dense arrays and structures are passed by address."""
+    raw = [
+        each.ctypes.data
+        if isinstance(each, np.ndarray)
+        else byref(each)
+        if isinstance(each, Structure)
+        else each
+        for each in arguments
+    ]
     return checked(getattr(library(), f"ec_{name}")(*raw), name)
+
+
+def create(make: str, free: str, *arguments: Any) -> c_void_p:
+    """The object that `ec_MAKE` writes to its last argument, which lives as long as this handle."""
+    call(make, *arguments, byref(handle := c_void_p()))
+    return owned(handle, free)
+
+
+def owned(handle: c_void_p, free: str) -> c_void_p:
+    # Not at exit, when a daemon thread may still be using it.
+    weakref.finalize(handle, getattr(library(), f"ec_{free}"), handle.value).atexit = False
+    return handle
 
 
 def cpu_kernels() -> dict[str, StepKernels]:

@@ -1,12 +1,11 @@
 """Which frames go through the backbone. csrc/input/chooser.h describes it."""
 
-import weakref
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from engine.base.options import EFFORTS
-from engine.kernels.abi import call, library
+from engine.kernels.abi import call, create
 
 QUICK_RULE = 1  # goes up when the quick effort's rows change, so that no cache mixes two rules
 _MOST_ROWS = 64
@@ -16,10 +15,7 @@ class Chooser:
     """Follows one video, and keeps the pictures that it may still want."""
 
     def __init__(self, effort: str) -> None:
-        self._handle = library().ec_chooser_new(EFFORTS.index(effort))
-        if not self._handle:
-            raise MemoryError
-        weakref.finalize(self, library().ec_chooser_free, self._handle)
+        self._handle = create("chooser_new", "chooser_free", EFFORTS.index(effort))
         self._pictures: dict[int, np.ndarray] = {}
         self._shape: tuple[int, ...] = ()
         self._added = self._taken = 0

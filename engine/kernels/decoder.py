@@ -1,14 +1,24 @@
-"""The whole step of a search as one threaded CPU kernel. It mirrors csrc/decoder.h."""
+"""The two threaded CPU kernels that stand in for graphs: csrc/decoder.h and csrc/tower.h."""
 
-import ctypes
-import functools
-import weakref
+import os
 from collections.abc import Callable
-from ctypes import POINTER, Structure, byref, c_int, c_void_p
+from ctypes import byref, c_void_p, create_string_buffer
+from pathlib import Path
 
 import numpy as np
 
-from engine.kernels.abi import AdvanceArgs, AttendArgs, StepKernels, checked, library
+from engine.base.errors import EventcapError
+from engine.kernels.abi import (
+    AdvanceArgs,
+    AttendArgs,
+    StepKernels,
+    call,
+    checked,
+    create,
+    library,
+    owned,
+    struct,
+)
 
 
 def weight_shapes(width: int, words: int) -> dict[str, tuple[int, ...]]:
@@ -37,57 +47,48 @@ def cell_shapes(width: int, words: int, gates: int) -> dict[str, tuple[int, ...]
     }
 
 
-class CellArgs(Structure):
-    _fields_ = (
-        *((name, c_int) for name in ("width", "vocabulary", "int8", "threads", "lstm")),
-        ("weights", c_void_p * 5),
-    )
-
-
-class DecoderArgs(Structure):
-    _fields_ = (
-        *((name, c_int) for name in ("width", "vocabulary", "int8", "threads")),
-        ("weights", c_void_p * 12),
-    )
-
-
-@functools.cache
-def _library() -> ctypes.CDLL:
-    loaded = library()
-    loaded.ec_decoder_exists.argtypes = [POINTER(StepKernels)]
-    loaded.ec_decoder_open.argtypes = [POINTER(StepKernels), POINTER(DecoderArgs), c_void_p]
-    loaded.ec_cell_decoder_open.argtypes = [POINTER(StepKernels), POINTER(CellArgs), c_void_p]
-    loaded.ec_decoder_close.argtypes, loaded.ec_decoder_close.restype = [c_void_p], None
-    loaded.ec_decoder_step.argtypes = [c_void_p, POINTER(AttendArgs), POINTER(AdvanceArgs)]
-    return loaded
-
-
 def has_decoder(kernels: StepKernels) -> bool:
-    return bool(_library().ec_decoder_exists(kernels))
+    return bool(call("decoder_exists", kernels))
 
 
 class Decoder:
-    """`weights` are those of `weight_shapes`, or of `cell_shapes`."""
+    """A whole step of beam search. `weights` are those of `weight_shapes`, or of `cell_shapes`."""
 
     def __init__(
         self, kernels: StepKernels, weights: list[np.ndarray], int8: bool, threads: int
     ) -> None:
         words, width = weights[0].shape
-        shared, addresses = (width, words, int8, threads), tuple(x.ctypes.data for x in weights)
-        self._handle = handle = c_void_p()
+        sizes, at = (width, words, int8, threads), tuple(x.ctypes.data for x in weights)
         if len(weights) == len(weight_shapes(width, words)):
-            status = _library().ec_decoder_open(
-                kernels, DecoderArgs(*shared, addresses), byref(handle)
-            )
+            make, args = "decoder_open", struct("decoder_args")(*sizes, *at[:4], at[4:8], at[8:])
         else:
-            args = CellArgs(*shared, len(weights[1]) == 4 * width, addresses)
-            status = _library().ec_cell_decoder_open(kernels, args, byref(handle))
-        checked(status, "step")
-        # Not at exit, when a daemon thread may still be in a step.
-        weakref.finalize(self, _library().ec_decoder_close, handle).atexit = False
+            lstm = len(weights[1]) == 4 * width
+            make, args = "cell_decoder_open", struct("cell_args")(*sizes, lstm, *at)
+        self._handle = create(make, "decoder_close", kernels, args)
 
     def step(self, attend: AttendArgs, advance: AdvanceArgs) -> Callable[[], None]:
-        def call() -> None:
-            checked(_library().ec_decoder_step(self._handle, attend, advance), "step")
+        kernel, arguments = library().ec_decoder_step, (self._handle, byref(attend), byref(advance))
 
-        return call
+        def step() -> None:
+            checked(kernel(*arguments), "step")
+
+        return step
+
+
+class TowerKernel:
+    """SigLIP's image or text tower in int8."""
+
+    def __init__(self, handle: c_void_p) -> None:
+        self._handle = owned(handle, "tower_close")
+
+    def embed(self, inputs: int, count: int, input_bytes: int, features: int, width: int) -> None:
+        """From pixels or tokens to (count, width) of float32, by their addresses."""
+        call("tower_embed", self._handle, inputs, count, input_bytes, features, width)
+
+
+def open_tower(kernels: StepKernels, graph: Path, threads: int) -> TowerKernel | None:
+    """None if the kernel lacks this instruction set, or cannot take the graph's widths."""
+    handle, why = c_void_p(), create_string_buffer(512)
+    if call("tower_open", kernels, os.fsencode(graph), threads, byref(handle), why, len(why)):
+        raise EventcapError(why.value.decode(errors="replace"))
+    return TowerKernel(handle) if handle else None

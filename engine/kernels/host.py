@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from engine.base.constants import EC
-from engine.kernels.abi import BoundaryArgs, PickArgs, call
+from engine.kernels.abi import call
 
 
 class Span(NamedTuple):
@@ -38,30 +38,6 @@ def tag(curve: np.ndarray, most: int) -> list[Span]:
 def change_points(features: np.ndarray, penalty: float) -> list[Span]:
     spans = np.empty((len(features), 2), np.int32)
     return _spans(spans, call("change_points", _floats(features), *features.shape, penalty, spans))
-
-
-def boundaries(
-    unit: np.ndarray,
-    penalty: float,
-    event_rows: float = 0.0,
-    fit: np.ndarray | None = None,
-    fit_weight: float = 0.0,
-) -> list[Span]:
-    unit, fit = _floats(unit), _floats(np.empty((0, len(unit))) if fit is None else fit)
-    arrays = unit.ctypes.data, fit.ctypes.data
-    args = BoundaryArgs(*unit.shape, len(fit), *arrays, fit_weight, penalty, event_rows)
-    spans = np.empty((len(unit), 2), np.int32)
-    return _spans(spans, call("boundaries", ctypes.byref(args), spans))
-
-
-def pick_events(
-    spans: Sequence[Span], sentences: Sequence[int], fit: np.ndarray, penalty: float
-) -> list[int]:
-    bounds, rows, fit = np.array(spans, np.int32), np.array(sentences, np.int32), _floats(fit)
-    args = PickArgs(fit.shape[1], len(spans), bounds.ctypes.data, rows.ctypes.data, fit.ctypes.data)
-    args.penalty = penalty
-    picked = np.empty(len(spans), np.int32)
-    return picked[: call("pick_events", ctypes.byref(args), picked)].tolist()
 
 
 def calibrate(

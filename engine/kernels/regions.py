@@ -1,13 +1,10 @@
 """The kernels of csrc/regions.h, over NumPy arrays."""
 
-import ctypes
-import functools
-from ctypes import POINTER, Structure, c_float, c_int, c_void_p
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from engine.kernels.abi import checked, library
+from engine.kernels.abi import call, struct
 
 
 class Lexical(NamedTuple):
@@ -28,27 +25,10 @@ class Wanted(Protocol):
     def weights(self) -> tuple[float, float, float]: ...
 
 
-class _SequenceArgs(Structure):
-    _fields_ = (
-        *((name, c_int) for name in ("frames", "regions", "concepts", "count", "lazy")),
-        *((name, c_float) for name in ("informativeness", "coherence", "diversity")),
-        *((name, c_void_p) for name in Lexical._fields),
-    )
-
-
-@functools.cache
-def _library() -> ctypes.CDLL:
-    loaded = library()
-    loaded.ec_align_words.argtypes = [c_void_p, c_int, c_int, c_float, c_void_p]
-    loaded.ec_region_sequences.argtypes = [POINTER(_SequenceArgs), c_void_p]
-    return loaded
-
-
 def align_words(scores: np.ndarray, beta: float) -> list[int]:
     """Each word's region, from (words, regions) scores."""
     scores, chosen = np.ascontiguousarray(scores, np.float32), np.empty(len(scores), np.int32)
-    status = _library().ec_align_words(scores.ctypes.data, *scores.shape, beta, chosen.ctypes.data)
-    return list(chosen[: checked(status, "align_words")].tolist())
+    return list(chosen[: call("align_words", scores, *scores.shape, beta, chosen)].tolist())
 
 
 def region_sequences(
@@ -58,10 +38,9 @@ def region_sequences(
     arrays = [np.ascontiguousarray(each, np.float32) for each in lexical]
     cells, concepts = arrays[0].shape
     chosen = np.empty((wanted.count, cells // regions), np.int32)
-    args = _SequenceArgs(
+    args = struct("sequence_args")(
         *(cells // regions, regions, concepts, wanted.count, lazy),
         *wanted.weights,
         *(each.ctypes.data for each in arrays),
     )
-    status = _library().ec_region_sequences(args, chosen.ctypes.data)
-    return chosen, checked(status, "region_sequences")
+    return chosen, call("region_sequences", args, chosen)

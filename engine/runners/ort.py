@@ -17,8 +17,14 @@ from engine.devices.base import Buffer, Device
 from engine.devices.cpu import CpuDevice
 from engine.graphs.files import GraphFiles
 from engine.kernels.abi import chosen_cpu_kernels
-from engine.kernels.decoder import Decoder, cell_shapes, has_decoder, weight_shapes
-from engine.kernels.tower import TowerKernel, open_tower
+from engine.kernels.decoder import (
+    Decoder,
+    TowerKernel,
+    cell_shapes,
+    has_decoder,
+    open_tower,
+    weight_shapes,
+)
 from engine.model.folder import WEIGHTS, ModelFolder
 from engine.runners.base import activation_type, describe
 

@@ -19,9 +19,9 @@ from engine.search.proposals import Caption
 
 # What each proposal starts from, by its buffer's name, a row for each. All else starts as zeros.
 # `spans` is (proposals, 2), into the frames of all videos laid end to end.
-Start = Mapping[str, np.ndarray]
-# Is given the sentences, (proposals, max_words) on the device, to start more work before the wait.
-Then = Callable[[Buffer], None]
+InitialState = Mapping[str, np.ndarray]
+# Is values the sentences, (proposals, max_words) on the device, to start more work before the wait.
+OnSentences = Callable[[Buffer], None]
 
 
 class BeamSearch:
@@ -41,14 +41,14 @@ class BeamSearch:
     ) -> None:
         self._runner, self._manifest, self._frames, self.beams = runner, manifest, frames, beams
         self._device, self._step = runner.device, step
-        self._carried = (*step.per_proposal, *step.per_beam)
+        self._recurrent = (*step.per_proposal, *step.per_beam)
         self._rows = Halving(self._device.max_proposals, "proposals", self._device.bucket(1))
         self._release()
 
     def _release(self) -> None:
         self._steps: dict[int, Callable[[], None]] = {}
-        self._graph: dict[str, Buffer] = {}
-        self._books: dict[str, Buffer] = {}
+        self._step_buffers: dict[str, Buffer] = {}
+        self._state: dict[str, Buffer] = {}
 
     def _allocate(self) -> None:
         runner, device, step, beams = self._runner, self._device, self._step, self.beams
@@ -60,7 +60,7 @@ class BeamSearch:
         def both(state: tuple[str, ...]) -> str:
             return " ".join(f"{name} next_{name}" for name in state)
 
-        self._graph = (
+        self._step_buffers = (
             allocate("context", runner.dtype, step.gates * sizes.width)
             | allocate(both(step.per_proposal) + " query" * bool(frames), runner.dtype, sizes.width)
             | allocate(both(step.per_beam), runner.dtype, beams, sizes.width)
@@ -68,7 +68,7 @@ class BeamSearch:
             | allocate("tokens", np.int32, beams)
         )
         self._spans = device.empty((rows, 2), np.int32)
-        self._books = (
+        self._state = (
             allocate("steps done", np.int32)
             | allocate("scores", np.float32, beams)
             | allocate("history", np.int32, beams, sizes.max_words)
@@ -77,7 +77,7 @@ class BeamSearch:
         )
 
     def _make_step(self, rows: int) -> Callable[[], None]:
-        graph, sizes, tuning = self._graph, self._manifest.sizes, self._manifest.tuning
+        graph, sizes, tuning = self._step_buffers, self._manifest.sizes, self._manifest.tuning
         shared = {"dtype": abi.DTYPES[np.dtype(self._runner.dtype).name], "proposals": rows}
         attended = {"context": graph["context"]}
         if self._frames:
@@ -93,11 +93,11 @@ class BeamSearch:
                 sizes.width,
                 name in self._step.per_beam,
             )
-            for name in self._carried
+            for name in self._recurrent
         )
         advance_args = abi.AdvanceArgs(
             **shared,
-            **{name: each.address for name, each in self._books.items()},
+            **{name: each.address for name, each in self._state.items()},
             **{name: graph[name].address for name in ("logits", "tokens")},
             beams=self.beams,
             vocabulary=sizes.vocabulary,
@@ -122,54 +122,53 @@ class BeamSearch:
 
         return step
 
-    def _reset(self, start: Start, count: int, rows: int) -> None:
+    def _reset(self, start: InitialState, count: int, rows: int) -> None:
         """Rows past `count` fill a bucket: they attend to nothing and are done from the start."""
-        device, books = self._device, self._books
-        for name in (*self._carried, *(["query"] if self._frames else [])):
-            device.zero(self._graph[name].rows(0, rows))
-        device.zero(books["steps"].rows(0, rows))
-        for name, given in start.items():
-            padded = np.pad(given, ((0, rows - count), (0, 0))) if rows > count else given
+        device, state = self._device, self._state
+        for name in (*self._recurrent, *(["query"] if self._frames else [])):
+            device.zero(self._step_buffers[name].rows(0, rows))
+        device.zero(state["steps"].rows(0, rows))
+        for name, values in start.items():
+            padded = np.pad(values, ((0, rows - count), (0, 0))) if rows > count else values
             if name in self._step.per_beam:
                 padded = padded[:, None].repeat(self.beams, 1)
-            device.write(self._spans if name == "spans" else self._graph[name], padded)
-        device.write(books["done"], np.arange(rows) >= count)
-        device.write(self._graph["tokens"], np.full((rows, self.beams), abi.START))
-        device.write(books["scores"], np.tile([0.0] + [-np.inf] * (self.beams - 1), (rows, 1)))
-        device.write(books["best_scores"], np.full((rows, 2), -np.inf))
+            device.write(self._spans if name == "spans" else self._step_buffers[name], padded)
+        device.write(state["done"], np.arange(rows) >= count)
+        device.write(self._step_buffers["tokens"], np.full((rows, self.beams), abi.START))
+        device.write(state["scores"], np.tile([0.0] + [-np.inf] * (self.beams - 1), (rows, 1)))
+        device.write(state["best_scores"], np.full((rows, 2), -np.inf))
 
-    def _search(self, start: Start, count: int) -> None:
-        rows = self._device.bucket(count)
-        if rows not in self._steps:
-            self._reset(start, count, rows)  # a runner may try the step out
-            self._steps[rows] = self._runner.replayable(self._make_step(rows))
-        self._reset(start, count, rows)
-        done = self._books["done"].rows(0, rows)
-        self._device.repeat(self._steps[rows], self._manifest.sizes.max_words, done)
-
-    def _begin(self, start: Start, count: int, then: Then | None) -> Fetch:
+    def _enqueue(self, start: InitialState, count: int, on_sentences: OnSentences | None) -> Fetch:
         """Puts all the work on the device, and waits for none of it."""
-        if not self._books:
+        if not self._state:
             self._allocate()
-        device, best = self._device, {}
+        device, state, best = self._device, self._state, {}
         for name in ("best_words", "best_scores"):
-            like = self._books[name]
-            best[name] = device.empty((count, like.shape[1]), like.dtype.type)
+            best[name] = device.empty((count, state[name].shape[1]), state[name].dtype.type)
         for part in np.array_split(np.arange(count), math.ceil(count / self._rows.most)):
-            self._search({name: each[part] for name, each in start.items()}, len(part))
+            own, rows = {name: each[part] for name, each in start.items()}, device.bucket(len(part))
+            if rows not in self._steps:
+                self._reset(own, len(part), rows)  # a runner may try the step out
+                self._steps[rows] = self._runner.replayable(self._make_step(rows))
+            self._reset(own, len(part), rows)
+            device.repeat(
+                self._steps[rows], self._manifest.sizes.max_words, state["done"].rows(0, rows)
+            )
             for name, whole in best.items():
                 target = whole.rows(int(part[0]), int(part[-1]) + 1)
-                device.copy(target, self._books[name].rows(0, len(part)))
-        if then:
-            then(best["best_words"])
+                device.copy(target, state[name].rows(0, len(part)))
+        if on_sentences:
+            on_sentences(best["best_words"])
         return device.fetch(*best.values())
 
-    def __call__(self, start: Start, then: Then | None = None) -> list[Caption]:
+    def __call__(
+        self, start: InitialState, on_sentences: OnSentences | None = None
+    ) -> list[Caption]:
         if not (count := len(next(iter(start.values())))):
             return []
         while True:
             try:
-                words, scores = self._begin(start, count, then)()
+                words, scores = self._enqueue(start, count, on_sentences)()
                 break
             except OutOfMemory as error:
                 self._release()

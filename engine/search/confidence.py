@@ -1,18 +1,12 @@
 """From the captioner's own confidence to the chance that an event's sentence is right."""
 
-from collections.abc import Sequence
 from dataclasses import astuple
 
 import numpy as np
 
 from engine.kernels.host import calibrate
 from engine.model.manifest import Calibration
-from engine.model.vocabulary import Words
 from engine.search.proposals import Found
-
-
-def distinct_sentences(found: Sequence[Found]) -> list[Words]:
-    return list(dict.fromkeys(each.caption.words for each in found))
 
 
 def evidence(event: Found, curve: np.ndarray) -> list[float]:

@@ -1,92 +1,136 @@
-"""The default search: cut the video into events, caption them, and let the localizer move the cuts.
+"""Answers the requests of csrc/search.h with an engine, for a batch of windows at a time.
 
-Here `options.event_length` counts rows.
+Every decision of a search is made there.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from ctypes import c_void_p
+from dataclasses import astuple
+from typing import Any
 
 import numpy as np
 
 from engine.base.constants import EC
 from engine.base.options import SearchOptions
-from engine.kernels.host import boundaries, fixed_proposals, pick_events, tag
-from engine.kernels.timeline import join_repeats
-from engine.search.captions import Captions, most_confident
-from engine.search.confidence import calibrated, distinct_sentences
-from engine.search.proposals import Engine, Found
+from engine.kernels.abi import call, create, struct
+from engine.kernels.host import Span
+from engine.model.manifest import Manifest
+from engine.model.vocabulary import Words
+from engine.search.proposals import Caption, Engine, Found, LooksAhead, Proposal
 
 
-def _rows(found: Sequence[Found]) -> list[int]:
-    """Each one's place among the distinct sentences."""
-    row_of = {words: row for row, words in enumerate(distinct_sentences(found))}
-    return [row_of[each.caption.words] for each in found]
+def search_config(manifest: Manifest, options: SearchOptions) -> Any:
+    tuning, calibration = manifest.tuning, manifest.calibration
+    return struct("search_config")(
+        window=manifest.sizes.max_frames,
+        width=manifest.sizes.features,
+        fps=manifest.fps,
+        change_penalty=tuning.change_penalty,
+        event_penalty=tuning.event_penalty,
+        feature_weight=tuning.feature_weight,
+        calibrated=calibration is not None,
+        calibration=astuple(calibration) if calibration else (),
+        paper=options.search == "paper",
+        change_points=bool(options.change_points),
+        rounds=options.rounds,
+        top_k=min(options.top_k or 0, 2**31 - 1),
+        no_overlaps=bool(options.no_overlaps),
+        min_confidence=options.min_confidence,
+        event_length=options.event_length or 0,
+    )
 
 
-class _ByChange:
-    """The spans are the events themselves, and each round replaces them."""
-
-    def __init__(self, engine: Engine, video: int, options: SearchOptions) -> None:
-        self._tuning, self._unit = engine.manifest.tuning, engine.unit_features(video)
-        self._rows = options.event_length or 0.0
-        self.spans = boundaries(self._unit, self._tuning.change_penalty, self._rows)
-
-    def refine(self, fit: np.ndarray) -> None:
-        weight = 1 / max(self._tuning.feature_weight, EC.LEAST_FEATURE_WEIGHT)
-        penalty = self._tuning.change_penalty + weight * self._tuning.event_penalty
-        if len(self.spans) > 1:  # a lone sentence has nothing to be told apart from
-            self.spans = boundaries(self._unit, penalty, self._rows, fit, weight)
-
-    def events(self, found: list[Found], fit: np.ndarray) -> list[Found]:
-        if self._rows:
-            return found
-        rows = _rows(found)
-        captions = {row: each.caption for row, each in zip(rows, found, strict=True)}
-        numbered = [
-            (span, row, own.confidence) for row, (span, own) in zip(rows, found, strict=True)
-        ]
-        return [
-            Found(span, captions[row]._replace(confidence=confidence))
-            for span, row, confidence in join_repeats(numbered)
-        ]
+def _span(event: Any) -> Span:
+    return Span(event.span.first, event.span.stop)
 
 
-class _ByLocalizer:
-    """The spans are proposals. Each round adds to them, and the events are picked among them."""
-
-    def __init__(self, engine: Engine, frames: int) -> None:
-        self._penalty = engine.manifest.tuning.event_penalty
-        self.spans = fixed_proposals(frames)
-
-    def refine(self, fit: np.ndarray) -> None:
-        self.spans += [span for curve in fit for span in tag(curve, EC.SENTENCE_PROPOSALS)]
-
-    def events(self, found: list[Found], fit: np.ndarray) -> list[Found]:
-        spans = [each.span for each in found]
-        return [found[i] for i in pick_events(spans, _rows(found), fit, self._penalty)]
+def _next(search: c_void_p, answer: np.ndarray | None, request: Any) -> tuple[int, list[Any]]:
+    """The kind of the next request, and its events, which stay in the search's memory."""
+    dense = None if answer is None else np.ascontiguousarray(answer, np.float32)
+    kind = call("search_next", search, dense, request)
+    event = struct("event")
+    return kind, list((event * request.count).from_address(request.events or 0))
 
 
 def dense_search(
-    engine: Engine, lengths: Sequence[int], options: SearchOptions
+    engine: Engine,
+    lengths: Sequence[int],
+    options: SearchOptions,
+    event_frames: Sequence[float] | None = None,
+    segments: Sequence[Sequence[Span]] | None = None,
 ) -> list[list[Found]]:
-    """Each video's events, in time order and without overlaps."""
-    videos: list[_ByChange | _ByLocalizer] = [
-        _ByChange(engine, video, options) if options.change_points else _ByLocalizer(engine, frames)
-        for video, frames in enumerate(lengths)
-    ]
-    captions = Captions(engine, options.beam)
-    for round_ in range(options.rounds + 1):
-        found = captions.of([video.spans for video in videos])
-        sentences = [distinct_sentences(each) for each in found]
-        fits = [each.frame_weights for each in engine.localize(sentences)]
-        if round_ < options.rounds:
-            for video, fit in zip(videos, fits, strict=True):
-                video.refine(fit)
-
-    results = []
-    for video, own, words, fit in zip(videos, found, sentences, fits, strict=True):
-        events = [
-            calibrated(each, fit[words.index(each.caption.words)], engine.manifest.calibration)
-            for each in video.events(own, fit)
+    """Every event of each encoded window, or a caption for each of its `segments`."""
+    config, request = search_config(engine.manifest, options), struct("request")()
+    if segments is None:
+        searches = [
+            create("event_search_new", "search_free", config, *each)
+            for each in zip(lengths, event_frames or [0] * len(lengths), strict=True)
         ]
-        results.append(sorted(most_confident(events, options.top_k)))
-    return results
+    else:
+        searches = [
+            create(
+                "segment_search_new",
+                "search_free",
+                config,
+                frames,
+                np.array(own, np.int32),
+                len(own),
+            )
+            for frames, own in zip(lengths, segments, strict=True)
+        ]
+    ids: dict[Words, int] = {}
+    captions: list[Caption] = []  # one of each sentence, by its id
+    answers: Sequence[np.ndarray | None] = [None] * len(searches)
+    while True:
+        kinds, asked = zip(
+            *(_next(*each, request) for each in zip(searches, answers, strict=True)), strict=True
+        )
+        if kinds[0] == EC.NEEDS_UNIT:
+            answers = [engine.unit_features(window) for window in range(len(searches))]
+        elif kinds[0] == EC.NEEDS_CAPTIONS:
+            caption = engine.caption
+            if request.will_localize and isinstance(engine, LooksAhead):
+                caption = engine.caption_to_localize
+            proposals = [Proposal(at, _span(each)) for at, own in enumerate(asked) for each in own]
+            events = (each for own in asked for each in own)
+            for event, said in zip(events, caption(proposals, options.beam), strict=True):
+                event.sentence, event.confidence = (
+                    ids.setdefault(said.words, len(ids)),
+                    said.confidence,
+                )
+                if event.sentence == len(captions):
+                    captions.append(said)
+        elif kinds[0] == EC.NEEDS_FIT:
+            sentences = [[captions[each.sentence].words for each in own] for own in asked]
+            answers = [each.frame_weights for each in engine.localize(sentences)]
+        else:
+            return [
+                [
+                    Found(_span(e), captions[e.sentence]._replace(confidence=e.confidence))
+                    for e in own
+                ]
+                for own in asked
+            ]
+
+
+def locate(
+    config: Any,
+    features: np.ndarray,
+    direction: np.ndarray | None,
+    is_picture: bool = False,
+    localize: Callable[[list[Span]], np.ndarray] | None = None,
+    localizer_weight: float = 0.0,
+) -> list[tuple[Span, float]]:
+    """A query's hits with their confidences. `localize` gives its curves in spans, end to end."""
+    features = np.ascontiguousarray(features, np.float32).reshape(len(features), config.width)
+    query = struct("query")(None, is_picture, localize is not None, localizer_weight)
+    if direction is not None:
+        direction = np.ascontiguousarray(direction, np.float32).reshape(config.width)
+        query.direction = direction.ctypes.data
+    search = create("locate_search_new", "search_free", config, features, len(features), query)
+    request, curves = struct("request")(), None
+    while True:
+        kind, events = _next(search, curves, request)
+        if kind == EC.DONE:
+            return [(_span(each), each.confidence) for each in events]
+        curves = localize([_span(each) for each in events]) if localize and events else None

@@ -1,27 +1,34 @@
-"""Feeds a video of any length to its timeline, which says what to search (csrc/events/track.h)."""
+"""A video's timeline (csrc/search.h), which says what to search and joins the windows' events."""
+
+from collections.abc import Sequence
+from ctypes import byref, c_double, c_void_p
+from typing import NamedTuple
 
 import numpy as np
 
+from engine.base.events import Event
+from engine.base.options import SearchOptions
 from engine.extraction.clip import Clip, Rows
+from engine.kernels.abi import call, create, struct
 from engine.kernels.host import Span
-from engine.kernels.timeline import Placed, Timeline
 from engine.model.manifest import Manifest
+from engine.search.dense import search_config
+
+
+class Window(NamedTuple):
+    features: np.ndarray
+    event_frames: float  # about how many an event should have, or 0
+
+
+class WindowResult(NamedTuple):
+    events: Sequence[tuple[Span, str, float]]  # with their sentences and confidences
+    unit: np.ndarray  # the encoder's unit features
 
 
 def seconds(span: Span, frames: int, duration: float, manifest: Manifest) -> tuple[float, float]:
-    """Rows are spread evenly over the duration, but a long video's are at the model's frame rate
-    if that fits, since its first events come out before its duration is known."""
-    if frames > manifest.sizes.max_frames and abs(duration * manifest.fps - frames) < 1:
-        return span.first / manifest.fps, (
-            duration if span.stop == frames else span.stop / manifest.fps
-        )
-    return duration * (span.first / frames), duration * (span.stop / frames)
-
-
-def rows_a_second(clip: Clip | Rows, manifest: Manifest) -> float:
-    if isinstance(clip, Clip) and abs(clip.duration * manifest.fps - len(clip.features)) >= 1:
-        return len(clip.features) / clip.duration
-    return manifest.fps
+    times, window = (c_double * 2)(), manifest.sizes.max_frames
+    call("span_seconds", struct("span")(*span), frames, duration, window, manifest.fps, times)
+    return times[0], times[1]
 
 
 def _rows_of(clip: Clip, step: int) -> Rows:
@@ -30,52 +37,72 @@ def _rows_of(clip: Clip, step: int) -> Rows:
     return clip.duration
 
 
-class Windows:
-    """Reads only as far as the next window needs, and keeps only what a later one may."""
+class Timeline:
+    """It reads `source` only as far as the next window needs. Without one, it is live."""
 
     def __init__(
-        self,
-        source: Clip | Rows,
-        manifest: Manifest,
-        coarse: bool,
-        event_length: float | None = None,
+        self, source: Clip | Rows | None, manifest: Manifest, options: SearchOptions
     ) -> None:
-        window = manifest.sizes.max_frames
-        self._manifest, self._read, self._ended = manifest, 0, False
-        self._rate = rows_a_second(source, manifest)
-        event_rows = (event_length or 0) * self._rate
-        self._timeline = Timeline(window, manifest.sizes.features, coarse, event_rows)
-        self._extent: tuple[int, float] | None = None  # frames and seconds
+        self._shape = manifest.sizes.max_frames, manifest.sizes.features
+        self._live, self._whole, frames, duration = source is None, None, 0, 0.0
         if isinstance(source, Clip):
-            self._extent = len(source.features), source.duration
-        self._rows = _rows_of(source, window) if isinstance(source, Clip) else source
-
-    def next(self) -> np.ndarray | None:
-        """The features to search next, or None at the end."""
-        while (window := self._timeline.window()) is None and not self._ended:
-            try:
-                rows = next(self._rows)
-            except StopIteration as end:
-                self._extent, self._ended = (self._read, end.value), True
-                self._timeline.end()
+            frames, duration = len(source.features), source.duration
+            if frames <= self._shape[0]:
+                self._whole, source = source.features, None
             else:
-                self._read += len(rows)
-                self._timeline.add(rows)
-        return window
+                source = _rows_of(source, self._shape[0])
+        self._rows, config = source, search_config(manifest, options)
+        self._handle = create("timeline_new", "timeline_free", config, frames, duration, self._live)
+        self._ids: dict[str, int] = {}
+        self._sentences: list[str] = []
 
-    @property
-    def rate(self) -> float:
-        """That window's rows a second."""
-        return self._rate / self._timeline.stride
+    def _dense(self, rows: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(rows, np.float32).reshape(len(rows), self._shape[1])
 
-    def report(self, events: list[Placed], unit: np.ndarray) -> list[Placed]:
-        """Takes that window's events, and returns those of the video that are now finished."""
-        return self._timeline.report(events, unit)
+    def add(self, rows: np.ndarray) -> int:
+        """Returns how many it took."""
+        return call("timeline_add", self._handle, self._dense(rows), len(rows))
 
-    def seconds(self, span: Span) -> tuple[float, float]:
-        if self._extent is None:
-            return span.first / self._manifest.fps, span.stop / self._manifest.fps
-        return seconds(span, *self._extent, self._manifest)
+    def end(self, duration: float) -> None:
+        call("timeline_end", self._handle, duration)
+
+    def next_window(self) -> Window | None:
+        rows = np.empty(self._shape, np.float32) if self._whole is None else None
+        while not (
+            frames := call("timeline_window", self._handle, rows, byref(length := c_double()))
+        ):
+            if self._rows is None:
+                return None
+            try:
+                self.add(next(self._rows))
+            except StopIteration as end:
+                self._rows = None
+                self.end(end.value)
+        return Window(self._whole if rows is None else rows[:frames], length.value)
+
+    def report(self, result: WindowResult) -> None:
+        if self._live:  # its closed events have been taken
+            self._ids, self._sentences = {}, []
+        events = (struct("event") * len(result.events))()
+        for at, (span, sentence, confidence) in enumerate(result.events):
+            events[at] = span, self._ids.setdefault(sentence, len(self._ids)), confidence
+            if len(self._ids) > len(self._sentences):
+                self._sentences.append(sentence)
+        call("timeline_report", self._handle, events, len(events), self._dense(result.unit))
+
+    def take(self, everything: bool = False, origin: float = 0.0) -> list[Event]:
+        """The events that have become final since the last call, or a finished video's result."""
+        count = call("timeline_take", self._handle, everything, byref(address := c_void_p()))
+        return [
+            Event(
+                origin + each.start,
+                origin + each.end,
+                self._sentences[each.sentence],
+                each.confidence,
+            )
+            for each in (struct("timed_event") * count).from_address(address.value or 0)
+        ]
 
     def close(self) -> None:
-        self._rows.close()
+        if self._rows:
+            self._rows.close()

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from engine import EventcapError
-from engine.kernels.host import Span, boundaries
-from engine.kernels.timeline import join_repeats
+from engine.kernels.host import Span
+from tests.support.kernels import boundaries, join_repeats
 
 PENALTY = 2.8
 _SCENE, *_THINGS = np.eye(40, 256)

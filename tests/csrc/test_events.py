@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from engine import EventcapError
-from engine.kernels.host import Span, change_points, fixed_proposals, pick_events, tag
+from engine.kernels.host import Span, change_points, fixed_proposals, tag
+from tests.support.kernels import pick_events
 
 
 def test_fixed_proposals_are_the_whole_halves_thirds_and_eighths():

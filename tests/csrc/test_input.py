@@ -46,7 +46,8 @@ def test_words(sentence, words):
 
 def test_resizing_and_choosing_frames_under_the_sanitizers(tmp_path):
     sources = [
-        CSRC / "input" / f"{name}.cc" for name in ("chooser", "lookalike", "resize", "sketch")
+        CSRC / "input" / f"{name}.cc"
+        for name in ("chooser", "duplicate_frames", "resize", "sketch")
     ]
     flags = ["-std=c++17", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", f"-I{CSRC}"]
     sweep = Path(__file__).with_name("input_sweep.cc")

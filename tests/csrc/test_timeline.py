@@ -1,30 +1,51 @@
 """The windowing by itself. Stand-ins for the search make the right answer known."""
 
 from itertools import combinations, groupby, pairwise
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine import EventcapError
+from engine import EventcapError, SearchOptions
+from engine.extraction.clip import Clip
 from engine.kernels.host import Span, tag
-from engine.kernels.timeline import Placed, Timeline, places, select_events, tiles
+from engine.search.dense import locate, search_config
+from engine.search.windows import Timeline, WindowResult
+from tests.support.kernels import manifest
 from tests.support.properties import seeded
+
+
+class Framed(NamedTuple):
+    span: Span
+    sentence: str
+    confidence: float
+
+
+def in_frames(events):
+    return [Framed(Span(round(e.start), round(e.end)), e.sentence, e.confidence) for e in events]
 
 
 def sweep(rows, window, search, chunk=1, coarse=False):
     """The events, and for each search and each event how many rows had been added by then."""
-    timeline, events, searches, arrivals = Timeline(window, rows.shape[1], coarse), [], [], []
-    for at in [*range(0, len(rows), chunk), None]:
-        timeline.end() if at is None else timeline.add(rows[at : at + chunk])
-        added = len(rows) if at is None else min(at + chunk, len(rows))
-        while (seen := timeline.window()) is not None:
-            assert len(seen) <= window
-            finished = timeline.report(search(seen), seen)
-            events += finished
-            searches.append(added)
-            arrivals += [added] * len(finished)
+    options, events, searches, arrivals = SearchOptions(no_overlaps=not coarse), [], [], []
+
+    def arriving():
+        nonlocal added
+        for at in range(0, len(rows), chunk):
+            added = min(at + chunk, len(rows))
+            yield rows[at:added]
+        return len(rows)
+
+    added, timeline = 0, Timeline(arriving(), manifest(window, rows.shape[1]), options)
+    while due := timeline.next_window():
+        assert len(due.features) <= window
+        timeline.report(WindowResult(search(due.features), due.features))
+        finished = in_frames(timeline.take())
+        events += finished
+        searches.append(added)
+        arrivals += [added] * len(finished)
     return events, searches, arrivals
 
 
@@ -34,7 +55,7 @@ def runs(labels):
     for label, run in groupby(labels):
         first, at = at, at + len(list(run))
         if label:
-            events.append(Placed(Span(first, at), str(int(label)), 0.5))
+            events.append(Framed(Span(first, at), str(int(label)), 0.5))
     return events
 
 
@@ -44,7 +65,7 @@ def at_random(seen):
     cuts = np.flatnonzero(random.random(len(seen) - 1) < random.choice([0, 0.05, 0.5])) + 1
     spans = [Span(*each) for each in pairwise([0, *cuts.tolist(), len(seen)])]
     kept = [span for span in spans if random.random() < 0.85]
-    return [Placed(span, "abc"[random.integers(3)], random.random()) for span in kept]
+    return [Framed(span, "abc"[random.integers(3)], random.random()) for span in kept]
 
 
 @seeded(150)
@@ -89,7 +110,7 @@ def test_an_event_comes_out_within_two_windows_of_its_end():
 
 def test_a_cut_event_keeps_the_sentence_that_most_of_it_was_given():
     def search(seen):
-        return [Placed(Span(0, len(seen)), "early" if seen[0, 0] < 30 else "late", seen[0, 0])]
+        return [Framed(Span(0, len(seen)), "early" if seen[0, 0] < 30 else "late", seen[0, 0])]
 
     ((span, sentence, start),), _, _ = sweep(np.arange(200, dtype=np.float32)[:, None], 32, search)
     assert (span, sentence) == ((0, 200), "late") and start >= 30
@@ -99,7 +120,7 @@ def test_a_cut_event_keeps_the_sentence_that_most_of_it_was_given():
 def test_the_coarse_pass_joins_shots_only_if_they_are_alike(shots, is_one_scene):
     def search(seen):  # averaged rows are one event to it
         if (seen.max(axis=1) < 1).any():
-            return [Placed(Span(0, len(seen)), "scene", 0.5)]
+            return [Framed(Span(0, len(seen)), "scene", 0.5)]
         return runs(seen.argmax(axis=1) + 1)
 
     rows = np.eye(shots, dtype=np.float32)[np.arange(1000) // 3 % shots]
@@ -109,28 +130,40 @@ def test_the_coarse_pass_joins_shots_only_if_they_are_alike(shots, is_one_scene)
 
 @pytest.mark.parametrize("spans", [[(0, 9)], [(2, 2)], [(0, 3), (2, 4)], [(-1, 2)]])
 def test_events_that_are_not_of_the_window_are_refused(spans):
-    timeline = Timeline(8, 1, False)
-    timeline.add(np.ones((20, 1)))
+    timeline = Timeline(Clip(np.ones((20, 1)), 20), manifest(8, 1), SearchOptions())
+    rows = timeline.next_window().features
     with pytest.raises(EventcapError):
-        timeline.report([Placed(Span(*each), "a", 1) for each in spans], timeline.window())
+        timeline.report(WindowResult([(Span(*each), "a", 1) for each in spans], rows))
+
+
+def by_localizer(frames, window, top_k, curve_in):
+    config = search_config(manifest(window, 1), SearchOptions(top_k=top_k))
+    return locate(
+        config,
+        np.ones((frames, 1)),
+        None,
+        localize=lambda spans: np.concatenate([curve_in(*each) for each in spans]),
+    )
 
 
 @seeded(100)
 @given(st.integers(1, 999), st.integers(1, 130))
-def test_tiles_keep_each_frame_once_and_away_from_a_windows_edge(frames, window):
-    parts = list(tiles(frames, window))
-    assert [at for _, kept in parts for at in range(*kept)] == list(range(frames))
-    assert len(parts) == 1 or frames > window
-    for seen, kept in parts:
-        assert seen.stop - seen.first == min(window, frames)
-        assert 0 <= seen.first <= max(kept.first - window // 8, 0)
-        assert min(kept.stop + window // 8, frames) <= seen.stop <= frames
+def test_tiles_keep_each_frame_and_away_from_a_windows_edge(frames, window):
+    tiles, margin = [], window // 8
+
+    def curve_in(first, stop):  # one frame that is left out, or is from an edge, lowers the mean
+        tiles.append(stop - first)
+        at = np.arange(first, stop)
+        return ((at >= first + margin) | (first == 0)) & ((at < stop - margin) | (stop == frames))
+
+    assert by_localizer(frames, window, 1, curve_in) == [((0, frames), 1)]
+    assert set(tiles) == {min(window, frames)} and (len(tiles) == 1 or frames > window)
 
 
-def test_a_long_curve_gives_as_many_places_as_are_asked_for():
+def test_a_long_curve_gives_as_many_hits_as_are_asked_for():
     curve = np.tile(np.r_[np.zeros(40), np.ones(6)], 100)
-    found = places(curve, True, "a", 100)
-    assert sorted(each.span for each in found) == [(at + 40, at + 46) for at in range(0, 4600, 46)]
+    found = by_localizer(len(curve), 128, 100, lambda first, stop: curve[first:stop])
+    assert sorted(span for span, _ in found) == [(at + 40, at + 46) for at in range(0, 4600, 46)]
 
 
 @seeded(100)
@@ -159,7 +192,7 @@ def test_tag_bridges_gaps_as_far_as_a_plain_scan_would(parts):
     st.none() | st.integers(1, 5),
 )
 def test_selection_is_greedy_by_confidence_and_keeps_the_order(parts, least, no_overlaps, top_k):
-    events = [Placed(Span(a, a + n), str(i), sure / 5) for i, (a, n, sure) in enumerate(parts)]
+    events = [Framed(Span(a, a + n), str(i), sure / 5) for i, (a, n, sure) in enumerate(parts)]
 
     def overlap(a, b):
         return a.span.first < b.span.stop and b.span.first < a.span.stop
@@ -168,6 +201,9 @@ def test_selection_is_greedy_by_confidence_and_keeps_the_order(parts, least, no_
     for event in sorted(events, key=lambda each: -each.confidence):
         if event.confidence >= least and not any(no_overlaps and overlap(event, w) for w in wanted):
             wanted.append(event)
-    kept = select_events(events, least, no_overlaps, top_k)
+    options = SearchOptions(min_confidence=least, no_overlaps=no_overlaps, top_k=top_k)
+    timeline = Timeline(Clip(np.ones((40, 1)), 40), manifest(64, 1), options)
+    timeline.report(WindowResult(events, timeline.next_window().features))
+    kept = in_frames(timeline.take())
     assert kept == [each for each in events if each in wanted[:top_k]]
     assert not any(no_overlaps and overlap(a, b) for a, b in combinations(kept, 2))

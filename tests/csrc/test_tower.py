@@ -15,8 +15,7 @@ from engine.extraction.extractor import embed
 from engine.extraction.text import embed_text
 from engine.graphs.pretrained import backbone_graph
 from engine.kernels import abi
-from engine.kernels.decoder import has_decoder
-from engine.kernels.tower import open_tower
+from engine.kernels.decoder import has_decoder, open_tower
 from engine.runners.ort import OrtRunner, open_session
 from tests.support import towers
 
@@ -113,10 +112,10 @@ def test_an_export_without_names_gives_the_features_that_it_gave(graph):
 @pytest.mark.parametrize("token", [-1, 40])
 def test_a_token_outside_the_vocabulary_is_refused(tower_cases, token):
     case = tower_cases[1].text
-    with pytest.raises(EventcapError, match="backbone"):
+    with pytest.raises(EventcapError, match="tower_embed"):
         towers.embed(open_tower(BEST, case.graph, 1), np.full_like(case.inputs, token), 96)
 
 
 def test_pictures_of_another_size_are_refused(tower_cases):
-    with pytest.raises(EventcapError, match="backbone"):
+    with pytest.raises(EventcapError, match="tower_embed"):
         towers.embed(open_tower(BEST, tower_cases[0].graph, 1), tower_cases[1].inputs, 32)

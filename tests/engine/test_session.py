@@ -8,9 +8,9 @@ import pytest
 
 from engine import Cancelled, Captioner, EventcapError, Frames, SearchOptions, Watch
 from engine.kernels.host import Span
-from engine.kernels.live import Live
-from engine.kernels.timeline import Placed
+from engine.search.windows import Timeline, WindowResult
 from tests.support import films, media
+from tests.support.kernels import manifest
 
 
 @pytest.fixture(scope="module")
@@ -20,16 +20,17 @@ def captioner(video_model):
 
 def closed(search, frames, window=64):
     """(first, stop, the row at which it closed), where `search(now)` gives the video's spans."""
-    live, found = Live(window, 1, 1.0), []
+    live, found = Timeline(None, manifest(window, 1), SearchOptions()), []
     for now in [*range(1, frames + 1), None]:
-        live.add(np.zeros((1, 1))) if now else live.end()
+        live.add(np.zeros((1, 1))) if now else live.end(frames)
         now = now or frames
-        if (rows := live.window()) is not None:
-            start = now - len(rows)
+        if due := live.next_window():
+            start = now - len(due.features)
             assert start == max(now - window, 0)
             seen = [(max(a, start) - start, min(b, now) - start) for a, b in search(now)]
-            events = [Placed(Span(a, b), "", 1.0) for a, b in seen if a < b]
-            found += [(*each.span, now) for each in live.report(events)]
+            events = [(Span(a, b), "", 1.0) for a, b in seen if a < b]
+            live.report(WindowResult(events, due.features))
+            found += [(each.start, each.end, now) for each in live.take()]
     return found
 
 

@@ -12,7 +12,7 @@ import pytest
 
 from engine.devices.base import Buffer
 from engine.kernels.abi import checked
-from engine.kernels.decoder import DecoderArgs
+from engine.kernels.abi import struct as c_struct
 from tests.support.oracles import upload
 
 CSRC = Path(__file__).parents[2] / "csrc"
@@ -106,8 +106,12 @@ class ServedDevice:
 
     def open_decoder(self, weights, int8, threads):
         """The server holds one at a time, for which this device stands."""
-        addresses = tuple(each.address for each in upload(self, dict(enumerate(weights))).values())
-        args = bytes(DecoderArgs(*weights[0].shape[::-1], int8, threads, addresses))
+        at = tuple(each.address for each in upload(self, dict(enumerate(weights))).values())
+        args = bytes(
+            c_struct("decoder_args")(
+                *weights[0].shape[::-1], int8, threads, *at[:4], at[4:8], at[8:]
+            )
+        )
         checked(self._number(5, len(args), args), "step")
         return self
 

@@ -1,5 +1,6 @@
 """How often the host waits for the GPU."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -7,9 +8,8 @@ import pytest
 
 from engine import Captioner, EventcapError, SearchOptions
 from engine.devices.cuda import CudaDevice
-from engine.kernels.host import Span
 from engine.kinds.ecsl.on_graphs import GraphEngine
-from engine.search import dense
+from engine.search.dense import search_config
 from tests.support import planted
 from tests.support.events import assert_same_events
 
@@ -23,8 +23,20 @@ def test_a_window_takes_three_at_most(tensorrt, driver, model, unchecked, monkey
         [VIDEOS[0][:7], VIDEOS[1].repeat(2, 0)[:18]],
         SearchOptions(search=search, beam=1),
     )
-    moved = [Span(0, 2), Span(2, 7)]  # or the second round might have nothing new to caption
-    monkeypatch.setattr(dense._ByChange, "refine", lambda video, _: setattr(video, "spans", moved))
+    localize = GraphEngine.localize
+
+    def move_the_cuts(*arguments):  # or the second round might have nothing new to caption
+        return [
+            replace(each, frame_weights=np.roll(each.frame_weights, 2, 1))
+            for each in localize(*arguments)
+        ]
+
+    def by_the_localizer(manifest, options):
+        (config := search_config(manifest, options)).feature_weight = 0
+        return config
+
+    monkeypatch.setattr(GraphEngine, "localize", move_the_cuts)
+    monkeypatch.setattr("engine.search.dense.search_config", by_the_localizer)
     wanted = Captioner(model, "ort").caption_many(videos, options=options)
     captioner, searches, caption = Captioner(model, "trt", "fp32"), [], GraphEngine.caption
     monkeypatch.setattr(GraphEngine, "caption", lambda *a: searches.append(a[1]) or caption(*a))

@@ -8,23 +8,20 @@ from typing import TypeVar
 
 import numpy as np
 
+from engine.base.constants import EC
 from engine.devices.base import Buffer, Fetch
 from engine.kernels.abi import UNKNOWN
 from engine.model.layout import Step
 from engine.model.manifest import Manifest
 from engine.model.vocabulary import Words
 from engine.runners.base import Runner, run_once, upload
-from engine.search.beam import BeamSearch, Then
+from engine.search.beam import BeamSearch, OnSentences
 from engine.search.proposals import Caption, Localization, Proposal, pad_words
 
 STEP = Step(per_beam=("h2", "c2"), per_proposal=("h1", "c1"))
-# A video is padded to a multiple of this, and shares a call only with videos padded to the same
-# length. So rounding inside the graphs does not depend on which other videos are in the batch.
-_PAD_TO = 16
 _GROUP_ALIGNMENT = 64  # rows; TensorRT wants addresses at multiples of 256 bytes
-MAX_SENTENCES = 64  # of a video, in one run of the localizer
 
-_Some = TypeVar("_Some", range, list[Words])
+_Sliceable = TypeVar("_Sliceable", range, list[Words])
 
 
 def _round_up(count: int, multiple: int) -> int:
@@ -32,7 +29,7 @@ def _round_up(count: int, multiple: int) -> int:
 
 
 def padded_length(frames: int) -> int:
-    return _round_up(frames, _PAD_TO)
+    return _round_up(frames, EC.PAD_TO)
 
 
 @dataclass(frozen=True)
@@ -46,7 +43,7 @@ class _Group:
         rows = buffer.rows(self.start, self.start + len(self.videos) * self.frames)
         return rows.reshape(len(self.videos), self.frames, buffer.shape[1])
 
-    def singly(self) -> list["_Group"]:
+    def split(self) -> list["_Group"]:
         return [
             _Group(
                 [video], self.frames, self.start + at * self.frames, self.lengths.rows(at, at + 1)
@@ -58,10 +55,10 @@ class _Group:
 _Started = tuple[_Group, list[list[Words]], Fetch]  # a run of the localizer, and its sentences
 
 
-def _in_runs(each_videos: list[_Some]) -> Iterator[list[_Some]]:
+def _in_chunks(each_videos: list[_Sliceable]) -> Iterator[list[_Sliceable]]:
     """As many of each video's sentences at a time as one run of the localizer takes."""
-    for at in range(0, max(map(len, each_videos)), MAX_SENTENCES):
-        yield [own[at : at + MAX_SENTENCES] for own in each_videos]
+    for at in range(0, max(map(len, each_videos)), EC.MAX_SENTENCES):
+        yield [own[at : at + EC.MAX_SENTENCES] for own in each_videos]
 
 
 class GraphEngine:
@@ -73,13 +70,9 @@ class GraphEngine:
         self._groups: list[_Group] = []
         self._lengths: list[int] = []
         self._starts: dict[int, int] = {}
-        self._on_cpu = self._device.name == "cpu"
+        self.on_gpu = self._device.name != "cpu"
         # For each video, W^s and W^v of the sentences localized so far.
-        self._located: list[dict[Words, tuple[np.ndarray, np.ndarray]]] = []
-
-    @property
-    def on_gpu(self) -> bool:
-        return not self._on_cpu
+        self._curves: list[dict[Words, tuple[np.ndarray, np.ndarray]]] = []
 
     def _reserve(self, rows: int) -> None:
         """Steps are bound to these buffers' addresses, so they grow seldom and in large strides."""
@@ -116,7 +109,7 @@ class GraphEngine:
 
     def encode(self, videos: Sequence[np.ndarray]) -> None:
         self._lengths = [len(each) for each in videos]
-        self._located = [{} for _ in videos]
+        self._curves = [{} for _ in videos]
         rows = self._lay_out()
         self._reserve(rows)
         self._device.zero(self._frames["features"].rows(0, rows))
@@ -131,23 +124,23 @@ class GraphEngine:
                 "isab",
                 buffers | {"lengths": group.lengths, "weight": self._frames["weight"]},
             )
-        if not self._on_cpu:  # they come with whatever is waited for first
+        if self.on_gpu:  # they come with whatever is waited for first
             self._unit = cache(self._device.fetch(self._frames["unit"].rows(0, rows)))
 
     def unit_features(self, video: int) -> np.ndarray:
-        if self._on_cpu:
+        if not self.on_gpu:
             return self._device.read(self._rows_of(video, "unit"))
         return self._unit()[0][self._starts[video] :][: self._lengths[video]]
 
     def caption(
-        self, proposals: Sequence[Proposal], beams: int, then: Then | None = None
+        self, proposals: Sequence[Proposal], beams: int, on_sentences: OnSentences | None = None
     ) -> list[Caption]:
         if self._search is None or self._search.beams != beams:
             self._search = BeamSearch(self._runner, self.manifest, STEP, int(beams), self._frames)
         starts = np.array([self._starts[each.video] for each in proposals], np.int32)
         spans = np.array([each.span for each in proposals], np.int32).reshape(-1, 2)
         with self._device.active():
-            return self._search({"spans": spans + starts[:, None]}, then)
+            return self._search({"spans": spans + starts[:, None]}, on_sentences)
 
     def _start_localizer(self, group: _Group, tokens: Buffer) -> Fetch:
         """For the word weights and the frame weights."""
@@ -159,9 +152,9 @@ class GraphEngine:
         run_once(self._runner, "localizer", inputs | weights | {"lengths": group.lengths})
         return self._device.fetch(*weights.values())
 
-    def _start_on_device(self, group: _Group, words: Buffer, rows: list[range]) -> Fetch:
+    def _start_from_device(self, group: _Group, words: Buffer, rows: list[range]) -> Fetch:
         """Localizes, for each of the group's videos, its `rows` of `words`."""
-        count, length = _round_up(max(map(len, rows)), _PAD_TO), words.shape[1]
+        count, length = _round_up(max(map(len, rows)), EC.PAD_TO), words.shape[1]
         tokens = upload(self._device, np.full((len(rows), count, length), UNKNOWN, np.int32))
         for at, own in enumerate(rows):
             if own:
@@ -170,7 +163,7 @@ class GraphEngine:
 
     def caption_to_localize(self, proposals: Sequence[Proposal], beams: int) -> list[Caption]:
         """On a GPU the localizer reads the sentences where they are, so one wait serves both."""
-        if self._on_cpu or not proposals:
+        if not self.on_gpu or not proposals:
             return self.caption(proposals, beams)
         rows, started = [range(0)] * len(self._lengths), list[tuple[_Group, list[range], Fetch]]()
         for video, run in groupby(range(len(proposals)), lambda at: proposals[at].video):
@@ -180,31 +173,31 @@ class GraphEngine:
         def localize(words: Buffer) -> None:
             started.clear()  # the search starts again if memory runs out
             for group in self._groups:
-                for part in _in_runs([rows[video] for video in group.videos]):
-                    started.append((group, part, self._start_on_device(group, words, part)))
+                for part in _in_chunks([rows[video] for video in group.videos]):
+                    started.append((group, part, self._start_from_device(group, words, part)))
 
         captions = self.caption(proposals, beams, localize)
-        self._keep(
+        self._collect(
             [
-                (group, [[captions[at].words for at in own] for own in part], arrived)
-                for group, part, arrived in started
+                (group, [[captions[at].words for at in own] for own in part], fetch)
+                for group, part, fetch in started
             ]
         )
         return captions
 
-    def _keep(self, started: Sequence[_Started]) -> None:
-        for group, sentences, arrived in reversed(started):  # so that one wait serves them all
-            found, by_frame = arrived()
+    def _collect(self, started: Sequence[_Started]) -> None:
+        for group, sentences, fetch in reversed(started):  # so that one wait serves them all
+            found, by_frame = fetch()
             by_word = np.zeros((*found.shape[:2], self.manifest.sizes.max_words), np.float32)
             by_word[..., : found.shape[2]] = found
             for row, (video, own) in enumerate(zip(group.videos, sentences, strict=True)):
                 weights = zip(by_word[row], by_frame[row, :, : self._lengths[video]], strict=True)
-                self._located[video].update(zip(own, weights, strict=False))  # without the padding
+                self._curves[video].update(zip(own, weights, strict=False))  # without the padding
 
-    def _locate(self, group: _Group, sentences: list[list[Words]]) -> _Started:
-        """Localizes up to MAX_SENTENCES for each of the group's videos."""
+    def _start_from_host(self, group: _Group, sentences: list[list[Words]]) -> _Started:
+        """Localizes up to EC.MAX_SENTENCES for each of the group's videos."""
         length = self.manifest.sizes.max_words
-        if self._on_cpu:
+        if not self.on_gpu:
             length = min(max(1, *(len(words) for own in sentences for words in own)), length)
         # Even: runtimes round a product of one row differently, and it means fewer shapes.
         count = _round_up(max(map(len, sentences)), 2)
@@ -217,13 +210,13 @@ class GraphEngine:
         started = []
         for group in self._groups:
             # On the CPU a run for each video is cheaper than padding their sentences alike.
-            for part in group.singly() if self._on_cpu else [group]:
+            for part in [group] if self.on_gpu else group.split():
                 new = [
-                    [words for words in sentences[video] if words not in self._located[video]]
+                    [words for words in sentences[video] if words not in self._curves[video]]
                     for video in part.videos
                 ]
-                started += [self._locate(part, each) for each in _in_runs(new)]
-        self._keep(started)
+                started += [self._start_from_host(part, each) for each in _in_chunks(new)]
+        self._collect(started)
         return [
             Localization(
                 np.array([known[words][0] for words in own], np.float32).reshape(
@@ -231,5 +224,5 @@ class GraphEngine:
                 ),
                 np.array([known[words][1] for words in own], np.float32).reshape(len(own), frames),
             )
-            for own, known, frames in zip(sentences, self._located, self._lengths, strict=True)
+            for own, known, frames in zip(sentences, self._curves, self._lengths, strict=True)
         ]

@@ -9,9 +9,9 @@ from engine.devices.cpu import CpuDevice
 from engine.extraction.extractor import Backbone, Extractor
 from engine.graphs.pretrained import backbone_graph
 from engine.kernels.host import resize
-from engine.kernels.lookalikes import Lookalikes
 from engine.runners.ort import OrtRunner
 from tests.support import planted
+from tests.support.kernels import duplicates
 from tests.support.media import gray_frames, write_video
 
 
@@ -20,24 +20,20 @@ def scene(seed, shift=0):
     return np.roll(blocks.repeat(8, 0).repeat(8, 1), shift, axis=1)
 
 
-def sources(pictures):
-    return list(map(Lookalikes(), pictures))
-
-
 def test_a_cut_is_embedded_and_a_return_to_a_recent_shot_is_not():
-    assert sources([scene(0), scene(1), scene(0), scene(1), scene(2)]) == [0, 0, 2, 1, 0]
+    assert duplicates([scene(0), scene(1), scene(0), scene(1), scene(2)]) == [0, 0, 2, 1, 0]
 
 
 def test_only_four_shots_are_remembered():
-    assert sources([scene(seed) for seed in (0, 1, 2, 3, 0, 4, 0)]) == [0, 0, 0, 0, 4, 0, 0]
+    assert duplicates([scene(seed) for seed in (0, 1, 2, 3, 0, 4, 0)]) == [0, 0, 0, 0, 4, 0, 0]
 
 
 def test_motion_is_looked_at_again_after_three_frames():
-    assert sources([scene(0), *[scene(0, 1)] * 5]) == [0, 1, 1, 1, 0, 1]
+    assert duplicates([scene(0), *[scene(0, 1)] * 5]) == [0, 1, 1, 1, 0, 1]
 
 
 def test_a_still_is_embedded_once():
-    assert sources([scene(0)] * 200) == [0] + [1] * 199
+    assert duplicates([scene(0)] * 200) == [0] + [1] * 199
 
 
 def test_a_new_slide_is_embedded_at_once():
@@ -47,15 +43,15 @@ def test_a_new_slide_is_embedded_at_once():
         return resize(np.asarray(picture), 224)
 
     texts = ("Results of the year", "What went wrong\nand why", "Thank you")
-    assert sources([slide(each) for each in texts for _ in range(6)]) == [0, 1, 1, 1, 1, 1] * 3
+    assert duplicates([slide(each) for each in texts for _ in range(6)]) == [0, 1, 1, 1, 1, 1] * 3
 
 
 def test_a_cut_in_the_dark_is_embedded_at_once():
-    assert sources([scene(seed) // 8 for seed in (0, 0, 1, 1)]) == [0, 1, 0, 1]
+    assert duplicates([scene(seed) // 8 for seed in (0, 0, 1, 1)]) == [0, 1, 0, 1]
 
 
 def test_the_same_colours_in_other_places_are_another_shot():
-    assert sources([scene(0), scene(0)[::-1]]) == [0, 0]
+    assert duplicates([scene(0), scene(0)[::-1]]) == [0, 0]
 
 
 @pytest.mark.parametrize(("workers", "batch"), [(1, 1), (3, 1), (1, 4)])

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from engine import Captioner, Event, EventcapError
+from engine import Captioner, Event, EventcapError, SearchOptions
 from engine.extraction import compact
 from engine.extraction.clip import Clip
 from engine.extraction.sources import InputReader
@@ -146,13 +146,16 @@ def test_a_videos_second_place_does_not_push_out_its_first():
 
 
 def test_the_first_pass_is_near_the_exact_confidence(library):
-    from engine.kernels.moments import Moments, compact, scan
+    from engine.kernels.moments import compact, scan
+    from engine.search.dense import locate, search_config
+    from tests.support.kernels import manifest
 
     direction = library.query(SENTENCES[0]).direction
     videos = [footage(library, (9, None), (30, 0, each)) for each in np.linspace(0, 0.18, 7)]
     records = [compact(each) for each in videos]
     starts = np.cumsum([0, *map(len, records)])
-    exact = [next(Moments(each, direction, False).best(1, 0))[1] for each in videos]
+    config = search_config(manifest(64, len(direction)), SearchOptions())
+    exact = [locate(config, each, direction)[0][1] for each in videos]
     assert min(exact) < 0.1 and max(exact) > 0.9
     found = scan(np.concatenate(records), starts, direction, False)
     np.testing.assert_allclose(found, exact, atol=0.03)

@@ -5,7 +5,7 @@ import pytest
 
 from engine import Captioner, EventcapError, SearchOptions
 from engine.kinds.registry import open_model
-from engine.search.windows import Windows
+from engine.search.windows import Timeline
 from tests.support.films import film
 
 SHORT, LONG = film([9, 14, 5, 12, 20]).features, film([9, 14, 5, 12, 20] * 10).features
@@ -28,11 +28,17 @@ def test_events_last_about_as_many_seconds_as_asked(captioner, features, duratio
     assert list(captioner.stream(features, duration=duration, options=options)) == events
 
 
+def _rows(features):
+    yield from features[:, None]
+    return len(features)
+
+
 def test_a_short_video_is_never_averaged_for_long_events(model):
     manifest = open_model(model).manifest
-    for features, rate in ((SHORT, 1), (LONG, 1 / 5)):
-        windows = Windows((row[None] for row in features), manifest, False, 100)
-        assert len(windows.next()) == min(len(features), 64) and windows.rate == rate
+    for features, event_frames in ((SHORT, 64), (LONG, 20)):
+        rows = _rows(features)
+        window = Timeline(rows, manifest, SearchOptions(event_length=100)).next_window()
+        assert (len(window.features), window.event_frames) == (min(len(features), 64), event_frames)
 
 
 def test_the_command_does_not_reuse_results_of_another_length(eventcap, model, tmp_path):

@@ -207,7 +207,49 @@ void options_of_other_versions() {
   options.size = sizeof options;
   options.beam = 17;
   REFUSED(eventcap_caption(h.video, &options, &h.events), "beam");
+
+  struct {  // as a program that was built with every_frame lays it out
+    size_t size;
+    const char *engine, *precision;
+    int64_t threads, every_frame;
+    const char* effort;
+  } old{sizeof old, nullptr, nullptr, 1, 0, "most"};
+  const auto* as_given = reinterpret_cast<const eventcap_model_options*>(&old);
+  eventcap_model* model;
+  REFUSED(eventcap_model_load(folder, as_given, &model), "not most");
+  old.every_frame = 1, old.effort = nullptr;
+  REFUSED(eventcap_model_load(folder, as_given, &model), "every_frame has been removed");
 }
+
+// Programs that are already built rely on these. A change to one needs a new SOVERSION.
+#define AT(type, field, word) static_assert(offsetof(type, field) == 8 * (word));
+#if UINTPTR_MAX == UINT64_MAX
+AT(eventcap_model_options, engine, 1)
+AT(eventcap_model_options, precision, 2)
+AT(eventcap_model_options, threads, 3)
+AT(eventcap_model_options, effort, 5)
+AT(eventcap_search_options, search, 1)
+AT(eventcap_search_options, rounds, 2)
+AT(eventcap_search_options, beam, 2.5)
+AT(eventcap_search_options, top_k, 3)
+AT(eventcap_search_options, no_change_points, 3.5)
+AT(eventcap_search_options, cancel, 4)
+AT(eventcap_search_options, cancel_data, 5)
+AT(eventcap_search_options, min_confidence, 6)
+AT(eventcap_search_options, no_overlaps, 7)
+AT(eventcap_search_options, no_windows, 7.5)
+AT(eventcap_search_options, on_event, 8)
+AT(eventcap_search_options, on_event_data, 9)
+AT(eventcap_search_options, event_length, 10)
+AT(eventcap_event, end, 1)
+AT(eventcap_event, sentence, 2)
+AT(eventcap_event, confidence, 3)
+static_assert(sizeof(eventcap_segment) == 16);  // callers pass arrays of them
+#endif
+// A field in what was padding would be read from an older program's uninitialized bytes.
+static_assert(std::has_unique_object_representations_v<eventcap_model_options>);
+static_assert(sizeof(eventcap_search_options) ==
+              offsetof(eventcap_search_options, event_length) + sizeof(double));
 
 void cancelling() {
   const eventcap::Model model(folder);

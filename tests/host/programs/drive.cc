@@ -1,4 +1,4 @@
-// drive MODEL PRECISION THREADS EVERY_FRAME: does what stdin says through the C++ wrapper, and
+// drive MODEL PRECISION THREADS EFFORT: does what stdin says through the C++ wrapper, and
 // prints the events.
 #include <eventcap.hpp>
 #include <iomanip>

@@ -1,0 +1,169 @@
+#include "pipeline.h"
+
+namespace ec {
+namespace {
+
+// Runs a search to its end. Only one that locates needs a `clip`, and the `query`'s words.
+std::vector<ec_event> run(const Owned<ec_search>& search, Engine& engine, const Request& options,
+                          SentenceIds& ids, const Clip* clip = nullptr, const Words& query = {}) {
+  for (std::vector<float> answer;;) {
+    ec_request request;
+    const int kind = checked(ec_search_next(search.get(), answer.data(), &request), "search");
+    const std::vector<ec_event> events(request.events, request.events + request.count);
+    if (kind == EC_DONE) return events;
+    options.poll();
+    answer.clear();
+    if (kind == EC_NEEDS_UNIT) {
+      answer = engine.unit_features();
+    } else if (kind == EC_NEEDS_CAPTIONS) {
+      std::vector<ec_span> spans;
+      for (const ec_event& each : events) spans.push_back(each.span);
+      for (const Caption& each :
+           engine.caption(spans, options.beam, options.poll, request.will_localize)) {
+        request.events->sentence = ids(each.words);
+        request.events++->confidence = each.confidence;
+      }
+    } else if (kind == EC_NEEDS_FIT) {
+      std::vector<Words> sentences;
+      for (const ec_event& each : events) sentences.push_back(ids[each.sentence]);
+      answer = engine.localize(sentences);
+    } else {
+      for (const ec_event& tile : events) {
+        options.poll();
+        engine.encode(clip->pooled(tile.span, options.config.window));
+        for (const float each : engine.localize({query})) answer.push_back(each);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+int SentenceIds::operator()(const Words& words) {
+  const auto [entry, is_new] = ids_.try_emplace(words, sentences_.size());
+  if (is_new) sentences_.push_back(words);
+  return entry->second;
+}
+
+Timeline::Timeline(const Request& request, const Clip* clip)
+    : request_(request),
+      clip_(clip),
+      timeline_(own(ec_timeline_free, ec_timeline_new, &request.config, clip ? clip->frames : 0,
+                    clip ? clip->duration : 0, !clip)) {}
+
+int Timeline::add(const float* rows, int count) {
+  return checked(ec_timeline_add(timeline_.get(), rows, count), "timeline");
+}
+
+void Timeline::end(double duration) {
+  checked(ec_timeline_end(timeline_.get(), duration), "timeline");
+}
+
+bool Timeline::search_window(Model& model) {
+  const ec_search_config& config = request_.config;
+  const bool whole = clip_ && clip_->frames <= config.window;
+  std::vector<float> rows(whole ? 0 : static_cast<size_t>(config.window) * config.width);
+  double event_frames;
+  const int frames = ec_timeline_window(timeline_.get(), rows.data(), &event_frames);
+  if (!frames) return false;
+  if (!whole) rows.resize(static_cast<size_t>(frames) * config.width);
+  if (!clip_) ids_ = {};  // a live video's closed events have been taken
+  model.with_engine([&](Engine& engine) {
+    engine.encode(whole ? clip_->features : rows);
+    const auto search = own(ec_search_free, ec_event_search_new, &config, frames, event_frames);
+    const std::vector<ec_event> events = run(search, engine, request_, ids_);
+    checked(ec_timeline_report(timeline_.get(), events.data(), static_cast<int>(events.size()),
+                               engine.unit_features().data()),
+            "timeline");
+  });
+  return true;
+}
+
+TimedEvents Timeline::take(bool all) {
+  const ec_timed_event* each;
+  TimedEvents events;
+  for (int left = checked(ec_timeline_take(timeline_.get(), all, &each), "timeline"); left--;
+       ++each)
+    events.push_back({{each->start, each->end}, ids_[each->sentence], each->confidence});
+  return events;
+}
+
+TimedEvents caption_clip(Model& model, const Clip& clip, const Request& request,
+                         const std::function<void(const TimedEvent&)>& on_final) {
+  const int window = request.config.window;
+  if (clip.frames > window && (!request.windows || request.config.paper))
+    return caption_clip(model, clip.fitted(window), request, on_final);
+  Timeline timeline(request, &clip);
+  for (int at = 0; at < clip.frames; at += window) {
+    if (clip.frames > window)
+      timeline.add(&clip.features[static_cast<size_t>(at) * request.config.width],
+                   std::min(window, clip.frames - at));
+    if (at + window >= clip.frames) timeline.end(clip.duration);
+    while (timeline.search_window(model)) {
+      for (const TimedEvent& each : timeline.take(false)) on_final(each);
+    }
+  }
+  return timeline.take(true);
+}
+
+TimedEvents caption_segments(Model& model, const Clip& clip,
+                             const std::vector<eventcap_segment>& segments,
+                             const Request& request) {
+  std::vector<ec_span> spans;
+  for (const eventcap_segment each : segments) spans.push_back(clip.span(each));
+  TimedEvents events;
+  SentenceIds ids;
+  const auto caption = [&](const std::vector<float>& rows, const std::vector<ec_span>& own_spans) {
+    model.with_engine([&](Engine& engine) {
+      engine.encode(rows);
+      const auto search =
+          own(ec_search_free, ec_segment_search_new, &request.config, engine.frames(),
+              own_spans.data(), static_cast<int>(own_spans.size()));
+      for (const ec_event& each : run(search, engine, request, ids)) {
+        const auto [start, end] = segments[events.size()];
+        events.push_back(
+            {{start, std::min(end, clip.duration)}, ids[each.sentence], each.confidence});
+      }
+    });
+  };
+  const int window = request.config.window;
+  if (clip.frames <= window) return caption(clip.features, spans), events;
+  // Averaged down as a whole, a short segment would be lost among its neighbours.
+  for (const ec_span span : spans)
+    caption(clip.pooled(span, window), {{0, std::min(span.stop - span.first, window)}});
+  return events;
+}
+
+TimedEvents locate(Model& model, const Clip& clip, const std::string& sentence,
+                   const Request& request) {
+  const ec_search_config& config = request.config;
+  if (clip.frames > config.window && !request.windows)
+    return locate(model, clip.fitted(config.window), sentence, request);
+  Words words = model.folder.encode(sentence);
+  words.resize(std::min<size_t>(words.size(), model.folder.sizes.max_words));
+  const TextReader* text = model.text();
+  require(text || !words.empty(), "the model knows no word of the sentence");
+  return model.with_engine([&](Engine& engine) {
+    ec_query query{nullptr, false, !words.empty(), 0};
+    std::vector<float> direction;
+    if (text) {
+      bool readable = false;
+      const std::vector<int> tokens = text->tokens(sentence, &readable);
+      require(readable || !words.empty(), "the model can read no word of the sentence");
+      direction = text->direction(engine.embed_text(tokens));
+      query.direction = direction.data(), query.localizer_weight = text->localizer_weight(words);
+    }
+    const auto search = own(ec_search_free, ec_locate_search_new, &config, clip.features.data(),
+                            clip.frames, &query);
+    TimedEvents hits;
+    SentenceIds none;
+    for (const ec_event& hit : run(search, engine, request, none, &clip, words)) {
+      double seconds[2];
+      ec_span_seconds(&hit.span, clip.frames, clip.duration, config.window, config.fps, seconds);
+      hits.push_back({{seconds[0], seconds[1]}, words, hit.confidence});
+    }
+    return hits;
+  });
+}
+
+}  // namespace ec

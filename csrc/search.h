@@ -1,0 +1,139 @@
+/* Every decision of the search for events. A host only runs the graphs that it is asked to.
+ *
+ * kernels.h's rules hold, but the objects here keep state, and each is for one thread at a time. */
+#ifndef EVENTCAP_SEARCH_H
+#define EVENTCAP_SEARCH_H
+
+#include "kernels.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct {
+  /* From the model's manifest. `window` is the most frames that the encoder takes. */
+  int window, width, calibrated;
+  double fps, change_penalty, event_penalty, feature_weight, calibration[3];
+  /* The caller's options. A `top_k` or an `event_length` of 0 leaves that open. */
+  int paper, change_points, rounds, top_k, no_overlaps;
+  double min_confidence, event_length;
+} ec_search_config;
+
+typedef struct {
+  ec_span span;
+  int sentence; /* the host's own id for it: equal sentences have equal ids */
+  double confidence;
+} ec_event;
+
+typedef struct {
+  double start, end; /* in seconds */
+  int sentence;
+  double confidence;
+} ec_timed_event;
+
+/* A search is a coroutine: call ec_search_next with the answer to its last request, until EC_DONE.
+ * Searches made by one function with one config ask for the same kinds of thing in the same order,
+ * so a host can answer them in batches. */
+typedef struct ec_search ec_search;
+
+enum {
+  EC_DONE = 0,           /* `events` is the result */
+  EC_NEEDS_UNIT = 1,     /* answer the encoder's unit features, (frames, width) */
+  EC_NEEDS_CAPTIONS = 2, /* write each event's sentence and confidence in place; no answer */
+  EC_NEEDS_FIT = 3, /* answer the localizer's curve for each event's sentence, (count, frames) */
+  EC_NEEDS_QUERY_FIT = 4 /* encode each event's span alone; answer the query's curves, end to end */
+};
+
+typedef struct {
+  int count;
+  int will_localize; /* with EC_NEEDS_CAPTIONS: on a GPU, one wait can serve the localizer too */
+  ec_event* events;
+} ec_request;
+
+/* Returns the kind of the request, which is valid until the next call. */
+EC_KERNEL int ec_search_next(ec_search* search, const float* answer, ec_request* request);
+EC_KERNEL void ec_search_free(ec_search* search);
+
+/* Finds every event of an encoded window: in time order and apart, or with the paper's search the
+ * most confident first. An event should have about `event_frames`, unless that is 0. */
+EC_KERNEL int ec_event_search_new(const ec_search_config* config, int frames, double event_frames,
+                                  ec_search** search);
+
+/* Captions `count` segments of an encoded window, in the order given. */
+EC_KERNEL int ec_segment_search_new(const ec_search_config* config, int frames,
+                                    const ec_span* segments, int count, ec_search** search);
+
+typedef struct {
+  const float* direction; /* in the backbone's space; null leaves it all to the localizer */
+  int is_picture;
+  int has_words; /* whether the localizer knows any */
+  float
+      localizer_weight; /* 0 or more: how much of the sentence is words that the model was taught */
+} ec_query;
+
+/* Finds up to `top_k` (at least one) separate hits in a video of any length, the best first.
+ * `features` must outlive the search. docs/search.md has the method. */
+EC_KERNEL int ec_locate_search_new(const ec_search_config* config, const float* features,
+                                   int frames, const ec_query* query, ec_search** search);
+
+/* Cuts a video's features into windows for the host to search, and joins and times what it finds.
+ *
+ *   after each ec_timeline_add, and after ec_timeline_end:
+ *     while (ec_timeline_window(...) > 0) ec_timeline_report(<the search of that window>);
+ *     show what ec_timeline_take gives
+ *
+ * Unless the video is live, the events do not depend on how many rows are added at a time. */
+typedef struct ec_timeline ec_timeline;
+
+/* `frames` and `duration` are 0 if they are not known yet. A video that is known to fit one window
+ * is that window: add nothing, and search the video's own rows, which may stay on a GPU. A `live`
+ * timeline closes each event a few seconds after its end, in bounded memory. */
+EC_KERNEL int ec_timeline_new(const ec_search_config* config, int frames, double duration, int live,
+                              ec_timeline** timeline);
+EC_KERNEL void ec_timeline_free(ec_timeline* timeline);
+
+/* Returns how many of the rows it took, which is all of them unless it is live. */
+EC_KERNEL int ec_timeline_add(ec_timeline* timeline, const float* rows, int count);
+EC_KERNEL int ec_timeline_end(ec_timeline* timeline, double duration);
+
+/* Writes the next window's rows, and its `event_frames` for ec_event_search_new. Returns the count
+ * of rows, which is 0 if no search is due. */
+EC_KERNEL int ec_timeline_window(ec_timeline* timeline, float* rows, double* event_frames);
+
+/* That window's events, and its unit features. */
+EC_KERNEL int ec_timeline_report(ec_timeline* timeline, const ec_event* events, int count,
+                                 const float* unit);
+
+/* Points `events` at those that have become final since the last call, and returns their count.
+ * With `all`, at the whole result of a video that has ended, in order of their starts. */
+EC_KERNEL int ec_timeline_take(ec_timeline* timeline, int all, const ec_timed_event** events);
+
+/* Writes the start and the end of a span of a whole video's frames. */
+EC_KERNEL int ec_span_seconds(const ec_span* span, int frames, double duration, int window,
+                              double fps, double* seconds);
+
+/* Joins, in place, neighbours with one sentence among a window's events. Returns the new count. */
+EC_KERNEL int ec_join_repeats(ec_event* events, int count);
+
+/* Turns a sentence's `embedding`, in place, into the direction that frames are compared with.
+ *
+ * `statistics` is (rows, width): what to take off every sentence; the mean frame, at unit length;
+ * and the frames' principal axes. `rest` is their variance along every other axis. Ordinary frames
+ * then have a similarity of about 0 with any sentence, and the same spread, so one threshold serves
+ * a word and a long sentence. With no rows, nothing changes. */
+EC_KERNEL int ec_direction(float* embedding, int width, const float* statistics, int rows,
+                           double rest);
+
+/* A video's compact copy: a record of `width` bytes and an fp32 scale for each EC_COMPACT_FRAMES
+ * frames. Returns how many it wrote. */
+EC_KERNEL int ec_compact(const float* features, int frames, int width, signed char* records);
+
+/* For each video, whose records run from its `starts` to the next one's, about the confidence of
+ * its best hit. */
+EC_KERNEL int ec_scan(const signed char* records, const int* starts, int videos, int width,
+                      const float* direction, int picture, float* confidences);
+
+#ifdef __cplusplus
+}
+#endif
+#endif
