@@ -12,6 +12,7 @@ from engine.base.errors import EventcapError, first_line
 _log = logging.getLogger("eventcap")
 # Among more code pages, one accent in a short file would be taken for another letter.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_COLOUR_CODE = re.compile(r"\x1b\[[\d;]*[mK]")  # as `grep` and `ls` leave with --color=always
 _NOT_SPACE = re.compile(r"[^\s\ufeff]")
 
 
@@ -31,6 +32,7 @@ def as_text(data: bytes, name: object, errors: str = "strict") -> str:
         ) from error
     if encoding == "Windows-1252" and not text.isascii():
         _log.info("%s: not UTF-8, so reading it as Windows-1252", name)
+    text = _COLOUR_CODE.sub("", text)
     # Files that were joined have a byte order mark at each join.
     return re.sub("\r\n?", "\n", text).replace("\n\ufeff", "\n")
 

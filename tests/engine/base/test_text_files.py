@@ -57,6 +57,12 @@ def test_a_list_names_files_whose_names_are_not_text(tmp_path):
     assert read_list(str(tmp_path / "list.txt")) == names
 
 
+@pytest.mark.parametrize("word", ["big " * 200 + "dog", "café"], ids=["ASCII", "UTF-8"])
+def test_a_terminals_colours_are_not_words(word):
+    data = f"a \x1b[01;31m\x1b[K{word}\x1b[m\x1b[K runs\n".encode()
+    assert as_text(data, "a.txt") == f"a {word} runs\n"
+
+
 def test_a_run_without_a_text_file_does_not_import_the_decoder():
     code = "import sys, engine.run; sys.exit('chardet' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -104,12 +104,15 @@ def test_another_language_or_a_commentary_is_not_mixed_in(tmp_path, other):
 
 @pytest.mark.parametrize("spatial_first", [False, True])
 def test_a_track_with_no_decoder_gives_way_to_one_that_has(tmp_path, spatial_first):
-    tracks = [{"hertz": 440, "layout": "stereo"}, {"hertz": 1000, "layout": "quad"}]
+    tracks = [{"hertz": 440, "layout": "stereo"}, {"hertz": 1000, "layout": "4.0"}]
     tracks = [each | {"flags": Disposition.default.value} for each in tracks]
-    source = write_tones(tmp_path / "a.mov", *tracks[:: -1 if spatial_first else 1])
+    order = -1 if spatial_first else 1
+    source = write_tones(tmp_path / "a.mp4", *tracks[::order], codec="aac")
     data = source.read_bytes()
-    at = (data.index if spatial_first else data.rindex)(b"sowt", data.rindex(b"moov"))
-    source.write_bytes(data[:at] + b"apac" + data[at + 4 :])
+    at = (data.index if spatial_first else data.rindex)(b"mp4a", data.rindex(b"moov"))
+    source.write_bytes(data[:at] + b"apac" + data[at + 4 :].replace(b"esds", b"free", 1))
+    with av.open(source) as container:
+        assert container.streams.best("audio").codec_context is None
     assert tones_of(cut(source)) == [[440], [440]]
 
 
