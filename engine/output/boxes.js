@@ -20,7 +20,7 @@ function addMarks(event, number) {
     const element = add($("boxes"), "div", "mark");
     element.style.setProperty("--mark", colour(at));
     const label = add(element, "button", "", boxes[0].phrase ?? event.sentence);
-    label.onclick = () => choose(event);
+    label.onclick = () => choose((picked = event));
     return { element, label, boxes };
   });
 }
@@ -76,6 +76,6 @@ function drawBoxes(seconds) {
 
 // `timeupdate` comes only a few times a second.
 function followPlayer() {
-  drawBoxes(player.currentTime);
+  if (isCuedUp()) drawBoxes(playerTime());
   if (!player.paused && video.events[0]?.marks) requestAnimationFrame(followPlayer);
 }

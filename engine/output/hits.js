@@ -6,7 +6,6 @@ const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
 function showHit(hit) {
   if (videos[hit.index] !== video) open(hit.index);
-  for (const each of hits) each.row.setAttribute("aria-current", each === hit);
   if (video.still) choose(hit.event);
   else seek(hit.event.start, hit.event);
   $("path").textContent = video.path;
@@ -15,9 +14,7 @@ function showHit(hit) {
 
 function playHit(hit) {
   showHit(hit);
-  // It fails if the source does. The next one then starts by itself.
-  player.autoplay = !video.still;
-  if (!player.hidden) player.play().catch(() => {});
+  playEvent(hit.event);
 }
 
 function addHit(list, hit) {
@@ -49,12 +46,12 @@ function listHits() {
 document.body.classList.add("hits");
 $("side").ariaLabel = "Hits";
 $("side").firstElementChild.hidden = $("videos").hidden = $("name").hidden = $("summary").hidden = true;
-subtitles.mode = "hidden";
 const header = document.querySelector("header");
 add(header, "h1", "", searched.length === 1 ? `“${searched[0]}”` : counted(searched.length, "sentence"));
 const among = counted(videos.length, videos[0]?.still ? "image" : "video");
 add(header, "span", "quiet", hits.length ? `${counted(hits.length, "hit")} in ${among}` : "No hits");
 Object.assign(add($("stage"), "p", "quiet"), { id: "path" });
 const [best] = listHits();
-if (best) showHit(best);
+onChoose = () => hits.forEach((hit) => hit.row.setAttribute("aria-current", hit.event === chosen));
+if (best) showHit(best), onChoose();
 else document.body.classList.add("empty");

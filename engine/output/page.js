@@ -3,11 +3,9 @@
 const videos = [...document.querySelectorAll('script[type="application/json"]')].map(
   (script) => JSON.parse(script.textContent),
 );
-const $ = (id) => document.getElementById(id);
-const player = $("player"), still = Object.assign(new Image(), { id: "still", alt: "" });
-const subtitles = Object.assign(player.addTextTrack("subtitles", "Events", "en"), { mode: "showing" });
 const TICK_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 86400];
-let video, chosen, zoom, time, fallbacks;
+// `picked` is the event that was clicked, which stays chosen over any that overlap it.
+let video, chosen, picked, zoom, time, onChoose;
 
 function add(parent, tag, className = "", text = "") {
   return parent.appendChild(Object.assign(document.createElement(tag), { className, textContent: text }));
@@ -21,42 +19,6 @@ function clock(seconds) {
 
 const percent = (seconds) => `${(100 * seconds) / video.duration}%`;
 const holds = (event, at) => event.start - 0.001 <= at && at < event.end - 0.001;
-
-function notice(text) {
-  $("notice").hidden = !text;
-  $("notice-text").textContent = text;
-}
-
-function play(source, text = "") {
-  if (player.src.startsWith("blob:")) URL.revokeObjectURL(player.src);
-  if (source) player.src = source;
-  else player.removeAttribute("src");
-  player.load();
-  player.hidden = !source;
-  document.body.classList.toggle("no-video", !source);
-  notice(text);
-}
-
-function playEmbedded() {
-  const text = atob(video.media), bytes = new Uint8Array(text.length);
-  for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
-  const source = URL.createObjectURL(new Blob([bytes], { type: video.type }));
-  play(source, video.preview ? `This is a small preview${video.excerpts ? " of the hits," : ""} without sound.` : "");
-}
-
-function playNextSource() {
-  if (fallbacks.length) fallbacks.shift()();
-  else if (video.link || video.media) play(null, "The video is missing, or this browser cannot play it.");
-  else play(null, "This page holds no video.");
-}
-
-function showStill(source, text = "This page holds no image.") {
-  play(null, source ? "" : text);
-  player.after(still);
-  still.hidden = !source;
-  if (source) still.src = source;
-  document.body.classList.toggle("no-video", !source);
-}
 
 function drawCurve(curve) {
   let path = "";
@@ -74,6 +36,8 @@ function choose(event) {
   for (const each of video.events) {
     for (const button of [each.row, each.block]) button.setAttribute("aria-current", each === event);
   }
+  onChoose?.();
+  showCue();
   $("words").replaceChildren();
   const words = event?.words ?? [], most = Math.max(...words.map(([, weight]) => weight));
   for (const [word, weight] of words) {
@@ -83,7 +47,7 @@ function choose(event) {
   }
   drawCurve(event?.curve);
   drawBoxes(time);
-  if (event?.row.offsetParent) {
+  if (event?.row?.offsetParent) {
     // Not scrollIntoView, which would pull a small screen away from the player.
     const list = $("list"), top = event.row.offsetTop, bottom = top + event.row.offsetHeight;
     list.scrollTop = Math.min(top, Math.max(list.scrollTop, bottom - list.clientHeight));
@@ -94,19 +58,25 @@ function show(seconds) {
   time = seconds;
   $("playhead").style.left = percent(time);
   $("now").textContent = `${clock(time)} / ${clock(video.duration)}`;
-  if (!chosen || !holds(chosen, time)) {
-    const latest = video.events.findLast((event) => holds(event, time));
-    if (latest) choose(latest);
-  }
+  if (picked && !holds(picked, time)) picked = undefined;
+  const due = picked ?? video.events.findLast((event) => holds(event, time));
+  if (due !== chosen) choose(due);
   drawBoxes(time);
   const scroller = $("scroller"), x = $("playhead").offsetLeft - scroller.scrollLeft;
   if (x < -1 || x > scroller.clientWidth) scroller.scrollLeft += x - scroller.clientWidth / 4;
 }
 
 function seek(seconds, event) {
-  if (event) choose(event);
-  player.currentTime = seconds;
+  picked = event;
   show(seconds);
+  cueUp();
+}
+
+function playEvent(event) {
+  if (video.still) choose(event);
+  else seek(event.start, event), start();
+  const { top, bottom } = $("stage").getBoundingClientRect(), middle = (top + bottom) / 2;
+  if (middle < 0 || middle > innerHeight) $("stage").scrollIntoView({ block: "nearest" });
 }
 
 function setZoom(wanted) {
@@ -132,6 +102,7 @@ function filter() {
     event.block.classList.toggle("faded", !fits(event));
   }
   $("nothing").hidden = video.events.some(fits);
+  $("nothing").textContent = video.events.length ? "No sentence has these words." : "No events.";
   drawBoxes(time);
   videos.forEach((each, at) => {
     $("videos").options[at].textContent = `${each.name} (${each.events.filter(fits).length})`;
@@ -145,7 +116,7 @@ function addRow(event) {
   add(about, "span", "sentence", event.sentence);
   const times = video.still ? "" : `${clock(event.start)} – ${clock(event.end)} · `;
   add(about, "span", "quiet", `${times}confidence ${event.confidence.toFixed(2)}`);
-  row.onclick = () => (video.still ? choose(event) : seek(event.start, event));
+  row.onclick = () => playEvent(event);
   return row;
 }
 
@@ -158,7 +129,7 @@ function addBlock(event, lane) {
   if (event.thumbnail) block.style.backgroundImage = `url(${event.thumbnail})`;
   block.onclick = (click) => {
     click.stopPropagation();
-    seek(event.start, event);
+    playEvent(event);
   };
   return block;
 }
@@ -168,20 +139,18 @@ function drawEvents() {
   $("name").textContent = video.name;
   $("summary").textContent = `${count} ${video.still ? "caption" : "event"}${count === 1 ? "" : "s"}`;
   if (!video.still) $("summary").append(` · ${clock(video.duration)}`);
+  $("warnings").textContent = (video.warnings ?? []).join("\n");
   document.body.classList.toggle("still", video.still);
   document.body.classList.toggle("boxed", video.events.some((event) => event.boxes));
   $("boxes").replaceChildren();
   $("list").replaceChildren();
   $("blocks").replaceChildren();
-  for (const cue of [...(subtitles.cues ?? [])]) subtitles.removeCue(cue);
   const laneEnds = [0]; // events that overlap go one above the other
   for (const [number, event] of video.events.entries()) {
     const free = laneEnds.findIndex((end) => end <= event.start), lane = free < 0 ? laneEnds.length : free;
     laneEnds[lane] = event.end;
     Object.assign(event, { row: addRow(event), block: addBlock(event, lane) });
-    const text = event.sentence.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
     if (event.boxes) event.marks = addMarks(event, number);
-    else subtitles.addCue(new VTTCue(event.start, event.end, text));
   }
   $("blocks").style.setProperty("--lanes", laneEnds.length);
   $("curve").setAttribute("viewBox", `0 -0.06 ${video.duration} 1.06`);
@@ -189,26 +158,20 @@ function drawEvents() {
 
 function open(index) {
   video = videos[index];
-  [chosen, time] = [null, 0];
+  [picked, time] = [undefined, 0];
   drawEvents();
-  fallbacks = [video.link && (() => play(video.link)), video.media && playEmbedded].filter(Boolean);
-  if (video.still) showStill(video.media ? `data:${video.type};base64,${video.media}` : video.link);
-  else playNextSource();
+  openMedia();
   filter();
-  choose(video.events[0]);
+  choose(video.still ? video.events[0] : undefined);
   if (video.still) return;
-  setZoom((video.events.length * 100) / $("scroller").clientWidth); // about 100 pixels an event;
+  setZoom((video.events.length * 100) / $("scroller").clientWidth); // about 100 pixels an event
   show(0);
 }
 
-player.onerror = playNextSource;
-player.ontimeupdate = () => player.readyState && show(player.currentTime);
-player.onloadedmetadata = () => (player.currentTime = time);
 $("timeline").onclick = (click) => {
   const box = $("timeline").getBoundingClientRect();
   seek(Math.max(0, ((click.clientX - box.left) / box.width) * video.duration));
 };
-$("file").onchange = ({ target }) => target.files[0] && play(URL.createObjectURL(target.files[0]));
 $("filter").oninput = filter;
 $("zoom-in").onclick = () => setZoom(zoom * 2);
 $("zoom-out").onclick = () => setZoom(zoom / 2);
@@ -218,7 +181,6 @@ window.onresize = () => {
   if (!video.still) setZoom(zoom);
   drawBoxes(time);
 };
-still.onerror = () => showStill(null, "The image is missing, or this browser cannot show it.");
 player.onplay = followPlayer;
 player.onresize = still.onload = () => drawBoxes(time);
 for (const each of videos) add($("videos"), "option", "", each.name);

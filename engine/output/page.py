@@ -22,6 +22,11 @@ from engine.output.results import Item, Result, Results, by_item
 _log = logging.getLogger("eventcap")
 
 VIDEO_BYTES = 48 << 20  # for all of a page's videos together
+SCRIPTS = ("boxes.js", "player.js", "page.js")
+
+
+def _read(*names: str) -> str:
+    return "".join(Path(__file__).with_name(each).read_text("utf-8") for each in names)
 
 
 def _base64(data: bytes) -> str:
@@ -35,18 +40,23 @@ def _link(video: Path, folder: Path | None) -> str:
 
 
 def _pictures(item: Item, result: Result, duration: float, budget: int, hits: bool) -> Pictures:
-    if item.is_video:
+    if item.is_video and not item.offline:
         middles = [(event.start + event.end) / 2 for event in result.events]
         try:
             if not duration:
                 return still_picture(item.path, budget, len(middles) * hits)
             if hits:
                 spans = [(event.start, event.end) for event in result.events]
-                return hit_pictures(item.path, spans, duration, budget)
-            return take_pictures(item.path, middles, duration, budget)
+                return hit_pictures(item.path, spans, duration, budget, bool(result.damage))
+            return take_pictures(item.path, middles, duration, budget, bool(result.damage))
         except BadInput as error:  # it is offline, or has changed since it was read
             _log.warning("%s; the page shows no pictures of it", str(error))
     return Pictures()
+
+
+def media_fields(pictures: Pictures) -> dict[str, Any]:
+    media = _base64(pictures.media)
+    return {"media": media, "type": pictures.media_type, "preview": pictures.is_preview}
 
 
 def _video(
@@ -73,17 +83,17 @@ def _video(
         event["words"] = [(printable(word), round(weight, 3)) for word, weight in why.words]
     # With a preview, the page still plays the video itself if that is where it was.
     linked = not pictures.media or (pictures.is_preview and pictures.browsers_play)
-    offline = item.is_video and not os.path.exists(item.path)
+    linked &= item.is_video and not item.offline
+    offline = item.offline or (item.is_video and not os.path.exists(item.path))
     found = {"path": printable(str(item.path)), "offline": offline, "excerpts": True}
     return (found if hits else {}) | {
         "name": printable(item.key),
         "duration": duration,
         "still": not duration,
         "events": sorted(events, key=lambda event: (event["start"], -event["end"])),
-        "link": _link(item.path, folder) if item.is_video and linked else None,
-        "media": _base64(pictures.media),
-        "type": pictures.media_type,
-        "preview": pictures.is_preview,
+        "link": _link(item.path, folder) if linked else None,
+        "warnings": [printable(f"{item.key}: {result.damage}")] if result.damage else [],
+        **media_fields(pictures),
     }
 
 
@@ -96,14 +106,11 @@ def as_page(results: Results, folder: Path | None, embed: bool, queries: Sequenc
     """With `queries`, the events are their hits, and the page lists all videos' together."""
     results = [(item, own) for item, own in by_item(results) if own.events or not queries]
     budget = embed * VIDEO_BYTES // max(sum(item.is_video for item, _ in results), 1)
-    template, style, script = (
-        Path(__file__).with_suffix(suffix).read_text("utf-8") for suffix in (".html", ".css", ".js")
-    )
-    script = Path(__file__).with_name("boxes.js").read_text("utf-8") + script
+    template, style, script = _read("page.html"), _read("page.css"), _read(*SCRIPTS)
     shown = progress_bar(results, "page", "video") if len(results) > 1 else results
     data = [_json_script(_video(*each, folder, budget, bool(queries))) for each in shown]
     if queries:
-        script += Path(__file__).with_name("hits.js").read_text("utf-8")
+        script += _read("hits.js")
         data.append(_json_script(list(map(printable, queries)), 'type="text/plain" id="queries"'))
         title = printable(", ".join(queries))
     else:

@@ -10,14 +10,17 @@ from pathlib import Path
 import av
 import numpy as np
 
+from engine.base.opened import Opened
 from engine.base.progress import progress_bar
+from engine.base.watch import report
 from engine.media.excerpts import Excerpts, Shown
 from engine.media.video import VideoReader
 from engine.output.encoding import picture_packets, require_encoder, shown_size
 
 _THUMBNAIL_SIDE, _PREVIEW_SIDE, _STILL_SIDE = 192, 640, 1600
 _LEAST_RATE, _MOST_RATE = 24_000, 500_000  # of a preview, in bits a second
-_HIT_SIDE, _HIT_FPS, _HIT_SECONDS = 256, 12, 60  # its thumbnail, and its preview
+_HIT_SIDE = 256  # of its thumbnail
+_RUN_ON = 1  # seconds of preview after a hit, in which the player stops
 _BROWSER_CODECS = {
     "video/mp4": {"h264", "aac", "mp3"},
     "video/webm": {"vp8", "vp9", "opus", "vorbis"},
@@ -33,7 +36,16 @@ class Pictures:
     browsers_play: bool = False  # the file itself
 
 
+def _quality(budget: int, seconds: float) -> tuple[int, int, int]:
+    """A preview's bit rate, frame rate and longest side."""
+    rate = int(min(max(8 * budget / seconds, _LEAST_RATE), _MOST_RATE))
+    return (rate, 12, _PREVIEW_SIDE) if rate > 150_000 else (rate, 3, _PREVIEW_SIDE // 2)
+
+
 class _Source(VideoReader):
+    def _warn_of_damage(self) -> None:
+        """Whoever made its features has warned already."""
+
     def browser_type(self) -> str | None:
         """Its media type, if browsers play it on the clock that its events are timed by."""
         names, stream = self.container.format.name.split(","), self.stream
@@ -106,13 +118,29 @@ def still_picture(path: Path, budget: int, thumbnails: int = 0) -> Pictures:
     return Pictures([within(_HIT_SIDE)] * thumbnails, media, "image/jpeg")
 
 
-def take_pictures(path: Path, moments: Sequence[float], duration: float, budget: int) -> Pictures:
-    """A thumbnail for each moment, and about `budget` bytes of video at most, in one pass."""
+def preview_of(upload: Opened, duration: float, budget: int) -> Pictures:
+    """The preview that take_pictures makes, with progress reported."""
+    (rate, fps, side), encoded = _quality(budget, duration), io.BytesIO()
+    video = _Source(upload.file, fps, name=upload)
+    with closing(video), closing(_Preview(encoded, fps, rate)) as preview:
+        for at, picture in enumerate(video):
+            if at % fps == 0:
+                report(at / fps, duration)
+            preview.add(video.scaled(picture, side, "yuv420p"))
+    return Pictures((), encoded.getvalue(), "video/mp4", True)
+
+
+def take_pictures(
+    path: Path, moments: Sequence[float], duration: float, budget: int, damaged: bool = False
+) -> Pictures:
+    """A thumbnail for each moment, and about `budget` bytes of video at most, in one pass.
+
+    A damaged video gets a preview, since browsers stop where the decoder goes on.
+    """
     with closing(_Source(path, 1)) as video:
         kind = video.browser_type()
-    is_preview = bool(budget) and not (kind and path.stat().st_size <= budget)
-    rate = int(min(max(8 * budget / duration, _LEAST_RATE), _MOST_RATE))
-    fps, side = (12, _PREVIEW_SIDE) if rate > 150_000 else (3, _PREVIEW_SIDE // 2)
+    is_preview = bool(budget) and (damaged or not kind or path.stat().st_size > budget)
+    rate, fps, side = _quality(budget, duration)
     fps = fps if is_preview else 2
     wanted, encoded = [int(each * fps) for each in moments], io.BytesIO()
     due, thumbnails = set(wanted), {}
@@ -142,38 +170,44 @@ def _thumbnail(video: Excerpts, moment: float) -> bytes:
     return _jpeg(frame.reformat(*shown_size(shown, _HIT_SIDE), "yuvj420p", interpolation="AREA"))
 
 
-def _only(video: Excerpts, spans: Sequence[tuple[float, float]]) -> Iterator[Shown]:
+def _only(
+    video: Excerpts, spans: Sequence[tuple[float, float]], fps: int, duration: float
+) -> Iterator[Shown]:
     """The frames within the spans, and black between them, so that the clock is the video's."""
     reach = 0.0
     for start, end in sorted(spans):
-        if end < reach + 1 / _HIT_FPS and reach:
+        if end < reach + 1 / fps and reach:
             continue
-        start = start if start > reach + 1 / _HIT_FPS else reach
-        for shown in video.frames(start, end, 1 / _HIT_FPS):
+        start = start if start > reach + 1 / fps else reach
+        for shown in video.frames(start, end, 1 / fps):
             if start > reach:
                 yield shown._replace(time=reach, picture=np.zeros_like(shown.picture))
             reach = end
             yield shown
-    yield shown._replace(time=reach, picture=np.zeros_like(shown.picture))
+    if reach < duration:
+        yield shown._replace(time=reach, picture=np.zeros_like(shown.picture))
 
 
 def hit_pictures(
-    path: Path, spans: Sequence[tuple[float, float]], duration: float, budget: int
+    path: Path,
+    spans: Sequence[tuple[float, float]],
+    duration: float,
+    budget: int,
+    damaged: bool = False,
 ) -> Pictures:
-    """As take_pictures, but only the hits are decoded, and a preview holds only their starts."""
+    """As take_pictures, but only the hits are decoded, and a preview holds only those."""
     video = Excerpts(path, _PREVIEW_SIDE)
     with closing(_Source(path, 1)) as source:
         kind = source.browser_type()
     thumbnails = [_thumbnail(video, (start + end) / 2) for start, end in spans]
-    if not budget or (kind and path.stat().st_size <= budget):
+    if not budget or (kind and not damaged and path.stat().st_size <= budget):
         return Pictures(thumbnails, path.read_bytes() if budget else b"", kind or "")
     require_encoder("without --no-embed, a page")
-    spans = [(start, min(end, start + _HIT_SECONDS)) for start, end in spans]
-    seconds = max(sum(end - start for start, end in spans), 1)
-    rate = int(min(max(8 * budget / seconds, _LEAST_RATE), _MOST_RATE))
+    spans = [(start, min(end + _RUN_ON, duration)) for start, end in spans]
+    rate, fps, side = _quality(budget, max(sum(end - start for start, end in spans), 1))
     options = {"crf": "28", "maxrate": str(rate), "bufsize": str(2 * rate), "threads": "1"}
     with av.open(encoded := io.BytesIO(), "w", format="mp4") as container:
-        frames, fps = _only(video, spans), Fraction(_HIT_FPS)
-        for each in picture_packets(container, frames, (0, duration), fps, options, _PREVIEW_SIDE):
+        frames = _only(video, spans, fps, duration)
+        for each in picture_packets(container, frames, (0, duration), Fraction(fps), options, side):
             container.mux(each)
     return Pictures(thumbnails, encoded.getvalue(), "video/mp4", True, kind is not None)

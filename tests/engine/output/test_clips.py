@@ -176,7 +176,7 @@ def test_a_preview_keeps_the_clock_of_a_hit_late_in_a_long_video(tmp_path):
     source = media.write_video(tmp_path / "a.mkv", frames, times=times, format="matroska")
     preview = hit_pictures(source, [(32400, 32401)], 32402, 1 << 20).media
     shown = [(time, round(picture.mean(), -1)) for time, picture in frames_of(io.BytesIO(preview))]
-    assert shown == [(0, 0), (32400, 200), (32401, 0)]
+    assert shown == [(0, 0), (32400, 200), (32401, 50)]
 
 
 def cut_all(folder, *results):

@@ -2,8 +2,11 @@
 
 import json
 import shutil
+from dataclasses import replace
 from importlib.util import find_spec
 
+import av
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -12,6 +15,7 @@ from engine.base.events import Explanation
 from engine.output import page as page_module
 from engine.output.results import Item, Result
 from tests.support import browser, media, planted
+from tests.support.browser import CUES, GRAY, choose_file, click_and_play, type_in
 
 pytestmark = pytest.mark.skipif(
     not (browser.CHROMIUM and find_spec("playwright")), reason="needs Playwright and chromium"
@@ -19,11 +23,6 @@ pytestmark = pytest.mark.skipif(
 
 LEVELS = [30] * 4 + [130] * 4 + [230] * 4
 EVENTS = tuple(Event(4 * at, 4 * at + 4, planted.SENTENCES[at], 0.5) for at in range(3))
-GRAY = """(element) => {
-    const canvas = document.createElement("canvas").getContext("2d");
-    canvas.drawImage(element, 0, 0, 8, 8);
-    return canvas.getImageData(4, 4, 1, 1).data[0];
-}"""
 
 
 @pytest.fixture(scope="module")
@@ -55,8 +54,8 @@ def write_page(path, *results, embed=True):
     return path
 
 
-def gray_video(path, codec="libx264"):
-    media.write_video(path, media.gray_frames(LEVELS), codec=codec, format="mp4")
+def gray_video(path, codec="libx264", **container):
+    media.write_video(path, media.gray_frames(LEVELS), codec=codec, **{"format": "mp4"} | container)
     return Item(path, path.stem, path.stem), Result(12.0, EVENTS)
 
 
@@ -66,8 +65,21 @@ def on_show(page):
     return video.evaluate("video => video.currentTime"), video.evaluate(GRAY)
 
 
+def assert_plays(page, button, event, offset=0):
+    played = click_and_play(page, button)
+    assert event.start - 0.01 <= played.time - offset < event.start + 3
+    assert played.gray == pytest.approx(LEVELS[int(event.start)], abs=6)
+    assert played.cues == [event.sentence]
+
+
+def click_timeline(page, share):
+    page.locator("video").evaluate("video => video.pause()")
+    width = page.locator("#ticks").bounding_box()["width"]
+    page.locator("#ticks").click(position={"x": share * width, "y": 10})
+
+
 @pytest.mark.parametrize("codec", ["libx264", "mpeg4"])  # browsers play only the first
-def test_a_page_alone_shows_the_video_and_clicks_seek(visit, tmp_path, codec):
+def test_a_page_alone_shows_the_video_and_clicks_play(visit, tmp_path, codec):
     path = write_page(tmp_path / "page.html", gray_video(tmp_path / "a.mp4", codec))
     (tmp_path / "a.mp4").unlink()
     page = visit(path)
@@ -75,12 +87,9 @@ def test_a_page_alone_shows_the_video_and_clicks_seek(visit, tmp_path, codec):
     assert thumbnails == pytest.approx([30, 130, 230], abs=6)
     assert page.locator("#notice").is_visible() == (codec == "mpeg4")
 
-    page.locator("#list button").nth(2).click()
-    assert on_show(page) == (8, pytest.approx(230, abs=6))
-    page.locator(".block").nth(1).press("Enter")
-    assert on_show(page) == (4, pytest.approx(130, abs=6))
-    width = page.locator("#curve").bounding_box()["width"]
-    page.locator("#curve").click(position={"x": width / 8, "y": 20})
+    assert_plays(page, page.locator("#list button").nth(2), EVENTS[2])
+    assert_plays(page, page.locator(".block").nth(1), EVENTS[1])
+    click_timeline(page, 1 / 8)
     assert on_show(page) == (pytest.approx(1.5, abs=0.05), pytest.approx(30, abs=6))
 
     page.locator("video").evaluate("video => { video.currentTime = 9; }")
@@ -102,9 +111,87 @@ def test_a_large_video_plays_from_its_file_or_else_its_preview(visit, tmp_path, 
     assert on_show(visit(path))[1] == pytest.approx(30, abs=6)
     assert "preview" in page.locator("#notice").inner_text()
     visit(linked).get_by_text("The video is missing").wait_for()
-    page.locator("#file").set_input_files(moved)
-    page.locator("#list button").nth(1).click()
-    assert on_show(page) == (4, pytest.approx(130, abs=6))
+    choose_file(page, "Open the video", moved)
+    browser.wait_for_picture(page)
+    assert_plays(page, page.locator("#list button").nth(1), EVENTS[1])
+
+
+def test_only_the_clicked_event_is_shown_and_none_in_a_gap(visit, tmp_path):
+    events = Event(2, 12, "long", 0.5), Event(4, 5, "short", 0.5), Event(8, 12, "last", 0.5)
+    item, _ = gray_video(tmp_path / "a.mp4")
+    page = visit(write_page(tmp_path / "page.html", (item, Result(12.0, events))))
+    marked = page.locator('#list [aria-current="true"] .sentence')
+    assert marked.count() == 0
+    assert_plays(page, page.locator("#list button").nth(2), events[2])
+    assert_plays(page, page.locator(".block").nth(0), events[0])
+    page.locator("video").evaluate("video => { video.pause(); video.currentTime = 4.5; }")
+    browser.wait_for_picture(page)
+    assert page.locator("video").evaluate(CUES) == marked.all_inner_texts() == ["long"]
+    for share, wanted in ((4.5 / 12, ["short"]), (1 / 12, [])):
+        click_timeline(page, share)
+        browser.wait_for_picture(page)
+        assert page.locator("video").evaluate(CUES) == marked.all_inner_texts() == wanted
+        assert browser.drawn_cues(page) == wanted
+
+
+@pytest.mark.parametrize(("format_", "codec"), [("mp4", "libx264"), ("webm", "libvpx")])
+@pytest.mark.parametrize("offset", [10, 3600])
+def test_a_linked_file_whose_timestamps_start_late_shows_the_right_scenes(
+    visit, tmp_path, format_, codec, offset
+):
+    options = {"output_ts_offset": str(offset)}
+    result = gray_video(tmp_path / f"a.{format_}", codec, format=format_, options=options)
+    page = visit(write_page(tmp_path / "page.html", result, embed=False))
+    browser.wait_for_picture(page)
+    for at in (2, 0, 1):
+        row = page.locator("#list button").nth(at)
+        assert_plays(page, row, EVENTS[at], offset)
+        assert row.get_attribute("aria-current") == "true"
+
+
+def test_a_linked_file_of_which_only_the_sound_plays_says_so(visit, tmp_path):
+    path = tmp_path / "a.mp4"
+    with av.open(path, "w") as container:
+        picture, sound = container.add_stream("mpeg4", 1), container.add_stream("aac", 8000)
+        silence = av.AudioFrame.from_ndarray(np.zeros((2, 96000), np.float32), "fltp")
+        silence.rate = 8000
+        for frame in media.gray_frames(LEVELS):
+            container.mux(picture.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
+        container.mux([*picture.encode(), *sound.encode(silence), *sound.encode()])
+    result = Item(path, "a", "a"), Result(12.0, EVENTS)
+    page = visit(write_page(tmp_path / "page.html", result, embed=False))
+    page.get_by_text("this browser cannot play it").wait_for()
+    assert not page.locator("video").is_visible()
+
+
+def test_opening_an_unplayable_file_or_another_video_keeps_the_preview(visit, tmp_path):
+    page = visit(write_page(tmp_path / "page.html", gray_video(tmp_path / "a.mp4", "mpeg4")))
+    other = media.write_video(tmp_path / "b.mp4", media.gray_frames([0] * 30), codec="libx264")
+    for file, why in ((tmp_path / "a.mp4", "cannot play a.mp4"), (other, "another video")):
+        choose_file(page, "Open the video", file)
+        page.get_by_text(why).wait_for()
+        assert_plays(page, page.locator("#list button").nth(1), EVENTS[1])
+
+
+@pytest.mark.parametrize("size", [(360, 700), (800, 360)])
+@pytest.mark.parametrize("queries", [(), ("a dog",)])
+def test_on_a_phone_the_player_is_in_sight_after_a_tap(visit, tmp_path, size, queries):
+    item, _ = gray_video(tmp_path / "a.mp4")
+    hits = hits_in(item, *((at / 4, 12, "a dog", 0.5) for at in range(20)))
+    page = visit(write_hits(tmp_path / "page.html", queries, hits))
+    page.set_viewport_size({"width": size[0], "height": size[1]})
+    for button in (page.locator("#side li button:visible").last, page.locator(".block").last):
+        assert click_and_play(page, button).cues == ["a dog"]
+        box = page.locator("video").bounding_box()
+        assert 0 < box["y"] + box["height"] / 2 < size[1]
+
+
+def test_a_page_tells_of_damage(visit, tmp_path):
+    item, result = gray_video(tmp_path / "a.mp4")
+    page = visit(write_page(tmp_path / "page.html", (item, replace(result, damage="<b>cut"))))
+    assert page.locator("#warnings").inner_text() == "a: <b>cut"
+    item.path.write_bytes(b"as a browser stops at damage")
+    visit(tmp_path / "page.html").get_by_text("a small preview").wait_for()
 
 
 def test_a_turned_video_has_upright_pictures(visit, tmp_path):
@@ -123,8 +210,9 @@ def test_names_and_sentences_stay_text(visit, tmp_path):
     assert page.title().startswith(text) and page.locator("img").count() == 0
     for part in ("h1", ".sentence", ".block", ".word", "option"):
         assert page.locator(part).text_content().startswith(text)
-    cue = "video => video.textTracks[0].cues[0].getCueAsHTML().textContent"
-    assert page.locator("video").evaluate(cue) == text
+    item, _ = gray_video(tmp_path / "a.mp4")
+    page = visit(write_page(tmp_path / "page.html", (item, result)))
+    assert click_and_play(page, page.locator("#list button")).cues == [text]
 
 
 def test_the_command_shows_each_events_curve_and_words(visit, eventcap, model, features_file):
@@ -147,7 +235,7 @@ def test_the_command_shows_each_events_curve_and_words(visit, eventcap, model, f
         high = page.locator("#curve path").evaluate(under, middles)
         assert high == [each == at for each in range(len(events))]
 
-    page.locator("#filter").fill(events[1]["sentence"].upper())
+    type_in(page, "#filter", events[1]["sentence"].upper())
     assert page.locator(".sentence:visible").all_inner_texts() == [events[1]["sentence"]]
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
@@ -183,7 +271,7 @@ def test_boxes_are_drawn_on_the_image_with_their_phrases_as_text(visit, tmp_path
     )
     left, top, right, bottom, _ = page.evaluate(PLACE, ["#boxes", "#still"])
     assert (left + right, top, bottom) == pytest.approx((1, 0, 1), abs=0.01)
-    page.fill("#filter", "7")
+    type_in(page, "#filter", "7")
     assert page.locator(".mark:visible").all_inner_texts() == [phrases[7]]
 
 
@@ -215,24 +303,6 @@ def hits_in(item, *hits):
     return item, Result(12.0, tuple(Event(*each) for each in hits))
 
 
-def first_played(page, row):
-    """The time and the gray at which a click on the row starts playing."""
-    page.evaluate(
-        f"""() => {{
-            player.pause();
-            window.played = new Promise((done, fail) => {{
-                const look = () => player.paused || player.seeking || player.readyState < 3
-                    || !player.currentTime ? setTimeout(look, 5)
-                    : done([player.currentTime, ({GRAY})(player)]);
-                document.addEventListener("click", look, {{ once: true }});
-                setTimeout(() => fail(new Error("it does not play")), 60000);
-            }});
-        }}"""
-    )
-    row.click()
-    return tuple(page.evaluate("played"))
-
-
 def test_hits_are_listed_by_sentence_with_thumbnails_and_play_from_there(visit, tmp_path):
     (a, _), (b, _) = gray_video(tmp_path / "a.mp4"), gray_video(tmp_path / "b.mp4", "mpeg4")
     queries = ["a dog", "</script><b>a cat</b>", "a fox"]
@@ -250,15 +320,34 @@ def test_hits_are_listed_by_sentence_with_thumbnails_and_play_from_there(visit, 
     thumbnails = [each.evaluate(GRAY) for each in page.locator("#hits img").all()]
     assert thumbnails == pytest.approx([230, 130, 30], abs=6)
     assert on_show(page) == (8, pytest.approx(230, abs=6))
-    for at, item, start, gray in ((1, a, 4, 130), (2, b, 1, 30), (0, b, 8, 230)):
-        time, shown = first_played(page, page.locator("#hits button").nth(at))
-        assert start <= time < start + 3 and shown == pytest.approx(gray, abs=6)
+    for at, (item, result) in ((1, results[0]), (2, results[2]), (0, results[1])):
+        assert_plays(page, page.locator("#hits button").nth(at), result.events[0])
         assert page.locator("#path").inner_text() == str(item.path)
     assert "preview of the hits" in page.locator("#notice").inner_text()
-    page.evaluate("player.pause(), seek(6)")
-    assert on_show(page) == (6, pytest.approx(0, abs=6))
+    click_timeline(page, 0.5)
+    assert on_show(page) == pytest.approx((6, 0), abs=0.1)
+    assert page.locator("video").evaluate(CUES) == ["The preview holds only the hits."]
+    assert page.locator('#hits [aria-current="true"]').count() == 0
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_a_long_hit_s_preview_lasts_to_its_end_and_stops_there(visit, tmp_path):
+    path = media.write_video(tmp_path / "a.avi", media.gray_frames([130] * 120))
+    hit = Item(path, "a", "a"), Result(120.0, (Event(10, 100, "a dog", 0.6),))
+    page = visit(write_hits(tmp_path / "hits.html", ["a dog"], hit))
+    click_and_play(page, page.locator("#hits button"))
+    until_paused = "v => new Promise((done) => { v.currentTime = 99.5; v.onpause = () => done() })"
+    page.locator("video").evaluate(until_paused)
+    assert on_show(page) == (pytest.approx(100.5, abs=0.51), pytest.approx(130, abs=6))
+
+
+def test_another_file_at_an_offline_video_s_path_is_not_shown(visit, tmp_path):
+    item = replace(gray_video(tmp_path / "a.mp4")[0], offline=True)
+    page = visit(write_hits(tmp_path / "hits.html", ["a dog"], hits_in(item, (4, 8, "a dog", 0.6))))
+    assert page.locator("#hits button").inner_text().startswith("offline")
+    assert page.get_by_text("The video is offline").is_visible()
+    assert page.locator("video:visible, img").count() == 0
 
 
 def test_an_offline_video_is_listed_and_plays_once_it_is_back(visit, tmp_path):
