@@ -39,7 +39,7 @@ def _serve(arguments: argparse.Namespace) -> None:
             logging.getLogger("eventcap").warning(
                 "anyone who can reach this port may use the server; see --token"
             )
-        serve(create_app(captioner, settings), listener)
+        serve(create_app(captioner, settings), listener, settings.patience)
 
 
 def main(argv: Sequence[str] | None, prog: str) -> int:

@@ -9,7 +9,7 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from engine.base.errors import BadInput, EventcapError, Unavailable
+from engine.base.errors import BadInput, EventcapError, InvalidArgument, OutOfMemory
 from engine.server.metrics import Metrics
 from engine.server.settings import Refusal
 from engine.server.work import Work
@@ -18,12 +18,11 @@ from engine.server.work import Work
 def refusal_of(error: BaseException) -> Refusal:
     if isinstance(error, Refusal):
         return error
-    if isinstance(error, EventcapError):
-        status = (
-            422 if isinstance(error, BadInput) else 500 if isinstance(error, Unavailable) else 400
-        )
-        return Refusal(status, str(error))
+    if isinstance(error, BadInput | InvalidArgument):
+        return Refusal(422 if isinstance(error, BadInput) else 400, str(error))
     logging.getLogger("uvicorn.error").error("a request failed", exc_info=error)
+    if isinstance(error, EventcapError):
+        return Refusal(503 if isinstance(error, OutOfMemory) else 500, str(error))
     return Refusal(500, "the server failed at this request; its log says why")
 
 

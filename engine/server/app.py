@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from importlib.metadata import version
 from typing import Any
 
@@ -10,13 +11,14 @@ from fastapi.responses import HTMLResponse, JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
+from engine.base.errors import EventcapError
 from engine.captioner import Captioner
-from engine.server.answers import Answer, refusal_of
-from engine.server.fields import ROUTES, Fields, described, parsed
+from engine.server.answers import Answer
+from engine.server.fields import PAGE_ROUTES, ROUTES, Fields, PageCaption, described, parsed
 from engine.server.gate import Gate
 from engine.server.metrics import Metrics
-from engine.server.page import front_page
-from engine.server.settings import Settings
+from engine.server.page import PageWork, front_page
+from engine.server.settings import Refusal, Settings
 from engine.server.uploads import Uploads, name_of, read_form
 from engine.server.work import EVENT_STREAM, Work
 
@@ -27,11 +29,12 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
         400: "A field is missing or wrong",
         401: "The token is missing or wrong",
         403: "It comes from a page of another origin",
-        408: "The upload stalled",
+        408: "The upload stalled, or is too slow",
         413: "The upload is too large or too long",
         415: "It is not a form",
         422: "The upload cannot be read",
-        503: "The queue is full",
+        500: "The engine failed",
+        503: "The queue is full, or the GPU's memory",
     }.items()
 }
 
@@ -46,12 +49,15 @@ def create_app(captioner: Captioner, settings: Settings) -> FastAPI:
     def route(kind: type[Fields]) -> Callable[[Request], Awaitable[Response]]:
         async def answer(request: Request) -> Response:
             upload, given = await read_form(request)
-            sse = EVENT_STREAM in request.headers.get("accept", "")
-            try:
-                work = Work(captioner, uploads, parsed(kind, given), name_of(upload), sse)
-            except Exception as error:
-                upload.file.close()
-                raise refusal_of(error) from error
+            sse = kind is PageCaption or EVENT_STREAM in request.headers.get("accept", "")
+            make = PageWork if kind is PageCaption else Work
+            with ExitStack() as unless_accepted:
+                unless_accepted.callback(upload.file.close)
+                try:
+                    work = make(captioner, uploads, parsed(kind, given), name_of(upload), sse)
+                except EventcapError as error:  # the engine has not run, so a field is at fault
+                    raise Refusal(400, str(error)) from error
+                unless_accepted.pop_all()
             return Answer(work, upload.file, pool, metrics)
 
         return answer
@@ -65,6 +71,8 @@ def create_app(captioner: Captioner, settings: Settings) -> FastAPI:
             responses=_REFUSALS,
             openapi_extra=described(kind),
         )(route(kind))
+    for path, kind in PAGE_ROUTES.items():
+        app.post(path, include_in_schema=False)(route(kind))
 
     @app.get("/health", summary="Whether it is up, and its limits")
     async def health() -> dict[str, Any]:

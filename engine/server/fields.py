@@ -1,13 +1,21 @@
 """What each route takes beside its upload, as form fields or in the query."""
 
 import dataclasses
-import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    TypeAdapter,
+    ValidationError,
+    create_model,
+)
 
+from engine.base.limits import check_segment_count
 from engine.base.options import SearchOptions
 from engine.base.times import parse_span
 from engine.output.formats import FORMATS
@@ -38,30 +46,50 @@ Caption = create_model(
 )
 
 
+_SPANS = TypeAdapter(list[tuple[FiniteFloat, FiniteFloat]])
+
+
 class Describe(Fields):
     """Describe the given segments"""
 
     segments: Annotated[str, Field(description="As 0-12.5,0:30-0:41 or [[0, 12.5], [30, 41]]")]
     beam: int = SearchOptions.beam
 
-    def spans(self) -> Any:
+    def spans(self) -> list[tuple[float, float]]:
         try:
             if self.segments.lstrip().startswith("["):
-                return json.loads(self.segments)
-            return [parse_span(each) for each in re.split("[,;]", self.segments.strip(" ,;"))]
-        except (ValueError, RecursionError) as error:
+                spans = _SPANS.validate_json(self.segments)
+            else:
+                spans = [parse_span(each) for each in re.split("[,;]", self.segments.strip(" ,;"))]
+        except ValidationError as error:
+            raise Refusal(400, "segments must be a list of [start, end] in seconds") from error
+        except ValueError as error:
             raise Refusal(400, f"segments: {error}") from error
+        check_segment_count(len(spans))
+        return spans
 
 
 class Locate(Fields):
     """Find where a sentence happens"""
 
-    sentence: str
+    sentence: Annotated[list[str], Field(description="Repeat it to find several", max_length=32)]
     top_k: int = 1
     windows: bool = True
     min_confidence: float | None = None
 
 
+class PageCaption(Fields):
+    """Server-sent events for the page at /, which end with all that it will need later"""
+
+    preview: bool = False  # the browser cannot play the file
+
+
+class PageLocate(Locate):
+    upload_id: str | None = None  # of features in memory; the file is then only a name
+
+
+# Only the page uses these, and they change with it.
+PAGE_ROUTES: dict[str, type[Fields]] = {"/page/caption": PageCaption, "/page/locate": PageLocate}
 ROUTES: dict[str, type[Fields]] = {
     "/v1/caption": Caption,
     "/v1/describe": Describe,
@@ -69,9 +97,17 @@ ROUTES: dict[str, type[Fields]] = {
 }
 
 
-def parsed(kind: type[Fields], given: Mapping[str, object]) -> Fields:
+def parsed(kind: type[Fields], given: Iterable[tuple[str, object]]) -> Fields:
+    values: dict[str, Any] = {}
+    for name, value in given:
+        if value == "":
+            continue
+        if name == "sentence":
+            values.setdefault(name, []).append(value)
+        elif values.setdefault(name, value) != value:
+            raise Refusal(400, f"{name:.80}: it is given twice, with different values")
     try:
-        fields = kind.model_validate({name: each for name, each in given.items() if each != ""})
+        fields = kind.model_validate(values)
     except ValidationError as error:
         first = error.errors()[0]
         name, cause = ".".join(map(str, first["loc"])), first["msg"].lower()

@@ -1,44 +1,33 @@
 
 // Follows page.js, and fills its one video from the server.
-let sent, asking, limits = {};
+let limits = {}, retry; // what failed last, if another try may mend it
+let newest, searching; // the AbortControllers of the last upload and the last search
 const eye = Object.assign(document.createElement("video"), { muted: true }); // takes the thumbnails
-const places = Object.assign(document.createElement("div"), { id: "places" });
+const places = Object.assign(document.createElement("div"), { id: "places", role: "status" });
+let eyeOffset;
 
 function tell(text, failed = false) {
   $("status").textContent = text;
   $("status").classList.toggle("failed", failed);
+  $("retry").hidden = true;
 }
 
-async function post(route, fields, headers = {}) {
-  const body = new FormData(), token = $("token").value.trim();
-  for (const [name, value] of Object.entries({ ...fields, file: sent })) body.append(name, value);
-  if (token) headers.Authorization = `Bearer ${token}`;
-  const answer = await fetch(`v1/${route}`, { method: "POST", body, headers, signal: asking.signal });
-  if (answer.status === 401) throw new Error("Type the server's token, and press Enter.");
-  if (!answer.ok) throw new Error((await answer.json().catch(() => ({}))).error ?? answer.statusText);
-  return answer;
+function report(error, again) {
+  if (error.name === "AbortError") return;
+  tell(error.message, true);
+  retry = error.status === 0 || error.status === 401 || error.status >= 500 || error.partial ? again : undefined;
+  $("retry").hidden = !retry || error.status === 401;
+  $("drop").scrollIntoView({ block: "nearest" });
+  if (error.status !== 401) return;
+  $("token").hidden = false;
+  $("token").select();
 }
-
-async function* messages(answer) {
-  const reader = answer.body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = "", part; !(part = await reader.read()).done; ) {
-    const whole = (rest + part.value).split("\n\n");
-    rest = whole.pop();
-    for (const each of whole) {
-      const [, kind, data] = each.match(/^event: (\w+)\ndata: (.*)/);
-      yield [kind, JSON.parse(data)];
-    }
-  }
-}
-
-const reporting = (action) => (...given) =>
-  action(...given).catch((error) => error.name === "AbortError" || tell(error.message, true));
 
 function redraw() {
   const scrolled = $("list").scrollTop;
   drawEvents();
   filter();
-  choose(chosen ?? video.events[0]);
+  choose(video.still ? (chosen ?? video.events[0]) : chosen);
   $("list").scrollTop = scrolled;
   if (video.still) return;
   setZoom(zoom);
@@ -47,7 +36,7 @@ function redraw() {
 
 function takeThumbnail() {
   const event = video.events.find((each) => !each.thumbnail);
-  if (!event || !eye.videoWidth || eye.seeking) return;
+  if (!event || eyeOffset === undefined || eye.seeking) return;
   eye.onseeked = () => {
     const height = Math.ceil((192 * eye.videoHeight) / eye.videoWidth);
     const canvas = Object.assign(document.createElement("canvas"), { width: 192, height });
@@ -57,12 +46,19 @@ function takeThumbnail() {
     event.block.style.backgroundImage = `url(${event.thumbnail})`;
     takeThumbnail();
   };
-  eye.currentTime = (event.start + event.end) / 2;
+  eye.currentTime = eyeOffset + (event.start + event.end) / 2;
+}
+
+function lookAt(source) {
+  [eyeOffset, eye.onseeked] = [undefined, null];
+  if (source) eye.src = source;
+  else eye.removeAttribute("src");
+  eye.load();
 }
 
 function arrive(event) {
   if (event.image && !video.still) {
-    Object.assign(video, { still: true, link: URL.createObjectURL(sent) });
+    Object.assign(video, { still: true, link: video.url });
     open(0);
   }
   video.duration = Math.max(video.duration, event.end ?? 0);
@@ -72,89 +68,173 @@ function arrive(event) {
   takeThumbnail();
 }
 
-async function follow(answer) {
-  for await (const [kind, data] of messages(answer)) {
-    if (kind === "error") throw new Error(data.error);
-    if (kind === "done") return data.warnings;
-    if (kind === "event") arrive(data);
-    if (kind !== "progress") continue;
-    tell(`Watching… ${clock(data.done)}${data.total ? ` of ${clock(data.total)}` : ""}`);
-    if (data.total) $("progress").value = data.done / data.total;
-    if (data.total && data.total !== video.duration) {
-      video.duration = data.total;
-      redraw();
-    }
-  }
-  throw new Error("The server stopped part way.");
+function replaceVideo(next) {
+  video.upload?.abort();
+  clearSearch();
+  for (const url of [video.url, video.embedded]) if (url) URL.revokeObjectURL(url);
+  videos[0] = next;
+  document.body.classList.remove("empty");
+  [$("filter").value, $("downloads").hidden] = ["", true];
+  open(0);
+  lookAt(next.link);
 }
 
-const caption = reporting(async (file) => {
-  if (file.size > limits.max_megabytes * 1e6) {
-    throw new Error(`${file.name} is over the limit of ${limits.max_megabytes} MB.`);
+function receive(kind, data) {
+  if (kind === "event") return arrive(data);
+  if (kind === "preview") {
+    lookAt((Object.assign(video, data), embedded()));
+    if (player.hidden) loadVideo();
+    else fallbacks.push(() => ((video.link = null), loadVideo()));
   }
-  asking?.abort();
-  const mine = (asking = new AbortController());
-  sent = file;
-  URL.revokeObjectURL(eye.src);
-  eye.onseeked = null;
-  eye.src = URL.createObjectURL(file);
-  videos[0] = { name: file.name, duration: 1, still: false, events: [], link: URL.createObjectURL(file) };
-  document.body.classList.remove("empty");
-  document.body.classList.add("working");
-  places.replaceChildren();
-  [$("filter").value, $("downloads").hidden, $("progress").hidden] = ["", true, false];
-  $("progress").removeAttribute("value");
-  still.hidden = true;
-  open(0);
-  tell("Sending…");
-  try {
-    tell((await follow(await post("caption", {}, { Accept: "text/event-stream" }))).join(" "));
+  if (kind === "result") {
+    Object.assign(video, data, { duration: data.duration || video.duration });
+    for (const button of $("downloads").querySelectorAll("button")) button.hidden = !(button.value in data.downloads);
     $("downloads").hidden = false;
-  } finally {
-    if (mine === asking) {
-      $("progress").hidden = true;
-      document.body.classList.remove("working");
-      document.body.classList.toggle("empty", $("downloads").hidden && !video.events.length);
+    document.body.classList.remove("working");
+    redraw();
+    video.settle();
+  }
+  if (kind === "progress" && !video.downloads && data.total && data.total !== video.duration) {
+    video.duration = data.total;
+    redraw();
+  }
+}
+
+function showProgress({ done, total }, what) {
+  tell(`${what}… ${clock(done)}${total ? ` of ${clock(total)}` : ""}`);
+  if (total) $("progress").value = done / total;
+}
+
+// What is on show stays until the server has decoded some of the new file.
+async function caption(file, needsPreview = false) {
+  if (newest !== video.upload) newest?.abort();
+  const upload = (newest = new AbortController()), url = URL.createObjectURL(file);
+  const next = { name: file.name, duration: 1, still: false, events: [], file, url, upload };
+  next.settled = new Promise((settle) => (next.settle = settle));
+  [retry, $("progress").hidden] = [undefined, false];
+  $("progress").removeAttribute("value");
+  tell(`Sending ${file.name}…`);
+  try {
+    if (file.size > limits.max_megabytes * 1e6) throw failure(`${file.name} is over the limit of ${limits.max_megabytes} MB.`);
+    if (limits.needs_token) await request("metrics", { signal: upload.signal }); // before a long upload
+    if (!needsPreview && (await probe(url))?.start < 0.2) next.link = url;
+    const answer = await post("page/caption", file, { preview: !next.link }, upload.signal);
+    for await (const [kind, data] of messages(answer, upload.signal)) {
+      if (kind === "progress" && upload === newest) showProgress(data, next.downloads ? "Making a preview" : "Watching");
+      if (video !== next && kind === "progress" && !data.done) continue;
+      if (video !== next) document.body.classList.add("working"), replaceVideo(next);
+      receive(kind, data);
     }
+    if (upload === newest) tell("");
+  } catch (error) {
+    error.partial = video === next;
+    if (error.partial && !next.downloads) {
+      next.warnings = [`This list is incomplete: it stops at ${clock(Math.max(0, ...next.events.map((each) => each.end)))}.`];
+      redraw();
+    }
+    report(error, () => caption(file, needsPreview));
+  } finally {
+    next.settle();
+    next.finished = true;
+    if (upload === newest) $("progress").hidden = true;
+    if (video === next) document.body.classList.remove("working"), explainNoPicture();
+    else URL.revokeObjectURL(url);
   }
-});
+}
 
-const find = reporting(async (sentence) => {
+function explainNoPicture() {
+  if (!player.hidden || video.still || !video.file) return;
+  if (!video.finished) notice("This browser cannot play the file. A preview follows the events.");
+  else if (video.link && video.downloads && !video.media && newest === video.upload) caption(video.file, true); // it failed part way
+  else notice(video.downloads && !video.id ? "Features have no picture." : "There is no preview.");
+}
+
+function clearSearch() {
+  searching?.abort();
+  places.replaceChildren();
+  if (picked && !picked.row) (picked = undefined), show(time);
+}
+
+async function find(sentence) {
+  clearSearch();
+  const { signal } = (searching = new AbortController());
   add(places, "span", "quiet", "Looking…");
-  const lines = await post("locate", { sentence, top_k: 3, format: "jsonl" })
-    .then((answer) => answer.text())
-    .finally(() => places.replaceChildren());
-  const found = lines.split("\n").filter(Boolean).map((line) => JSON.parse(line));
-  add(places, "span", "quiet", found.length ? "Found at" : "Not found in this video.");
-  for (const { start, end, confidence } of found) {
-    const button = add(places, "button", "button", `${clock(start)} – ${clock(end)} `);
-    add(button, "span", "quiet", confidence.toFixed(2));
-    button.onclick = () => seek(start);
+  try {
+    await video.settled;
+    const { hits, warnings } = await locate(video, sentence, signal);
+    signal.throwIfAborted();
+    places.replaceChildren();
+    add(places, "span", "quiet", hits.length ? "Found at" : "Not found in this video.");
+    for (const hit of hits) {
+      const button = add(places, "button", "button", `${clock(hit.start)} – ${clock(hit.end)} `);
+      add(button, "span", "quiet", hit.confidence.toFixed(2));
+      button.onclick = () => playEvent(hit);
+    }
+    for (const each of warnings) if (!video.warnings?.includes(each)) add(places, "span", "quiet", each);
+    if ($("progress").hidden && video.downloads) tell("");
+    if (hits.length) seek(hits[0].start, hits[0]);
+  } catch (error) {
+    if (signal.aborted) return;
+    places.replaceChildren();
+    if (error.status === 400) add(places, "span", "quiet", error.message);
+    else report(error, () => find(sentence));
   }
-  tell("");
-  if (found.length) seek(found[0].start);
-});
+}
 
-const download = reporting(async ({ target: { value: format } }) => {
-  const href = URL.createObjectURL(await (await post("caption", { format })).blob());
-  const name = `${sent.name.replace(/\.\w+$/, "")}.${format}`;
+function download({ target: { value: format } }) {
+  const href = URL.createObjectURL(new Blob([video.downloads[format]]));
+  const name = `${video.name.replace(/\.\w+$/, "")}.${format}`;
   Object.assign(document.createElement("a"), { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60000);
-});
+}
+
+async function checkToken() {
+  try {
+    await request("metrics");
+    $("token").hidden = true;
+    tell("The token is right.");
+    tryAgain();
+  } catch (error) {
+    report(error, retry ?? checkToken);
+  }
+}
+
+function tryAgain() {
+  const again = retry;
+  retry = undefined;
+  again?.();
+}
+
+async function readLimits() {
+  try {
+    limits = await (await request("health")).json();
+    $("token").hidden = !limits.needs_token;
+    if (!newest) tell(`Up to ${limits.max_megabytes} MB, and ${clock(limits.max_seconds)} long.`);
+  } catch (error) {
+    report(error, readLimits);
+  }
+}
+
+// Not onkeydown, whose result of false would swallow the key.
+const onEnter = (input, action) => input.addEventListener("keydown", (press) => press.key === "Enter" && !press.isComposing && action());
 
 document.body.classList.add("empty");
+onNoSource = explainNoPicture;
 $("filter").after(places);
-$("filter").placeholder = "Filter, or press Enter to search the video";
-$("nothing").textContent = "No sentence has these words.";
-$("filter").addEventListener("input", () => places.replaceChildren());
-$("filter").onkeydown = ({ key, target }) => key === "Enter" && target.value.trim() && !video.still && find(target.value);
-$("token").onkeydown = ({ key }) => key === "Enter" && sent && caption(sent);
+$("filter").placeholder = "Filter, or press Enter to search";
+$("filter").addEventListener("input", clearSearch);
+onEnter($("filter"), () => $("filter").value.trim() && !video.still && find($("filter").value.trim()));
+onEnter($("token"), checkToken);
+$("retry").onclick = tryAgain;
 $("upload").onchange = ({ target }) => {
   if (target.files[0]) caption(target.files[0]);
   target.value = "";
 };
 for (const button of $("downloads").querySelectorAll("button")) button.onclick = download;
-eye.onloadeddata = takeThumbnail;
+whenLoaded(eye, (start) => {
+  eyeOffset = start;
+  takeThumbnail();
+});
 document.ondragleave = () => document.body.classList.remove("dragging");
 document.ondragover = (drag) => {
   drag.preventDefault();
@@ -165,8 +245,4 @@ document.ondrop = (drop) => {
   document.body.classList.remove("dragging");
   if (drop.dataTransfer.files[0]) caption(drop.dataTransfer.files[0]);
 };
-reporting(async () => {
-  limits = await (await fetch("health")).json();
-  $("token").hidden = !limits.needs_token;
-  if (!sent) tell(`Up to ${limits.max_megabytes} MB, and ${clock(limits.max_seconds)} long.`);
-})();
+readLimits();

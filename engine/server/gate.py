@@ -19,6 +19,10 @@ CLIENT_LEFT = 499  # nginx's status, which only the metrics see
 _OPEN = ("/", "/health", "/openapi.json")  # without a token
 _EXTRA = {401: [(b"www-authenticate", b"Bearer")], 503: [(b"retry-after", b"1")]}
 _DRAIN_SECONDS = 10
+_LEAST_RATE = 500  # bytes a second, as in Apache's mod_reqtimeout
+# An upload that arrives more slowly than this goes on, but keeps nobody else out of the queue.
+_BRISK_RATE, _BRISK_GRACE = 100_000, 1
+_OPEN_PER_PLACE = 8  # requests in all, such uploads included
 
 
 def _address(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
@@ -33,25 +37,46 @@ def _host_name(host: str) -> str:
     return ""
 
 
+class _Deadline:
+    """Is put off by bytes that arrive at `rate` a second, but never to over `slack` s from now."""
+
+    def __init__(self, rate: float, slack: float) -> None:
+        self._rate, self._slack, self._time = rate, slack, time.monotonic() + slack
+
+    @property
+    def left(self) -> float:
+        return max(self._time - time.monotonic(), 0)
+
+    def extend(self, size: int) -> None:
+        self._time = time.monotonic() + min(self.left + size / self._rate, self._slack)
+
+
 class _Exchange:
     """A request's messages, with its upload held to the limits."""
 
     def __init__(self, receive: Receive, send: Send, settings: Settings) -> None:
         self._receive, self._send, self._settings = receive, send, settings
-        self._size, self._arriving = 0, True
+        self.size, self._arriving = 0, True
+        self._stalled = _Deadline(_LEAST_RATE, settings.patience)
+        self._slow = _Deadline(_BRISK_RATE, _BRISK_GRACE)
         self.status: int | None = None
 
+    @property
+    def holds_place(self) -> bool:
+        return not self._arriving or self._slow.left > 0
+
     async def receive(self) -> Message:
-        patience = self._settings.patience
         try:
-            async with asyncio.timeout(patience if self._arriving else None):
+            async with asyncio.timeout(self._stalled.left if self._arriving else None):
                 message = await self._receive()
         except TimeoutError:
             self._arriving = False
-            raise Refusal(408, f"the upload stalled for {patience:g} s") from None
-        self._arriving = message.get("more_body", False)
-        self._size += len(message.get("body", b""))
-        if self._size > self._settings.max_bytes:
+            raise Refusal(408, f"the upload stalled, or fell under {_LEAST_RATE} B/s") from None
+        self._arriving, size = message.get("more_body", False), len(message.get("body", b""))
+        self.size += size
+        self._stalled.extend(size)
+        self._slow.extend(size)
+        if self.size > self._settings.max_bytes:
             raise too_large(self._settings)
         return message
 
@@ -83,6 +108,7 @@ class Gate:
     def __init__(self, app: ASGIApp, settings: Settings, metrics: Metrics) -> None:
         self._app, self._settings, self._metrics = app, settings, metrics
         self._names = {"localhost", *(_host_name(each) for each in settings.hosts)}
+        self._open = set[_Exchange]()
 
     def _check_origin(self, scope: Scope, headers: Headers) -> None:
         host, origin = headers.get("host", "").lower(), headers.get("origin")
@@ -110,14 +136,37 @@ class Gate:
             scheme.lower() == "bearer"
             and hmac.compare_digest(given.strip().encode(), token.encode())
         ):
-            raise Refusal(401, "this server needs its token, as Authorization: Bearer TOKEN")
+            how = "this server needs its token, as Authorization: Bearer TOKEN"
+            raise Refusal(401, "the token is wrong" if scheme.lower() == "bearer" else how)
 
     def _check_room(self, headers: Headers) -> None:
         settings, length = self._settings, headers.get("content-length", "")
         if length.isdecimal() and int(length) > settings.max_bytes:
             raise too_large(settings)
-        if self._metrics.accepted >= (most := settings.concurrency + settings.queue):
-            raise Refusal(503, f"the queue is full, with {most} requests; try again shortly")
+        places = settings.concurrency + settings.queue
+        held = sum(each.holds_place for each in self._open)
+        if held >= places or len(self._open) >= _OPEN_PER_PLACE * places:
+            raise Refusal(
+                503, f"the queue is full, with {len(self._open)} requests; try again shortly"
+            )
+
+    async def _admit(self, scope: Scope, exchange: _Exchange) -> None:
+        settings = self._settings
+        most = (settings.concurrency + settings.queue) * settings.max_bytes
+
+        async def receive() -> Message:
+            message = await exchange.receive()
+            if message.get("body") and sum(each.size for each in self._open) > most:
+                raise Refusal(503, "there is no room for more uploads; try again shortly")
+            return message
+
+        self._open.add(exchange)
+        self._metrics.accepted += 1
+        try:
+            await self._app(scope, receive, exchange.send)
+        finally:
+            self._open.remove(exchange)
+            self._metrics.accepted -= 1
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -132,11 +181,9 @@ class Gate:
                 self._check_token(headers)
             if is_work:
                 self._check_room(headers)
-            self._metrics.accepted += is_work
-            try:
+                await self._admit(scope, exchange)
+            else:
                 await self._app(scope, exchange.receive, exchange.send)
-            finally:
-                self._metrics.accepted -= is_work
         except Refusal as refusal:
             await exchange.refuse(refusal)
         except ClientDisconnect:

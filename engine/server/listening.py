@@ -1,11 +1,14 @@
 """Serves on this machine, under uvicorn."""
 
+import asyncio
 import logging
 import signal
 import socket
+from typing import Any
 
 import uvicorn
 from fastapi import FastAPI
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from engine.base.errors import EventcapError, first_line
 from engine.base.options import check_count
@@ -23,12 +26,56 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def serve(app: FastAPI, listener: socket.socket) -> None:
-    """Until SIGTERM or Ctrl-C, and then until what was accepted is answered."""
-    config = uvicorn.Config(
-        app, log_level="warning", access_log=False, server_header=False, ws="none", lifespan="off"
+def _protocol(patience: float) -> type[H11Protocol]:
+    class Protocol(H11Protocol):
+        """h11, because httptools drops the body of a request that offers `Upgrade: h2c`.
+
+        uvicorn has no timeout for a request's headers, or for a client that stops reading.
+        """
+
+        _timer: asyncio.TimerHandle | None = None
+
+        def _expect_headers(self) -> None:
+            if self._timer:
+                self._timer.cancel()
+            self._timer = self.loop.call_later(patience, self._close_if_idle)
+
+        def _close_if_idle(self) -> None:
+            if self.cycle is None or self.cycle.response_complete:
+                self.transport.close()
+
+        def connection_made(self, transport: Any) -> None:
+            super().connection_made(transport)
+            self._expect_headers()
+            if option := getattr(socket, "TCP_USER_TIMEOUT", None):  # Linux only
+                own = transport.get_extra_info("socket")
+                own.setsockopt(socket.IPPROTO_TCP, option, round(4000 * patience))
+
+        def on_response_complete(self) -> None:
+            self._expect_headers()
+            super().on_response_complete()
+
+        def connection_lost(self, exc: Exception | None) -> None:
+            if self._timer:
+                self._timer.cancel()
+            super().connection_lost(exc)
+
+        def _unsupported_upgrade_warning(self) -> None:
+            """To decline an upgrade is no fault."""
+
+    return Protocol
+
+
+def http_server(app: FastAPI, patience: float) -> uvicorn.Server:
+    quiet: dict[str, Any] = {"log_level": "warning", "access_log": False, "server_header": False}
+    return uvicorn.Server(
+        uvicorn.Config(app, http=_protocol(patience), ws="none", lifespan="off", **quiet)
     )
-    server = uvicorn.Server(config)
+
+
+def serve(app: FastAPI, listener: socket.socket, patience: float) -> None:
+    """Until SIGTERM or Ctrl-C, and then until what was accepted is answered."""
+    server = http_server(app, patience)
     # uvicorn sends the signal again when it is done, and an orderly end should have status 0.
     signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
     host, port = listener.getsockname()[:2]

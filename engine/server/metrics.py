@@ -7,7 +7,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from engine.base.watch import Watch
 from engine.captioner import Captioner
-from engine.server.fields import ROUTES
+from engine.server.fields import PAGE_ROUTES, ROUTES
 
 _BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800)
 
@@ -33,7 +33,8 @@ class Metrics:
         own.register(self)
 
     def count(self, path: str, status: int, seconds: float) -> None:
-        route = path if path in ROUTES else "other"  # or a client could add series without end
+        # Or a client could add series without end.
+        route = path if path in ROUTES or path in PAGE_ROUTES else "other"
         self._requests.labels(route, status).inc()
         if status == 200:
             self._seconds.labels(route).observe(seconds)

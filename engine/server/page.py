@@ -3,9 +3,17 @@
 import base64
 import hashlib
 import re
+from itertools import tee
 from pathlib import Path
+from typing import IO
 
 import engine.output
+from engine.base.opened import Opened
+from engine.output.formats import FORMATS
+from engine.output.page import SCRIPTS, VIDEO_BYTES, media_fields
+from engine.output.pictures import preview_of
+from engine.server.fields import PageCaption
+from engine.server.work import Work, server_sent
 
 _OUTPUT, _OWN = Path(engine.output.__file__).parent, Path(__file__).parent
 _NO_VIDEO_YET = '{"name": "eventcap", "duration": 1, "still": false, "events": []}'
@@ -17,7 +25,7 @@ def _read(*paths: Path) -> str:
 
 def front_page() -> tuple[str, str]:
     """Its HTML, and what of its policy only a header can say."""
-    script = _read(_OUTPUT / "boxes.js", _OUTPUT / "page.js", _OWN / "front.js")
+    script = _read(*(_OUTPUT / each for each in SCRIPTS), _OWN / "front.api.js", _OWN / "front.js")
     parts = {
         "title": "Caption a video",
         "style": _read(_OUTPUT / "page.css", _OWN / "front.css"),
@@ -34,3 +42,31 @@ def front_page() -> tuple[str, str]:
     return re.sub(
         r"\{\{(\w+)\}\}", lambda match: parts[match[1]], template
     ), "frame-ancestors 'none'"
+
+
+class PageWork(Work):
+    """Sends the events, then the downloads and any preview, so that a video is uploaded once."""
+
+    def _answer(self, file: IO[bytes]) -> str:
+        assert isinstance(self._fields, PageCaption)
+        upload, uploads = Opened(file, self._name), self._uploads
+        key = uploads.key(upload)
+        with uploads.source(upload, key, None, self._is_video) as source:
+            streamed, kept = tee(self._events(source))
+            self._stream(streamed)
+        events = sorted(kept, key=lambda event: (event.start, -event.end))
+        formats = ("srt", "vtt", "json") if self._is_video else ("json",)
+        clip = uploads.remembered(key, upload)
+        result = {
+            "id": clip and key,
+            "duration": clip and clip.duration,
+            "downloads": {each: self._document(events, FORMATS[each]) for each in formats},
+            "warnings": self._said(),
+        }
+        self._emit(server_sent("result", result))
+        # Browsers stop at damage that the decoder passes over.
+        if clip and self._is_video and (self._fields.preview or clip.damage):
+            with uploads.decoding(upload):
+                preview = preview_of(upload, clip.duration, VIDEO_BYTES)
+            self._emit(server_sent("preview", media_fields(preview)))
+        return server_sent("done", {})

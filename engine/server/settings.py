@@ -18,7 +18,7 @@ class Settings:
     max_seconds: float = 7200
     concurrency: int = 16  # requests at work
     queue: int = 48  # and those that may wait, or still be arriving
-    patience: float = 30  # seconds that an upload may stall
+    patience: float = 30  # seconds that headers may take, and that an upload may stall
 
     def __post_init__(self) -> None:
         check_count("concurrency", self.concurrency, 1, 1024)

@@ -1,10 +1,12 @@
 """From a request's body to a source within the limits."""
 
 import hashlib
+import secrets
 import threading
 import zipfile
 from collections import OrderedDict
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import IO, Any
 
 from starlette.datastructures import UploadFile
@@ -15,30 +17,31 @@ from engine.base.errors import first_line
 from engine.base.opened import Opened
 from engine.base.printing import printable
 from engine.captioner import Captioner
-from engine.extraction.clip import Clip
+from engine.extraction.clip import Clip, warn_of_damage
+from engine.server.pixels import PixelBudget, frame_pixels, image_pixels
 from engine.server.settings import Refusal, Settings, too_large
 
 _HOW = "send the video or its features as the form field 'file', as in curl -F file=@video.mp4"
 _KEPT_BYTES = 64 << 20
 
 
-async def read_form(request: Request) -> tuple[UploadFile, dict[str, Any]]:
+async def read_form(request: Request) -> tuple[UploadFile, list[tuple[str, Any]]]:
     """The upload, which is the caller's to close, and the other fields."""
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         raise Refusal(415, _HOW)
     try:
         form = await MultiPartParser(
-            request.headers, request.stream(), max_files=1, max_fields=32
+            request.headers, request.stream(), max_files=1, max_fields=64
         ).parse()
     except MultiPartException as error:
         raise Refusal(400, f"cannot read the form: {error.message}") from error
     except OSError as error:
         raise Refusal(507, f"cannot store the upload: {first_line(error)}") from error
-    fields: dict[str, Any] = {**request.query_params, **form}
-    if not isinstance(upload := fields.pop("file", None), UploadFile):
+    if not isinstance(upload := form.get("file"), UploadFile):
         await form.close()
         raise Refusal(400, f"{_HOW}; the server opens no path or URL")
-    return upload, fields
+    given = [*request.query_params.multi_items(), *form.multi_items()]
+    return upload, [(name, value) for name, value in given if value is not upload]
 
 
 def name_of(upload: UploadFile) -> str:
@@ -57,7 +60,8 @@ class Uploads:
 
     def __init__(self, captioner: Captioner, settings: Settings) -> None:
         self._captioner, self._settings = captioner, settings
-        self._kept, self._lock = OrderedDict[bytes, Clip](), threading.Lock()
+        self._kept, self._lock = OrderedDict[str, Clip](), threading.Lock()
+        self._budget, self._salt = PixelBudget(), secrets.token_bytes()
 
     def check_length(self, seconds: float) -> None:
         if seconds > (most := self._settings.max_seconds):
@@ -70,24 +74,45 @@ class Uploads:
         self.check_length(len(clip.features) / self._captioner.manifest().fps)
         return clip
 
-    def _keep(self, key: bytes, clip: Clip) -> None:
+    def _keep(self, key: str, clip: Clip) -> None:
         with self._lock:
             self._kept[key] = clip
             while sum(each.features.nbytes for each in self._kept.values()) > _KEPT_BYTES:
                 self._kept.popitem(last=False)
 
-    def source(self, upload: Opened, duration: float | None, lazily: bool) -> Clip | Opened:
+    def key(self, upload: Opened) -> str:
+        """Salted, so that only somebody who has sent the file can know it."""
+        digest = hashlib.file_digest(upload.file, lambda: hashlib.sha256(self._salt))  # type: ignore[call-overload]
+        upload.file.seek(0)
+        return digest.hexdigest()
+
+    def remembered(self, key: str, name: object) -> Clip | None:
+        with self._lock:
+            if clip := self._kept.get(key):
+                self._kept.move_to_end(key)
+                warn_of_damage(name, clip.damage)
+        return clip
+
+    def decoding(self, upload: Opened) -> AbstractContextManager[None]:
+        """Waits until there is memory for its frames."""
+        upload.file.seek(0)
+        count = frame_pixels if self._captioner.manifest().alignment is None else image_pixels
+        return self._budget.reserve(0 if upload.is_features else count(upload))
+
+    @contextmanager
+    def source(
+        self, upload: Opened, key: str, duration: float | None, lazily: bool
+    ) -> Iterator[Clip | Opened]:
         """`lazily` lets a video be decoded as it is searched."""
         if upload.is_features or duration is not None:  # a video with a duration is refused
-            return self._features(upload, duration)
-        key = hashlib.file_digest(upload.file, "sha256").digest()  # type: ignore[call-overload]
-        upload.file.seek(0)
-        with self._lock:
-            if key in self._kept:
-                self._kept.move_to_end(key)
-                return self._kept[key]
-        if lazily:
+            yield self._features(upload, duration)
+        elif clip := self.remembered(key, upload):
+            yield clip
+        elif lazily:
             upload.keep = lambda clip: self._keep(key, clip)
-            return upload
-        self._keep(key, clip := self._captioner.read(upload))
-        return clip
+            with self.decoding(upload):
+                yield upload
+        else:
+            with self.decoding(upload):
+                self._keep(key, clip := self._captioner.read(upload))
+            yield clip

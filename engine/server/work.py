@@ -15,9 +15,9 @@ from engine.base.opened import Opened
 from engine.base.watch import Watch, watching
 from engine.captioner import Captioner
 from engine.extraction.clip import Clip
-from engine.output.formats import FORMATS, Style, render
+from engine.output.formats import FORMATS, Format, Style, render
 from engine.output.results import Item, Result
-from engine.server.fields import Describe, Fields, Locate
+from engine.server.fields import Describe, Fields, Locate, PageLocate
 from engine.server.settings import Refusal
 from engine.server.uploads import Uploads
 
@@ -47,7 +47,7 @@ class _ToTheClient(logging.Filter):
 logging.getLogger("eventcap").addFilter(_ToTheClient())
 
 
-def _sent(kind: str, value: object) -> str:
+def server_sent(kind: str, value: object) -> str:
     return f"event: {kind}\ndata: {json.dumps(value)}\n\n"
 
 
@@ -79,25 +79,30 @@ class Work:
     def _progress(self, done: float, total: float | None) -> None:
         self._uploads.check_length(max(done, total or 0))
         if self._sse:
-            self._emit(_sent("progress", {"done": done, "total": total}))
+            self._emit(server_sent("progress", {"done": done, "total": total}))
 
     def _events(self, source: Clip | Opened) -> Iterable[Event]:
         captioner, fields, options = self._captioner, self._fields, self._options
         if isinstance(fields, Locate):
-            query, least = captioner.query(fields.sentence), fields.min_confidence
-            least = query.threshold if least is None else least
-            return captioner.locate(
-                source, query, top_k=fields.top_k, windows=fields.windows, min_confidence=least
-            )
+            hits, least = list[Event](), fields.min_confidence
+            for query in map(captioner.query, dict.fromkeys(fields.sentence)):
+                hits += captioner.locate(
+                    source,
+                    query,
+                    top_k=fields.top_k,
+                    windows=fields.windows,
+                    min_confidence=query.threshold if least is None else least,
+                )
+            return hits
         if isinstance(fields, Describe):
             return captioner.describe(source, self._spans, options=options)
         return (captioner.stream if self._streams else captioner.caption)(source, options=options)
 
     def _page(self, upload: Opened, clip: Clip, events: tuple[Event, ...]) -> str:
-        queries = (self._fields.sentence,) if isinstance(self._fields, Locate) else ()
+        queries = tuple(self._fields.sentence) if isinstance(self._fields, Locate) else ()
         why = None if queries else tuple(self._captioner.explain(clip, events))
-        result = Result(clip.duration, events, why)
-        with tempfile.TemporaryDirectory() as folder:
+        result = Result(clip.duration, events, why, clip.damage)
+        with self._uploads.decoding(upload), tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "upload.npy" if upload.is_features else "upload")
             upload.file.seek(0)
             with path.open("wb") as copy:
@@ -106,22 +111,35 @@ class Work:
             page = render([(item, result)], Style(self._format, queries=queries), Path(folder))
         return page.replace(f"{folder}/", "")  # a page of hits names each file's place
 
-    def _answer(self, upload: Opened) -> str:
-        if isinstance(self._fields, Locate):
-            self._captioner.query(self._fields.sentence)
-        lazily = self._streams and self._is_video
-        source = self._uploads.source(upload, self._fields.duration, lazily)
-        events = self._events(source)
-        if self._streams:
-            assert self._format.pieces
-            for piece in self._format.pieces(self._key, events):
-                self._emit(f"event: event\ndata: {piece}\n" if self._sse else piece)
-            return _sent("done", {"warnings": self._said()}) if self._sse else ""
+    def _document(
+        self, events: Iterable[Event], format_: Format, duration: float | None = None
+    ) -> str:
+        item = Item(Path(), self._key, self._key)
+        return render([(item, Result(duration, tuple(events)))], Style(format_))
+
+    def _stream(self, events: Iterable[Event]) -> None:
+        assert self._format.pieces
+        for piece in self._format.pieces(self._key, events):
+            self._emit(f"event: event\ndata: {piece}\n" if self._sse else piece)
+
+    def _answer(self, file: IO[bytes]) -> str:
+        fields, uploads = self._fields, self._uploads
+        for sentence in fields.sentence if isinstance(fields, Locate) else ():
+            self._captioner.query(sentence)  # to refuse it before any decoding
+        if isinstance(fields, PageLocate) and fields.upload_id:
+            if not (clip := uploads.remembered(fields.upload_id, self._name)):
+                raise Refusal(410, "the video is no longer in memory; send it again")
+            return self._document(self._events(clip), self._format)
+        upload, lazily = Opened(file, self._name), self._streams and self._is_video
+        with uploads.source(upload, uploads.key(upload), fields.duration, lazily) as source:
+            events = self._events(source)
+            if self._streams:
+                self._stream(events)
+                return server_sent("done", {"warnings": self._said()}) if self._sse else ""
         assert isinstance(source, Clip)
         if self._format.explained:
             return self._page(upload, source, tuple(events))
-        item = Item(Path(), self._key, self._key)
-        return render([(item, Result(source.duration, tuple(events)))], Style(self._format))
+        return self._document(events, self._format, source.duration)
 
     def _said(self) -> list[str]:
         return list(dict.fromkeys(self.warnings))
@@ -133,7 +151,7 @@ class Work:
     def last_words(self, message: str) -> str | None:
         """How a stream that has begun tells of an error, if its format can."""
         if self._sse:
-            return _sent("error", {"error": message})
+            return server_sent("error", {"error": message})
         return json.dumps({"error": message}) + "\n" if self._format.name == "jsonl" else None
 
     def __call__(self, file: IO[bytes], emit: Callable[[str], None]) -> str:
@@ -141,6 +159,6 @@ class Work:
         self._emit, token = emit, _warnings.set(self.warnings)
         try:
             with watching(self.watch):
-                return self._answer(Opened(file, self._name))
+                return self._answer(file)
         finally:
             _warnings.reset(token)

@@ -1,4 +1,4 @@
-"""A real server in a process of its own, and requests to it."""
+"""A real server in a process or a thread of its own, and requests to it."""
 
 import http.client
 import io
@@ -6,6 +6,7 @@ import json
 import re
 import subprocess
 import sys
+import threading
 import time
 from contextlib import closing, contextmanager
 from types import SimpleNamespace
@@ -21,7 +22,9 @@ def npy(features):
 
 
 def form(data, name="a.npy", **fields):
-    parts = [(f'"{key}"', str(value).encode()) for key, value in fields.items()]
+    """A field whose value is a list is repeated."""
+    lists = {key: value if isinstance(value, list) else [value] for key, value in fields.items()}
+    parts = [(f'"{key}"', str(each).encode()) for key, own in lists.items() for each in own]
     parts += [(f'"file"; filename="{name}"', data)] * (data is not None)
     head = "--edge-of-a-part\r\nContent-Disposition: form-data; name={}\r\n\r\n"
     body = b"".join(head.format(key).encode() + value + b"\r\n" for key, value in parts)
@@ -81,3 +84,23 @@ def serving(*flags, token=None):
             yield Client(int(found[1]), headers, process)
         finally:
             process.kill()
+
+
+@contextmanager
+def serving_here(captioner, port=0, **limits):
+    """On a thread, so that a test can hold up its engine or make it fail."""
+    from engine.server.app import create_app
+    from engine.server.listening import http_server, listen
+    from engine.server.settings import Settings
+
+    settings = Settings(**limits)
+    server = http_server(create_app(captioner, settings), settings.patience)
+    with listen("127.0.0.1", port) as listener:
+        client = Client(listener.getsockname()[1])
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        thread.start()
+        try:
+            yield client
+        finally:
+            server.should_exit = server.force_exit = True
+            thread.join()

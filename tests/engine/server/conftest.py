@@ -1,5 +1,6 @@
 import pytest
 
+from engine import Captioner
 from tests.support import media
 from tests.support.serving import serving
 
@@ -8,6 +9,11 @@ from tests.support.serving import serving
 def server(video_model):
     with serving(*video_model) as client:
         yield client
+
+
+@pytest.fixture(scope="session")
+def captioner(video_model):
+    return Captioner(video_model[1], backbone=video_model[3], threads=1)
 
 
 @pytest.fixture(scope="session")

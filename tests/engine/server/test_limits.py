@@ -1,15 +1,18 @@
 """Who is refused, and what becomes of those who are accepted."""
 
 import io
+import select
 import signal
 import socket
+import threading
 import time
+from contextlib import suppress
 
 import numpy as np
 import pytest
 
 from tests.support import media, planted
-from tests.support.serving import FORM, Client, form, npy, refusal, serving
+from tests.support.serving import FORM, Client, form, npy, refusal, serving, serving_here
 
 FEATURES = npy(planted.videos(1, seed=4)[0].features)
 ACCEPTED = "eventcap_requests_accepted"
@@ -84,15 +87,86 @@ def test_a_client_that_leaves_cancels_its_work(server, tmp_path):
     assert server.metric("eventcap_search_items_total") - searched < 2000 / 64
 
 
-def test_a_full_queue_refuses_and_sigterm_finishes_what_was_accepted(strict):
+def test_a_full_queue_refuses(captioner, monkeypatch):
+    go_on, caption = threading.Event(), captioner.caption
+    monkeypatch.setattr(captioner, "caption", lambda *a, **k: go_on.wait() and caption(*a, **k))
+    monkeypatch.setattr("engine.server.gate._BRISK_GRACE", 600)
+    with serving_here(captioner, concurrency=1, queue=1) as server:
+        waiting = [server.begin(form(FEATURES), None) for _ in range(2)]
+        server.wait_for(ACCEPTED, 2)
+        answer = server.begin(form(FEATURES), 0).getresponse()
+        go_on.set()
+        assert (answer.status, answer.headers["retry-after"]) == (503, "1")
+        assert b"queue is full" in answer.read()
+        assert [each.getresponse().status for each in waiting] == [200, 200]
+
+
+def test_slow_uploads_lock_nobody_out_and_are_answered(server):
+    body = form(FEATURES)
+    slow = [server.begin(body, 200) for _ in range(64)]
+    server.wait_for(ACCEPTED, 64)
+    time.sleep(1.1)  # from when they are known to be slow
+    for connection in slow:
+        connection.send(body[200:201])
+    answer = server.post("caption", FEATURES)
+    assert answer.status == 200
+    for connection in slow:
+        connection.send(body[201:])
+    assert {each.getresponse().read().decode() for each in slow} == {answer.text}
+
+
+def test_slow_uploads_are_bounded_in_number_and_in_bytes(captioner, monkeypatch):
+    monkeypatch.setattr("engine.server.gate._BRISK_GRACE", 0)
+    body = form(bytes(900_000))
+    with serving_here(captioner, concurrency=1, queue=0, max_megabytes=1) as server:
+        slow = [server.begin(body, 200) for _ in range(8)]
+        server.wait_for(ACCEPTED, 8)
+        assert server.begin(body, 0).getresponse().status == 503
+        for connection in slow[:2]:
+            connection.send(body[200:-1])
+        ready, _, _ = select.select([each.sock for each in slow], [], [], 120)
+        assert ready[0].recv(12) == b"HTTP/1.1 503"
+
+
+def dribble(connection):
+    """Sends a byte now and then, and gives what the server says before it hangs up."""
+    for _ in range(600):
+        if select.select([connection], [], [], 0.1)[0]:
+            with suppress(ConnectionError):
+                return connection.recv(12)
+            return b""
+        connection.send(b"x")
+    pytest.fail("the server waits for ever")
+
+
+def test_headers_and_bodies_that_dribble_are_cut_off(captioner):
+    with serving_here(captioner, patience=1) as server:
+        assert dribble(server.begin(form(FEATURES), 200).sock) == b"HTTP/1.1 408"
+        for used in (False, True):
+            (connection := server.connect()).connect()
+            if used:
+                connection.request("GET", "/health")
+                connection.getresponse().read()
+            connection.sock.send(b"POST /v1/caption HTTP/1.1\r\nX-Half: ")
+            assert dribble(connection.sock) == b""
+
+
+def test_a_steady_upload_may_take_longer_than_any_timeout(captioner):
+    body = form(FEATURES)
+    with serving_here(captioner, patience=2) as server:
+        connection = server.begin(body, 0)
+        for at in range(0, 3000, 100):  # 1,000 bytes a second
+            connection.send(body[at : at + 100])
+            time.sleep(0.1)
+        connection.send(body[3000:])
+        assert connection.getresponse().status == 200
+
+
+def test_sigterm_finishes_what_was_accepted(strict):
     strict.wait_for(ACCEPTED, 0)
     body, wanted = form(FEATURES), strict.post("caption", FEATURES).text
     waiting = [strict.begin(body, -1), strict.begin(body, -1)]
     strict.wait_for(ACCEPTED, 2)
-    answer = strict.post("caption", FEATURES)
-    assert "queue is full" in answer.text
-    assert (answer.status, answer.headers["retry-after"]) == (503, "1")
-
     strict.process.send_signal(signal.SIGTERM)
     with pytest.raises(ConnectionError):
         for _ in range(3000):

@@ -7,9 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from engine.base.errors import EventcapError, OutOfMemory, WrongAnswer
 from engine.output.formats import FORMATS
 from tests.support import planted
-from tests.support.serving import FORM, form, npy, refusal
+from tests.support.serving import FORM, form, npy, refusal, serving_here
 
 VIDEOS = [npy(each.features) for each in planted.videos(12, seed=4)]
 
@@ -24,11 +25,13 @@ def test_each_format_is_the_command_s(server, eventcap, video_model, features_fi
 
 
 def test_each_route_takes_a_video(server, eventcap, video_model, film):
+    both = ["a dog", "the cat"]
     for route, fields, command in (
         ("caption", {"beam": 2}, ("run", film, "--beam", 2)),
         ("describe", {"segments": "0-9,0:30-0:41"}, ("run", film, "--segments", "0-9,30-41")),
         ("describe", {"segments": "[[0, 9]]"}, ("run", film, "--segments", "0-9")),
         ("locate", {"sentence": "a dog", "top_k": 2}, ("locate", film, "a dog", "--top-k", 2)),
+        ("locate", {"sentence": both}, ("locate", film, *(f"--sentence={each}" for each in both))),
     ):
         printed = eventcap(*command, *video_model, "--format", "json").out
         printed = re.sub(r',\s*"path": ".*"', "", printed)  # which an upload has not
@@ -76,6 +79,13 @@ def test_requests_share_batches_and_a_bad_one_fails_alone(server):
         ("caption", {"topk": 1}, 400, "topk: no such field"),
         ("describe", {}, 400, "segments: field required"),
         ("describe", {"segments": "[[1]]"}, 400, "segments must be"),
+        ("describe", {"segments": f"[[0, {10**400}]]"}, 400, "segments must be"),
+        ("describe", {"segments": f"0-{10**400}"}, 400, "is not a time"),
+        ("describe", {"segments": ["0-1", "1-2"]}, 400, "segments: it is given twice"),
+        ("caption?beam=2", {"beam": 3}, 400, "beam: it is given twice"),
+        ("caption", {"duration": 10**400}, 400, "duration: input should be a finite"),
+        ("locate", {"sentence": "zzz"}, 400, "knows no word"),
+        ("locate", {"sentence": "a dog", "min_confidence": 2}, 400, "min_confidence must be"),
         ("describe", {"segments": "900-901"}, 422, "starts after the end"),
         ("locate", {"sentence": "a dog", "top_k": 0}, 400, "top_k must be"),
         ("nothing", {}, 404, "/v1/caption"),
@@ -86,13 +96,67 @@ def test_a_wrong_field_is_named(server, route, fields, status, cause):
     assert found[0] == status and cause in found[1]
 
 
-def test_a_bad_upload_is_refused_even_in_a_stream_and_damage_is_told(server, film):
+def test_a_bad_upload_is_refused_even_in_a_stream(server):
     assert refusal(server.post("caption", b"junk" * 9, "x.mp4", stream=1))[0] == 422
     assert refusal(server.post("caption", b"", "x.mp4")) == (422, "x.mp4: the file is empty")
     assert refusal(server.ask("POST", "/v1/caption", VIDEOS[0]))[0] == 415
     assert refusal(server.ask("POST", "/v1/caption", form(VIDEOS[0])[:-99], FORM))[0] == 400
-    cut = server.post("caption", film.read_bytes()[: film.stat().st_size // 2], "cut.webm")
-    assert cut.status == 200 and "cut.webm: damaged at" in cut.headers["eventcap-warning"]
+
+
+@pytest.mark.parametrize("first", [{}, {"Accept": "text/event-stream"}])
+def test_damage_is_told_each_time_under_the_sender_s_own_name(server, film, first):
+    data = film.read_bytes()[: film.stat().st_size // 2 + len(first)]
+    answer = server.post("caption", data, "first.webm", first)
+    assert "first.webm: damaged at" in answer.text + str(answer.headers)
+    for route, fields in (
+        ("caption", {}),
+        ("caption", {"format": "html"}),
+        ("caption", {"stream": 1}),
+        ("locate", {"sentence": "a dog"}),
+        ("describe", {"segments": "0-9"}),
+    ):
+        (warning,) = server.post(route, data, "b.webm", **fields).headers.get_all(
+            "eventcap-warning"
+        )
+        assert warning.startswith('"b.webm: damaged at')
+
+
+@pytest.mark.parametrize(
+    ("kind", "status"), [(EventcapError, 500), (WrongAnswer, 500), (OutOfMemory, 503)]
+)
+def test_a_failure_of_the_engine_is_not_the_client_s(captioner, monkeypatch, kind, status):
+    def fail(*_, **__):
+        raise kind("the graph failed")
+
+    for name in ("caption", "describe", "query"):
+        monkeypatch.setattr(captioner, name, fail)
+    routes = {"caption": {}, "describe": {"segments": "0-9"}, "locate": {"sentence": "a dog"}}
+    with serving_here(captioner) as server:
+        for route, fields in routes.items():
+            assert refusal(server.post(route, VIDEOS[0], **fields)) == (status, "the graph failed")
+
+
+def test_no_number_is_too_large_for_it(server):
+    for route, fields in (
+        ("caption", {"top_k": 10**400}),
+        ("caption", {"event_length": 1e308}),
+        ("caption", {"event_length": 1e-320}),
+        ("caption", {"duration": 1e-320}),
+        ("locate", {"sentence": "a dog", "top_k": 10**400}),
+        ("describe", {"segments": "[[0, 1e308]]"}),
+    ):
+        assert server.post(route, VIDEOS[0], **fields).status == 200, fields
+
+
+def test_an_offer_of_http2_is_declined_and_the_upload_is_read(server, film):
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": ""}
+    body, connection = form(film.read_bytes()), server.connect()
+    wanted = server.post("caption", film.read_bytes()).text
+    for sent in (body, iter([body])):  # on one connection; the second is chunked
+        connection.request("POST", "/v1/caption", sent, FORM | offer)
+        answer = connection.getresponse()
+        assert (answer.status, answer.version, answer.read().decode()) == (200, 11, wanted)
+    connection.close()
 
 
 def test_it_opens_nothing_that_a_client_names(server, film):
