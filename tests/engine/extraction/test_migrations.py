@@ -10,10 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from engine import Captioner
+from engine import Captioner, EventcapError
+from engine.extraction import fingerprints, store
 from engine.extraction.migrations import keys
 from engine.extraction.sources import InputReader
 from engine.kinds.queries import Queries
+from tests.support import jobs
 
 SAMPLES = Path(__file__).parents[2] / "formats"
 MODEL = ["--model", SAMPLES / "model-4"]
@@ -87,3 +89,22 @@ def test_an_entry_that_two_videos_shared_serves_only_its_own(monkeypatch):
 def test_its_emptied_header_is_written_again():
     next(Path("cache").glob("*/*.json")).write_text("")
     assert len(hits()) == 2
+
+
+def test_a_read_only_cache_serves_and_its_videos_are_read_whole_once(eventcap, monkeypatch):
+    def refuse(folder):
+        raise EventcapError(f"{folder}: cannot write")
+
+    before, access, whole = jobs.contents(Path("cache")), os.access, []
+    monkeypatch.setattr(
+        os, "access", lambda p, mode: Path(p).parts[0] != "cache" and access(p, mode)
+    )
+    monkeypatch.setattr(store, "locked", refuse)  # modes do not stop root
+    monkeypatch.setattr(
+        fingerprints, "_hash", lambda p, own=fingerprints._hash: whole.append(p) or own(p)
+    )
+    for _ in range(2):
+        fingerprints.hashed.clear()
+        assert eventcap("run", "videos", *MODEL, "--cache=cache").status == 0
+    assert len(whole) == 2 and jobs.contents(Path("cache")) == before
+    assert not Path("cache", fingerprints.HASHES).exists()

@@ -173,6 +173,10 @@ def test_one_command_trains_on_videos_for_a_model_that_runs_on_them(eventcap, li
     assert "is not on the hub; pass --backbone" in eventcap.refused(*run)
     found = json.loads(eventcap(*run, *local).out)["results"]["v0"][0]["boxes"]
     assert len(found) == 10 and found[0]["box"][2] - found[0]["box"][0] == 0.5
+    assert eventcap("run", "videos", "--model=model", "--cache=cache", *local).status == 0
+    cached = flags.replace("--videos videos", "--features cache").split()
+    assert eventcap(*cached, *brief("densevidcap"), "--output", "cached").status == 0
+    assert load_trained(Path("cached")).manifest == load_trained(Path("run")).manifest
     other = "train --kind vsa --annotations videos.json --features run/features --output other"
     result = eventcap(*other.split(), "--word-vectors", scenes.write_word_vectors(Path("words")))
     assert result.status == 2 and "features for another kind of model" in result.err
