@@ -24,7 +24,7 @@ def upgrade_line(row: list[Any], before: Any) -> dict[str, Any]:
     return {
         "name": name,
         "duration": duration,
-        "source": source if "-" in source else name,  # a cache went by the name alone
+        "source": source if "-" in str(source) else name,  # a cache went by the name alone
         "checksum": checksum,
         "reading": reading,
         "start": start or 0.0,
