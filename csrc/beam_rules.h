@@ -1,4 +1,5 @@
-// The bookkeeping of beam search, apart from how a device finds the best continuations.
+// Updates of the beam state, which CPU and CUDA share. Each finds the top continuations its own
+// way.
 #pragma once
 
 #include "kernel_args.h"

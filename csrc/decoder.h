@@ -41,8 +41,8 @@ EC_KERNEL int ec_cell_decoder_open(const ec_step_kernels* kernels, const ec_cell
 EC_KERNEL void ec_decoder_close(ec_decoder* decoder);
 
 /* The carries are h1, c1, h2 and c2. As the step graph would, it writes their sources, the query
- * and the logits, though in int8 not those that it screens (cpu/screen.h). Several threads may call
- * it at once.
+ * and the logits, though in int8 not those that it screens (cpu/logit_screen.h). Several threads
+ * may call it at once.
  *
  * A cell's carries are h, and c for an LSTM. Of `attend` it reads only `context`, which is each
  * proposal's share of the gates. */

@@ -102,8 +102,8 @@ EC_KERNEL int ec_pool_frames(const float* features, int frames, int width, int t
 EC_KERNEL int ec_resize(const unsigned char* rgb, int height, int width, long long stride, int size,
                         unsigned char* resized);
 
-/* Chooses the frames of one video that go through the backbone. input/chooser.h describes these
- * calls. Unlike the others they keep state. `effort` counts from 0. */
+/* Chooses the frames of one video that go through the backbone. input/frame_selector.h describes
+ * these calls. Unlike the others they keep state. `effort` counts from 0. */
 typedef struct ec_chooser ec_chooser;
 EC_KERNEL int ec_chooser_new(int effort, ec_chooser** chooser);
 EC_KERNEL void ec_chooser_free(ec_chooser* chooser);

@@ -10,7 +10,7 @@
 
 namespace {
 
-// Few words are good enough, so they are passed over by the stretch, and then by the block.
+// Few logits beat the current top k, so long runs of them are skipped at once, and then blocks.
 constexpr int kBlock = kWays * kLanes, kStretch = 8 * kBlock;
 
 EC_INLINE float highest_of(const float* x, int count) {

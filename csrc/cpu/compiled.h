@@ -3,7 +3,7 @@
 
 #include "cell_step.h"
 #include "step.h"
-#include "tower_pass.h"
+#include "tower_forward.h"
 
 namespace {
 

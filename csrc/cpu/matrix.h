@@ -1,4 +1,4 @@
-// Weights laid out for product.h, in fp32 or int8. See simd.h for how this file is included.
+// Weights laid out for gemm.h, in fp32 or int8. See simd.h for how this file is included.
 //
 // A panel holds two vectors' worth of columns, in the order in which a product reads them.
 //
@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "aligned.h"
-#include "bytes.h"
+#include "int_dot.h"
 
 namespace {
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "attend.h"
-#include "head.h"
 #include "isa.h"
+#include "lm_head.h"
 #include "lstm.h"
 
 namespace {
@@ -21,7 +21,7 @@ class Decoder final : public ec_decoder {
         query_(a.query, width_, width_, width_, how),
         parent_(a.lstm2.weight_hh, gates_, width_, width_, how),
         head_(a.output_weight, a.output_bias, a.vocabulary, width_, how),
-        team_(a.threads),
+        pool_(a.threads),
         word_gates_(word_table(a)) {
     context_.add_bias(a.lstm1.bias_ih);
     recurrent_.add_bias(a.lstm1.bias_hh);
@@ -31,37 +31,37 @@ class Decoder final : public ec_decoder {
     if (!head_.takes(a) || a.carry_count != kCarries || attention.width != width_)
       return EC_BAD_ARGUMENT;
     static thread_local Rows reused;
-    Rows& plan = reused;  // the team's threads must see this thread's
+    Rows& plan = reused;  // the pool's threads must see this thread's
     begin(plan, attention, a);
     const int proposals = static_cast<int>(plan.proposals.size());
 
-    team_.run(proposals, [&](int at, int) {
+    pool_.run(proposals, [&](int at, int) {
       attend_one(attention, plan.proposals[at].index);
       plan.context.ready(at);
       plan.recurrent.ready(at);
       plan.ready_parents(plan.proposals[at]);
     });
-    team_.multiply(context_, plan.context.rows);
-    team_.multiply(recurrent_, plan.recurrent.rows);
-    team_.run(proposals, [&](int at, int) {
+    pool_.multiply(context_, plan.context.rows);
+    pool_.multiply(recurrent_, plan.recurrent.rows);
+    pool_.run(proposals, [&](int at, int) {
       const int64_t row = plan.proposals[at].index;
       update_lstm({plan.context.rows[at].output, plan.recurrent.rows[at].output}, width_,
                   now(a.carries[kC1], row), next(a.carries[kH1], row), next(a.carries[kC1], row));
       plan.video.ready(at);
       plan.query.ready(at);
     });
-    team_.multiply(query_, plan.query.rows);
-    team_.multiply(video_, plan.video.rows);
-    team_.multiply(parent_, plan.parents.rows);
-    team_.run(proposals, [&](int at, int) { update_beams(a, plan, at); });
-    head_.finish(plan, a, team_);
+    pool_.multiply(query_, plan.query.rows);
+    pool_.multiply(video_, plan.video.rows);
+    pool_.multiply(parent_, plan.parents.rows);
+    pool_.run(proposals, [&](int at, int) { update_beams(a, plan, at); });
+    head_.finish(plan, a, pool_);
     return EC_OK;
   }
 
  private:
   enum { kH1, kC1, kH2, kC2, kCarries };
 
-  struct Rows : Plan {
+  struct Rows : StepPlan {
     Batch context, recurrent, video, query;  // a row for each proposal
   };
 
@@ -69,7 +69,7 @@ class Decoder final : public ec_decoder {
     Matrix words(a.lstm2.weight_ih, gates_, width_, 2 * width_, kFloats);
     words.add_bias(a.lstm2.bias_ih);
     words.add_bias(a.lstm2.bias_hh);
-    return team_.tabulate(words, a.embed, a.vocabulary);
+    return pool_.embedding_table(words, a.embed, a.vocabulary);
   }
 
   void begin(Rows& plan, const ec_attend_args& attention, const ec_advance_args& a) const {
@@ -77,7 +77,7 @@ class Decoder final : public ec_decoder {
     for (Batch* batch : {&plan.context, &plan.recurrent, &plan.video})
       batch->reset(parent_.int8, a.proposals, width_, gates_);
     plan.query.reset(parent_.int8, a.proposals, width_, 0);
-    for (const Plan::Proposal& p : plan.proposals) {
+    for (const StepPlan::Proposal& p : plan.proposals) {
       plan.context.add(row_of(attention.context, p.index, width_));
       plan.recurrent.add(now(a.carries[kH1], p.index));
       plan.video.add(next(a.carries[kH1], p.index));
@@ -86,7 +86,7 @@ class Decoder final : public ec_decoder {
   }
 
   void update_beams(const ec_advance_args& a, Rows& plan, int at) const {
-    const Plan::Proposal& p = plan.proposals[at];
+    const StepPlan::Proposal& p = plan.proposals[at];
     for (int beam = p.first_beam; beam < p.stop_beam; ++beam) {
       const int64_t row = plan.beams[beam].row;
       update_lstm({&word_gates_[static_cast<size_t>(a.tokens[row]) * gates_],
@@ -99,8 +99,8 @@ class Decoder final : public ec_decoder {
 
   const int width_, gates_;
   Matrix context_, recurrent_, video_, query_, parent_;
-  const Head head_;
-  Workers team_;
+  const LmHead head_;
+  GemmPool pool_;
   const Memory<float> word_gates_;  // (vocabulary, gates): each word's share of LSTM 2's gates
 };
 

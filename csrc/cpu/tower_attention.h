@@ -6,7 +6,7 @@
 
 #include <vector>
 
-#include "tower_rows.h"
+#include "tower_ops.h"
 
 namespace {
 
@@ -37,11 +37,11 @@ class Attention {
     round_queries_and_keys(1 / query_step, 1 / key_step);
     for (int at = 0; at < scores_.count; ++at)
       multiply_(query_pairs_(0), scores_.rows, depth_ / 2, key_pairs_(at), scores_(at), nullptr);
-    const float temper = query_step * key_step / std::sqrt(static_cast<float>(depth_));
+    const float softmax_scale = query_step * key_step / std::sqrt(static_cast<float>(depth_));
     const float value_step = peak_of(values) / value_levels_;
     for (int row = 0; row < tokens_; ++row)
       factors_[row] =
-          value_step * soften_row(scores_, row, tokens_, temper, share_levels_, shares_);
+          value_step * softmax_row(scores_, row, tokens_, softmax_scale, share_levels_, shares_);
     for (int at = 0; at < values.count; ++at) {
       round_values(at, 1 / value_step);
       multiply_(shares_(0), shares_.rows, token_words_, value_pairs_(0), mixed(first + at),
@@ -49,7 +49,7 @@ class Attention {
       for (int row = 0; row < tokens_; ++row) {
         Line line;
         scale_line(mixed(first + at, row), factors_[row], line);
-        note_peaks(line, peaks + row * kLanes);
+        track_peaks(line, peaks + row * kLanes);
         store_line(mixed(first + at, row), line);
       }
     }

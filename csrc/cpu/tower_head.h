@@ -7,7 +7,7 @@
 
 #include <vector>
 
-#include "tower_rows.h"
+#include "tower_ops.h"
 
 namespace {
 
@@ -84,7 +84,7 @@ class PoolingHead {
     float factors[kSide];
     for (int head = 0; head < w_.heads; ++head) {
       for (int row = 0; row < w_.tokens; ++row) shares.at(head, row) = scores.at(row, head);
-      factors[head] = soften_row(shares, head, w_.tokens, 1, 1, shares);
+      factors[head] = softmax_row(shares, head, w_.tokens, 1, 1, shares);
     }
     const Blocks<float> mixed =
         multiplied(multiplied(shares, w_.tokens, stream), width, unrotation_);

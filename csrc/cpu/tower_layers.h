@@ -41,7 +41,7 @@ class LayerWorker {
       gelu(lines);
       EC_EACH(n, kRows * kAcross) lines[n] *= 0.176776695f;  // one over the square root of 32
       EC_EACH(r, kRows) hadamard(lines + r * kAcross);
-      EC_EACH(r, kRows) note_peaks(lines + r * kAcross, &peaks_[(row + r) * kLanes]);
+      EC_EACH(r, kRows) track_peaks(lines + r * kAcross, &peaks_[(row + r) * kLanes]);
       EC_EACH(n, kRows * kAcross) store(hidden(panel, row) + n * kLanes, lines[n]);
     }
   }
@@ -60,7 +60,7 @@ class LayerWorker {
   }
 
   // Raises each row's peak to the largest magnitude that it has written since the last call.
-  EC_TARGET void hand_in_peaks(float* peaks) {
+  EC_TARGET void merge_peaks(float* peaks) {
     for (int row = 0; row < tokens_; ++row)
       peaks[row] = std::max(peaks[row], max_lanes(load(&peaks_[row * kLanes])));
     std::fill(peaks_.begin(), peaks_.end(), 0.0f);

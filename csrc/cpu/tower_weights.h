@@ -12,7 +12,8 @@ namespace ec {
 // The columns in a panel of weights, and in a block of rows.
 constexpr int kSide = 32;
 
-// A product in int8. A panel holds four depths of each of its columns, then the next four.
+// A linear layer in int8. `levels` are quantized values. A panel holds four depths of each of its
+// columns, then the next four.
 struct Int8Layer {
   int depth, columns;
   const int8_t* levels;

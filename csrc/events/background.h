@@ -7,7 +7,8 @@
 
 namespace ec {
 
-// If these are a fixed camera's frames, mostly of its empty scene: when something is in it.
+// The spans in which something is in a fixed camera's view. Nothing unless these are such a
+// camera's frames, and mostly of its empty scene.
 std::optional<std::vector<ec_span>> passes(const Gram& gram);
 
 }  // namespace ec

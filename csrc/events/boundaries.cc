@@ -1,5 +1,5 @@
-// Where events begin and end: the segmentation of least cost, with a price for each cut that the
-// video itself sets. The constants are in squared error of unit features.
+// Where events begin and end: penalized change-point detection, with a penalty that adapts to the
+// video. `spread` is the frames' variance. The constants are in squared error of unit features.
 #include "background.h"
 #include "common.h"
 
@@ -8,12 +8,12 @@ namespace {
 using ec::length, ec::Spans;
 
 constexpr double kStrongCuts = 0.6;  // times the root of the frames: the video's strongest changes
-constexpr double kShare = 0.65;      // of what those save on average, which is the price of a cut
-constexpr double kEditedSpread = 0.35;  // from here on there are cuts, and each pays the full price
-constexpr double kAboveSpread = 2;      // frames' worth of spread, which chance alone can save
-constexpr double kLeastPrice = 0.5;     // more than someone who keeps doing one thing saves
-constexpr double kStill = 0.1;          // more than sensor noise saves
-constexpr double kBrevity = 1;          // over its frames: what an event pays for being short
+constexpr double kShare = 0.65;      // of what those save on average, which is the penalty of a cut
+constexpr double kEditedSpread = 0.35;   // from here on there are cuts, at the full penalty
+constexpr double kAboveSpread = 2;       // frames' worth of spread, which chance alone can save
+constexpr double kLeastPenalty = 0.5;    // more than someone who keeps doing one thing saves
+constexpr double kStill = 0.1;           // more than sensor noise saves
+constexpr double kShortCost = 1;         // over its frames: what an event pays for being short
 constexpr double kMontageSpread = 0.55;  // from here on the shots are of unrelated things
 constexpr int kLongClip = 20;            // frames; a shorter montage may well be one event
 
@@ -51,10 +51,10 @@ class Costs {
     return total;
   }
 
-  Spans at_price(ec_span whole, double price) const {
+  Spans with_penalty(ec_span whole, double penalty) const {
     Row row(whole);
     for (int stop = whole.first + 1; stop <= whole.stop; ++stop)
-      extend(row, row, whole, stop, price);
+      extend(row, row, whole, stop, penalty);
     Spans spans;
     for (int stop = whole.stop; stop > whole.first; stop = row.last_start[stop])
       spans.push_back({row.last_start[stop], stop});
@@ -84,7 +84,7 @@ class Costs {
     std::vector<int> last_start;
   };
 
-  void extend(Row& row, const Row& before, ec_span whole, int stop, double price) const {
+  void extend(Row& row, const Row& before, ec_span whole, int stop, double penalty) const {
     double best = INFINITY;
     for (int first = whole.first; first < stop; ++first) {
       if (const double cost = before.best[first] + of({first, stop}); cost < best) {
@@ -92,7 +92,7 @@ class Costs {
         row.last_start[stop] = first;
       }
     }
-    row.best[stop] = best + price;
+    row.best[stop] = best + penalty;
   }
 
   size_t frames_;
@@ -106,33 +106,35 @@ Spans boundaries(const ec_boundary_args& a) {
   const double spread = gram.error(whole) / a.frames;
   const double strong = std::max(std::round(kStrongCuts * std::sqrt(a.frames)), 2.0);
   const double saving = (costs.of(whole) - costs.of(costs.in_parts(whole, strong + 1))) / strong;
-  const double least = std::min(std::max(kAboveSpread * spread, kLeastPrice), a.penalty);
+  const double least = std::min(std::max(kAboveSpread * spread, kLeastPenalty), a.penalty);
   const double edited = a.penalty * std::pow(spread / kEditedSpread, 2);
   const double relative = std::max(kShare * saving, least);
-  const double price = std::min(std::max(relative, edited), a.penalty);
-  costs.each([](ec_span span, double& cost) { cost += kBrevity / length(span); });
+  const double penalty = std::min(std::max(relative, edited), a.penalty);
+  costs.each([](ec_span span, double& cost) { cost += kShortCost / length(span); });
 
   const std::optional<Spans> passes = ec::passes(gram);
   const auto is_still = [&] {
-    return !passes && costs.at_price(whole, std::max(kAboveSpread * spread, kStill)).size() == 1;
+    return !passes &&
+           costs.with_penalty(whole, std::max(kAboveSpread * spread, kStill)).size() == 1;
   };
-  const bool is_asked = a.event_rows > 0 && !is_still();
-  if (is_asked) {
+  const bool has_length = a.event_rows > 0 && !is_still();
+  if (has_length) {
     costs.each([&](ec_span span, double& cost) {
       cost += spread * std::pow(std::log(length(span) / a.event_rows), 2);
     });
   }
   Spans spans;
   for (const ec_span part : passes.value_or(Spans{whole})) {
-    // What passes is one event however it turns, unless it changes as much as a cut does.
-    const Spans own = is_asked ? costs.in_parts(part, length(part) / a.event_rows)
-                               : costs.at_price(part, passes ? a.penalty : price);
+    // What passes a fixed camera is one event however it turns, unless it changes as much as a cut
+    // does.
+    const Spans own = has_length ? costs.in_parts(part, length(part) / a.event_rows)
+                                 : costs.with_penalty(part, passes ? a.penalty : penalty);
     spans.insert(spans.end(), own.begin(), own.end());
   }
-  // No one cut between brief shots saves its price, least of all if they recur. Yet no one sentence
-  // describes them all.
+  // No one cut between brief shots saves its penalty, least of all if they recur. Yet no one
+  // sentence describes them all.
   const bool is_montage = !passes && a.frames >= kLongClip && spread >= kMontageSpread;
-  if (is_montage && !is_asked && spans.size() == 1) return costs.at_price(whole, relative);
+  if (is_montage && !has_length && spans.size() == 1) return costs.with_penalty(whole, relative);
   return spans;
 }
 

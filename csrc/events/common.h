@@ -25,6 +25,11 @@ using Events = std::vector<ec_event>;
 
 inline int length(ec_span span) { return span.stop - span.first; }
 
+inline double iou(ec_span a, ec_span b) {
+  const double shared = std::max(0, std::min(a.stop, b.stop) - std::max(a.first, b.first));
+  return shared / (length(a) + length(b) - shared);
+}
+
 inline bool more_confident(const ec_event& a, const ec_event& b) {
   return a.confidence > b.confidence;
 }

@@ -4,7 +4,7 @@
 
 #include "../guard.h"
 #include "../search.h"
-#include "presence.h"
+#include "match_odds.h"
 
 namespace {
 
@@ -63,7 +63,7 @@ int ec_scan(const signed char* records, const int* starts, int videos, int width
       }
       const std::vector<float> odds = ec::log_odds(similarity, EC_COMPACT_FRAMES, picture);
       confidences[video] =
-          static_cast<float>(ec::chance(*std::max_element(odds.begin(), odds.end())));
+          static_cast<float>(ec::sigmoid(*std::max_element(odds.begin(), odds.end())));
     }
     return EC_OK;
   });

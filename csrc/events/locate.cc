@@ -2,13 +2,13 @@
 #include <numeric>
 
 #include "common.h"
-#include "extent.h"
-#include "presence.h"
+#include "hit_span.h"
+#include "match_odds.h"
 
 namespace ec {
 namespace {
 
-constexpr int kStretchFrames = 256;  // round a peak, in which its hit's ends are looked for
+constexpr int kNeighbourhood = 256;  // round a peak, in which its hit's ends are looked for
 constexpr double kSpread = 0.03;     // of a usual sentence's similarities, which all are given
 constexpr float kTaught = 0.16f;     // the similarity that a taught word's perfect fit is worth
 constexpr float kUnfit = 0.15f, kFit = 0.45f;  // the localizer's curve where that begins and ends
@@ -27,7 +27,7 @@ struct Tile {
 };
 
 // The frames round `peak` that no hit has yet.
-ec_span free_round(int peak, int frames, const Events& hits) {
+ec_span gap_around(int peak, int frames, const Events& hits) {
   ec_span free{0, frames};
   for (const ec_event& each : hits) {
     if (each.span.stop <= peak) free.first = std::max(free.first, each.span.stop);
@@ -126,20 +126,20 @@ class LocateSearch final : public ec_search {
                 odds.begin() + std::min(hit.span.stop + margin, frames_), -INFINITY);
     }
     const int peak = static_cast<int>(std::max_element(odds.begin(), odds.end()) - odds.begin());
-    const double confidence = chance(odds[peak]);
+    const double confidence = sigmoid(odds[peak]);
     if (std::isinf(odds[peak]) || confidence < c_.min_confidence) return false;
 
-    const ec_span free = free_round(peak, frames_, hits_);
+    const ec_span free = gap_around(peak, frames_, hits_);
     if (query_.is_picture) {
       hits_.push_back({same_view(similarity, peak, free), 0, confidence});
     } else {
-      const int first = centred(peak, kStretchFrames, free.first, free.stop);
-      const int stop = std::min(first + kStretchFrames, free.stop);
+      const int first = centred(peak, kNeighbourhood, free.first, free.stop);
+      const int stop = std::min(first + kNeighbourhood, free.stop);
       if (ask_for_fit({first, stop})) return true;
-      const ec_span span =
-          extent({stop - first, c_.width, row(first), &similarity[first],
-                  query_.has_words ? &fit_[first] : nullptr, first > free.first, stop < free.stop},
-                 peak - first);
+      const ec_span span = hit_span(
+          {stop - first, c_.width, row(first), &similarity[first],
+           query_.has_words ? &fit_[first] : nullptr, first > free.first, stop < free.stop},
+          peak - first);
       hits_.push_back({{first + span.first, first + span.stop}, 0, confidence});
     }
     return hits_.size() < top_k_;

@@ -1,4 +1,4 @@
-// Beam search over many proposals at once. The counterpart of engine/search/beam.py.
+// Beam search over many proposals at once.
 #pragma once
 
 #include "runner.h"
@@ -13,7 +13,7 @@ struct Caption {
 class BeamSearch {
  public:
   // `frames` holds the ISAB's keys, values and weight, at addresses that stay the same.
-  BeamSearch(Lane& lane, const Folder& folder, const Tensors& frames, int beams);
+  BeamSearch(Executor& executor, const Folder& folder, const Tensors& frames, int beams);
 
   // Is given each part's sentences as the localizer's tokens, and how many of them are not
   // padding, to start more work before the one wait.
@@ -30,7 +30,7 @@ class BeamSearch {
   void reset(std::vector<ec_span> spans, int rows);
   void search(const std::vector<ec_span>& spans, const Call& poll);
 
-  Lane& lane_;
+  Executor& executor_;
   const Folder& folder_;
   const Tensors& frames_;
   Tensors graph_, state_;

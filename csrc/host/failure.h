@@ -35,7 +35,7 @@ using Owned = std::unique_ptr<T, void (*)(T*)>;
 template <class T, class Make, class... Args>
 Owned<T> own(void (*release)(T*), Make make, Args... args) {
   T* made = nullptr;
-  checked(make(args..., &made), "search");
+  checked(make(args..., &made), "constructor");
   return {made, release};
 }
 

@@ -7,7 +7,6 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
-#include "confine.h"
 #include "failure.h"
 
 namespace ec {
@@ -58,13 +57,31 @@ int whole(const json& object, const char* name, int least, int most) {
   return static_cast<int>(number(object, name, least, most));
 }
 
-json sizes_in(const std::filesystem::path& weights) {
-  std::ifstream file = open(weights);
+// Refuses files that lead outside `folder`, and graphs that read others or could run code. `files`
+// is by name, as a manifest lists them.
+void require_confined(const std::filesystem::path& folder,
+                      const std::map<std::string, std::string>& files) {
+  std::vector<const char*> names;
+  for (const auto& [name, hash] : files) {
+    require(name.find('\0') == name.npos, folder.string() + ": a file's name holds a NUL",
+            EVENTCAP_BAD_MODEL);
+    names.push_back(name.c_str());
+  }
+  char why[512];
+  if (checked(ec_confine_folder(folder.c_str(), names.data(), static_cast<int>(names.size()), why,
+                                sizeof why),
+              "confine_folder")) {
+    throw Failure(EVENTCAP_BAD_MODEL, folder.string() + ": " + why);
+  }
+}
+
+// A safetensors file is the length of a JSON header, that header, and the raw tensors.
+json safetensors_header(std::ifstream& file) {
   uint64_t length = 0;
   file.read(reinterpret_cast<char*>(&length), sizeof length);
   std::string header(std::min<uint64_t>(length, 1 << 24), ' ');
   file.read(header.data(), header.size());
-  return json::parse(json::parse(header).at("__metadata__").at("sizes").get<std::string>());
+  return json::parse(header);
 }
 
 }  // namespace
@@ -93,7 +110,9 @@ void Folder::read_manifest() {
   // Buffers are allocated from these sizes, so they must be the weights' own.
   const json &stated = manifest.at("sizes"), &tuning = manifest.at("tuning"),
              &backbone = manifest.at("backbone");
-  if (stated != sizes_in(verified("weights.safetensors")))
+  std::ifstream file = open(verified("weights.safetensors"));
+  if (stated !=
+      json::parse(safetensors_header(file).at("__metadata__").at("sizes").get<std::string>()))
     throw std::invalid_argument("its sizes are not those of the weights");
   sizes = {whole(stated, "features", 1, kLarge),
            whole(stated, "vocabulary", EC_FIRST_WORD + 1, kLarge),
@@ -137,6 +156,29 @@ std::filesystem::path Folder::verified(const std::string& name) const {
 
 void Folder::require_listed(const std::string& name, const std::string& flags) const {
   expect(lists(name), path_.string() + " has no " + name + "; export the model with " + flags);
+}
+
+Folder::ReadTensor Folder::weights() const {
+  const std::filesystem::path path = verified("weights.safetensors");
+  const auto file = std::make_shared<std::ifstream>(open(path));
+  const json header = safetensors_header(*file);
+  return [=, start = file->tellg()](const std::string& key, const std::vector<uint64_t>& shape) {
+    const std::string refusal = path.string() + ": " + key + " does not fit the model";
+    const uint64_t count = shape[0] * (shape.size() > 1 ? shape[1] : 1);
+    try {
+      const json& entry = header.at(key);
+      expect(entry.at("dtype") == "F32" && entry.at("shape") == json(shape) &&
+                 count * sizeof(float) < std::filesystem::file_size(path),
+             refusal);
+      file->seekg(start + entry.at("data_offsets").at(0).get<std::streamoff>());
+    } catch (const json::exception&) {
+      expect(false, refusal);
+    }
+    std::vector<float> values(count);
+    expect(file->read(reinterpret_cast<char*>(values.data()), count * sizeof(float)).good(),
+           refusal);
+    return values;
+  };
 }
 
 Words Folder::encode(const std::string& sentence) const {

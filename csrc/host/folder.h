@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <string>
 #include <unordered_map>
@@ -31,6 +32,11 @@ class Folder {
   std::filesystem::path verified(const std::string& name) const;
   // Fails, saying which flags of the export would add the file.
   void require_listed(const std::string& name, const std::string& flags) const;
+
+  // Reads fp32 tensors of weights.safetensors by name, and fails unless they have the given shape.
+  using ReadTensor =
+      std::function<std::vector<float>(const std::string&, const std::vector<uint64_t>&)>;
+  ReadTensor weights() const;
 
   // Only the words that the model knows.
   Words encode(const std::string& sentence) const;

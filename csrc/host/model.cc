@@ -76,26 +76,26 @@ void Model::load_backbone() {
   runner.load("backbone");
 }
 
-const TextReader* Model::text() {
-  if (!TextReader::is_in(folder)) return nullptr;
+const QueryEncoder* Model::text() {
+  if (!QueryEncoder::is_in(folder)) return nullptr;
   Pool& own = pool();
   const std::lock_guard lock(loading);
-  if (!own.text) own.text = std::make_unique<TextReader>(folder);
+  if (!own.text) own.text = std::make_unique<QueryEncoder>(folder);
   return own.text.get();
 }
 
-std::unique_ptr<Engine> Model::borrow(Pool& pool) const {
+std::unique_ptr<ModelRunner> Model::borrow(Pool& pool) const {
   const std::lock_guard lock(pool.mutex);
   if (pool.idle.empty()) {
     pool.idle.reserve(++pool.made);  // so that giving one back cannot fail
-    return std::make_unique<Engine>(folder, pool.runner->new_lane());
+    return std::make_unique<ModelRunner>(folder, pool.runner->new_executor());
   }
-  std::unique_ptr<Engine> engine = std::move(pool.idle.back());
+  std::unique_ptr<ModelRunner> engine = std::move(pool.idle.back());
   pool.idle.pop_back();
   return engine;
 }
 
-void Model::GiveBack::operator()(Engine* engine) const noexcept {
+void Model::GiveBack::operator()(ModelRunner* engine) const noexcept {
   const std::lock_guard lock(pool->mutex);
   pool->idle.emplace_back(engine);
 }

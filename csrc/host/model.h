@@ -1,4 +1,4 @@
-// A loaded model, which lends each calling thread an engine of its own.
+// A loaded model, which lends each calling thread a ModelRunner of its own.
 #pragma once
 
 #include <unistd.h>
@@ -6,8 +6,8 @@
 #include <atomic>
 #include <mutex>
 
-#include "engine.h"
-#include "input/chooser.h"
+#include "input/frame_selector.h"
+#include "model_runner.h"
 #include "text.h"
 
 namespace ec {
@@ -21,13 +21,13 @@ class Model {
 
   void load_backbone();
   // Loaded by the first call. Null if the folder has no text tower.
-  const TextReader* text();
+  const QueryEncoder* text();
 
-  // Runs `work` on an idle engine, or a new one.
+  // Runs `work` on an idle ModelRunner, or a new one.
   template <class Work>
-  auto with_engine(Work work) {
+  auto with_runner(Work work) {
     Pool& own = pool();
-    const std::unique_ptr<Engine, GiveBack> engine(borrow(own).release(), GiveBack{&own});
+    const std::unique_ptr<ModelRunner, GiveBack> engine(borrow(own).release(), GiveBack{&own});
     return work(*engine);
   }
 
@@ -40,18 +40,18 @@ class Model {
   struct Pool {
     const pid_t process = getpid();
     std::unique_ptr<Runner> runner;
-    std::unique_ptr<TextReader> text;
+    std::unique_ptr<QueryEncoder> text;
     std::mutex mutex;
-    std::vector<std::unique_ptr<Engine>> idle;
+    std::vector<std::unique_ptr<ModelRunner>> idle;
     size_t made = 0;
   };
   struct GiveBack {
     Pool* pool;
-    void operator()(Engine* engine) const noexcept;
+    void operator()(ModelRunner* engine) const noexcept;
   };
   std::unique_ptr<Pool> open_pool() const;
   Pool& pool();
-  std::unique_ptr<Engine> borrow(Pool& pool) const;
+  std::unique_ptr<ModelRunner> borrow(Pool& pool) const;
 
   const std::string engine_, precision_;
   const int threads_;

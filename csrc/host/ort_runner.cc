@@ -8,7 +8,6 @@
 
 #include "failure.h"
 #include "runner.h"
-#include "step_weights.h"
 #include "tower.h"
 
 namespace ec {
@@ -31,6 +30,33 @@ Ort::Value as_value(const Tensor& tensor) {
                                   tensor.shape.size(), kTypes[static_cast<int>(tensor.type)]);
 }
 
+Owned<ec_decoder> open_decoder(const Folder& folder, const ec_step_kernels* kernels, bool int8,
+                               int threads) {
+  std::vector<std::vector<float>> tensors;
+  const auto read = [&, weights = folder.weights()](const std::string& name,
+                                                    const std::vector<uint64_t>& shape) {
+    return tensors.emplace_back(weights("captioner." + name, shape)).data();
+  };
+  const uint64_t width = folder.sizes.width, words = folder.sizes.vocabulary;
+  const auto lstm = [&](const std::string& name, uint64_t inputs) {
+    return ec_lstm_weights{read(name + ".weight_ih", {4 * width, inputs}),
+                           read(name + ".weight_hh", {4 * width, width}),
+                           read(name + ".bias_ih", {4 * width}),
+                           read(name + ".bias_hh", {4 * width})};
+  };
+  const ec_decoder_args args{folder.sizes.width,
+                             folder.sizes.vocabulary,
+                             int8,
+                             threads,
+                             read("embed.weight", {words, width}),
+                             read("attention.query.weight", {width, width}),
+                             read("output.weight", {words, width}),
+                             read("output.bias", {words}),
+                             lstm("lstm1", width),
+                             lstm("lstm2", 2 * width)};
+  return own(ec_decoder_close, ec_decoder_open, kernels, &args);
+}
+
 class OrtRunner : public Runner {
  public:
   OrtRunner(const Folder& folder, std::string precision, int threads)
@@ -39,7 +65,7 @@ class OrtRunner : public Runner {
   void load(const std::string& graph) override {
     if (!(graph == "step" && decoder()) && !(graph == "backbone" && tower())) session(graph);
   }
-  std::unique_ptr<Lane> new_lane() override;
+  std::unique_ptr<Executor> new_executor() override;
 
   // Null where the step graph runs instead.
   ec_decoder* decoder() {
@@ -47,12 +73,7 @@ class OrtRunner : public Runner {
     if (!decoder_ && ec_decoder_exists(kernels)) {
       // It needs no bundled step, but a damaged folder is refused on every CPU alike.
       if (folder_.lists(precision_ + "/step.onnx")) file_of("step");
-      StepWeights weights(folder_);
-      weights.args.int8 = precision_ == "int8";
-      weights.args.threads = threads_;
-      ec_decoder* opened = nullptr;
-      checked(ec_decoder_open(kernels, &weights.args, &opened), "step");
-      decoder_.reset(opened);
+      decoder_ = open_decoder(folder_, kernels, precision_ == "int8", threads_);
     }
     return decoder_.get();
   }
@@ -60,14 +81,14 @@ class OrtRunner : public Runner {
   // Null where the backbone's graph runs instead.
   ec_tower* tower() {
     const std::lock_guard lock(mutex_);
-    if (!tower_sought_ && precision_ == "int8") {
+    if (!tower_tried_ && precision_ == "int8") {
       ec_tower* opened = nullptr;
       char why[512] = "";
       const int refused =
           ec_tower_open(kernels, file_of("backbone").c_str(), threads_, &opened, why, sizeof why);
       require(!checked(refused, "backbone"), why, EVENTCAP_BAD_MODEL);
       tower_.reset(opened);
-      tower_sought_ = true;
+      tower_tried_ = true;
     }
     return tower_.get();
   }
@@ -106,14 +127,14 @@ class OrtRunner : public Runner {
   Ort::Env environment_{ORT_LOGGING_LEVEL_FATAL, "eventcap"};
   std::mutex mutex_;
   std::map<std::string, Ort::Session> sessions_;
-  std::unique_ptr<ec_decoder, decltype(&ec_decoder_close)> decoder_{nullptr, ec_decoder_close};
-  std::unique_ptr<ec_tower, decltype(&ec_tower_close)> tower_{nullptr, ec_tower_close};
-  bool tower_sought_ = false;
+  Owned<ec_decoder> decoder_{nullptr, ec_decoder_close};
+  Owned<ec_tower> tower_{nullptr, ec_tower_close};
+  bool tower_tried_ = false;
 };
 
-class OrtLane : public Lane {
+class OrtExecutor : public Executor {
  public:
-  explicit OrtLane(OrtRunner& runner) : runner_(runner) {
+  explicit OrtExecutor(OrtRunner& runner) : runner_(runner) {
     kernels = runner.kernels;
     decoder = runner.decoder();
     options_.SetRunLogSeverityLevel(ORT_LOGGING_LEVEL_FATAL);
@@ -156,7 +177,7 @@ class OrtLane : public Lane {
   Ort::RunOptions options_;
 };
 
-std::unique_ptr<Lane> OrtRunner::new_lane() { return std::make_unique<OrtLane>(*this); }
+std::unique_ptr<Executor> OrtRunner::new_executor() { return std::make_unique<OrtExecutor>(*this); }
 
 }  // namespace
 

@@ -4,8 +4,9 @@ namespace ec {
 namespace {
 
 // Runs a search to its end. Only one that locates needs a `clip`, and the `query`'s words.
-std::vector<ec_event> run(const Owned<ec_search>& search, Engine& engine, const Request& options,
-                          SentenceIds& ids, const Clip* clip = nullptr, const Words& query = {}) {
+std::vector<ec_event> run(const Owned<ec_search>& search, ModelRunner& runner,
+                          const Request& options, SentenceIds& ids, const Clip* clip = nullptr,
+                          const Words& query = {}) {
   for (std::vector<float> answer;;) {
     ec_request request;
     const int kind = checked(ec_search_next(search.get(), answer.data(), &request), "search");
@@ -14,24 +15,24 @@ std::vector<ec_event> run(const Owned<ec_search>& search, Engine& engine, const 
     options.poll();
     answer.clear();
     if (kind == EC_NEEDS_UNIT) {
-      answer = engine.unit_features();
+      answer = runner.unit_features();
     } else if (kind == EC_NEEDS_CAPTIONS) {
       std::vector<ec_span> spans;
       for (const ec_event& each : events) spans.push_back(each.span);
       for (const Caption& each :
-           engine.caption(spans, options.beam, options.poll, request.will_localize)) {
+           runner.caption(spans, options.beam, options.poll, request.will_localize)) {
         request.events->sentence = ids(each.words);
         request.events++->confidence = each.confidence;
       }
     } else if (kind == EC_NEEDS_FIT) {
       std::vector<Words> sentences;
       for (const ec_event& each : events) sentences.push_back(ids[each.sentence]);
-      answer = engine.localize(sentences);
+      answer = runner.localize(sentences);
     } else {
       for (const ec_event& tile : events) {
         options.poll();
-        engine.encode(clip->pooled(tile.span, options.config.window));
-        for (const float each : engine.localize({query})) answer.push_back(each);
+        runner.encode(clip->pooled(tile.span, options.config.window));
+        for (const float each : runner.localize({query})) answer.push_back(each);
       }
     }
   }
@@ -68,12 +69,12 @@ bool Timeline::search_window(Model& model) {
   if (!frames) return false;
   if (!whole) rows.resize(static_cast<size_t>(frames) * config.width);
   if (!clip_) ids_ = {};  // a live video's closed events have been taken
-  model.with_engine([&](Engine& engine) {
-    engine.encode(whole ? clip_->features : rows);
+  model.with_runner([&](ModelRunner& runner) {
+    runner.encode(whole ? clip_->features : rows);
     const auto search = own(ec_search_free, ec_event_search_new, &config, frames, event_frames);
-    const std::vector<ec_event> events = run(search, engine, request_, ids_);
+    const std::vector<ec_event> events = run(search, runner, request_, ids_);
     checked(ec_timeline_report(timeline_.get(), events.data(), static_cast<int>(events.size()),
-                               engine.unit_features().data()),
+                               runner.unit_features().data()),
             "timeline");
   });
   return true;
@@ -114,12 +115,12 @@ TimedEvents caption_segments(Model& model, const Clip& clip,
   TimedEvents events;
   SentenceIds ids;
   const auto caption = [&](const std::vector<float>& rows, const std::vector<ec_span>& own_spans) {
-    model.with_engine([&](Engine& engine) {
-      engine.encode(rows);
+    model.with_runner([&](ModelRunner& runner) {
+      runner.encode(rows);
       const auto search =
-          own(ec_search_free, ec_segment_search_new, &request.config, engine.frames(),
+          own(ec_search_free, ec_segment_search_new, &request.config, runner.frames(),
               own_spans.data(), static_cast<int>(own_spans.size()));
-      for (const ec_event& each : run(search, engine, request, ids)) {
+      for (const ec_event& each : run(search, runner, request, ids)) {
         const auto [start, end] = segments[events.size()];
         events.push_back(
             {{start, std::min(end, clip.duration)}, ids[each.sentence], each.confidence});
@@ -141,23 +142,23 @@ TimedEvents locate(Model& model, const Clip& clip, const std::string& sentence,
     return locate(model, clip.fitted(config.window), sentence, request);
   Words words = model.folder.encode(sentence);
   words.resize(std::min<size_t>(words.size(), model.folder.sizes.max_words));
-  const TextReader* text = model.text();
+  const QueryEncoder* text = model.text();
   require(text || !words.empty(), "the model knows no word of the sentence");
-  return model.with_engine([&](Engine& engine) {
+  return model.with_runner([&](ModelRunner& runner) {
     ec_query query{nullptr, false, !words.empty(), 0};
     std::vector<float> direction;
     if (text) {
       bool readable = false;
       const std::vector<int> tokens = text->tokens(sentence, &readable);
       require(readable || !words.empty(), "the model can read no word of the sentence");
-      direction = text->direction(engine.embed_text(tokens));
+      direction = text->direction(runner.embed_text(tokens));
       query.direction = direction.data(), query.localizer_weight = text->localizer_weight(words);
     }
     const auto search = own(ec_search_free, ec_locate_search_new, &config, clip.features.data(),
                             clip.frames, &query);
     TimedEvents hits;
     SentenceIds none;
-    for (const ec_event& hit : run(search, engine, request, none, &clip, words)) {
+    for (const ec_event& hit : run(search, runner, request, none, &clip, words)) {
       double seconds[2];
       ec_span_seconds(&hit.span, clip.frames, clip.duration, config.window, config.fps, seconds);
       hits.push_back({{seconds[0], seconds[1]}, words, hit.confidence});

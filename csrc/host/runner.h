@@ -46,9 +46,9 @@ template <class T>
 using Fetched = std::shared_ptr<std::vector<T>>;
 
 // A queue of work with its own state. One thread uses it at a time.
-class Lane {
+class Executor {
  public:
-  virtual ~Lane() = default;
+  virtual ~Executor() = default;
 
   Tensor empty(Type type, std::vector<int64_t> shape) {
     Tensor made{nullptr, type, std::move(shape)};
@@ -94,7 +94,7 @@ class Lane {
   const ec_step_kernels* kernels = nullptr;
   void* stream = nullptr;         // for those kernels
   ec_decoder* decoder = nullptr;  // if there is one, it takes the place of those and the step graph
-  bool queues = false;            // whether work runs later, so that each `wait` costs
+  bool is_async = false;          // whether work runs later, so that each `wait` costs
 
  private:
   virtual std::shared_ptr<void> allocate(size_t bytes) = 0;
@@ -105,12 +105,12 @@ class Lane {
   std::vector<std::shared_ptr<void>> fetching_;
 };
 
-// Holds the weights, which its lanes share. Thread-safe.
+// Holds the weights, which its executors share. Thread-safe.
 class Runner {
  public:
   virtual ~Runner() = default;
   virtual void load(const std::string& graph) = 0;
-  virtual std::unique_ptr<Lane> new_lane() = 0;
+  virtual std::unique_ptr<Executor> new_executor() = 0;
 };
 
 // With the decoder, or else from the folder's own int8 step.

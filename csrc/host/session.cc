@@ -29,14 +29,15 @@ int Session::add_rows(const float* rows, int count) {
 void Session::repeat_frame_until(size_t stop) {
   if (stop == rows_) return;
   const std::vector<uint8_t> pixels = clock_.resized(model->folder.picture_size);
-  Chooser chooser = chooser_;  // kept only if the backbone succeeds
+  FrameSelector selector = selector_;  // kept only if the backbone succeeds
   std::vector<float> row, rows;
-  if (chooser.add(pixels.data(), model->folder.picture_size)) {
-    const auto embedding = model->with_engine([&](Engine& engine) { return engine.embed(pixels); });
-    chooser.give(chooser.wanted(), embedding.data(), request_.config.width);
+  if (selector.add(pixels.data(), model->folder.picture_size)) {
+    const auto embedding =
+        model->with_runner([&](ModelRunner& runner) { return runner.embed(pixels); });
+    selector.give(selector.wanted(), embedding.data(), request_.config.width);
   }
-  chooser.take(row, 1);
-  chooser_ = std::move(chooser);
+  selector.take(row, 1);
+  selector_ = std::move(selector);
   const size_t most = std::min<size_t>(stop - rows_, request_.config.window);
   for (size_t i = 0; i < most; ++i) rows.insert(rows.end(), row.begin(), row.end());
   while (rows_ < stop) add_rows(rows.data(), static_cast<int>(std::min(stop - rows_, most)));
@@ -69,7 +70,7 @@ void Session::finish() {
   timeline_.end(duration);
   search();
   timeline_ = Timeline(request_, nullptr);
-  chooser_ = Chooser(std::max(model->effort, Effort::kCareful));
+  selector_ = FrameSelector(std::max(model->effort, Effort::kCareful));
   clock_.origin += duration;
   clock_.duration = clock_.newest_start = 0;
   rows_ = 0;

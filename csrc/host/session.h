@@ -28,7 +28,7 @@ class Session {
   Input input_ = Input::kNone;
   Timeline timeline_{request_, nullptr};
   // The quick effort would wait for later frames.
-  Chooser chooser_{std::max(model->effort, Effort::kCareful)};
+  FrameSelector selector_{std::max(model->effort, Effort::kCareful)};
   FrameClock clock_{model->folder.fps};
   size_t rows_ = 0;
 };

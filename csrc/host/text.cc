@@ -21,7 +21,7 @@ constexpr char kTokenizer[] = "text/spiece.model", kSettings[] = "text/settings.
 }  // namespace
 
 #ifdef EC_WITH_SENTENCEPIECE
-struct TextReader::Pieces {
+struct QueryEncoder::Pieces {
   explicit Pieces(const std::filesystem::path& file) {
     require(model.Load(file.string()).ok(), file.string() + ": not a SentencePiece model",
             EVENTCAP_BAD_MODEL);
@@ -63,7 +63,7 @@ struct TextReader::Pieces {
       newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr), [](locale_t each) { freelocale(each); }};
 };
 #else
-struct TextReader::Pieces {
+struct QueryEncoder::Pieces {
   explicit Pieces(const std::filesystem::path&) {
     throw Failure(EVENTCAP_UNAVAILABLE,
                   "this libeventcap was built without SentencePiece, which the model's text tower "
@@ -73,9 +73,9 @@ struct TextReader::Pieces {
 };
 #endif
 
-bool TextReader::is_in(const Folder& folder) { return folder.lists(kTokenizer); }
+bool QueryEncoder::is_in(const Folder& folder) { return folder.lists(kTokenizer); }
 
-TextReader::TextReader(const Folder& folder)
+QueryEncoder::QueryEncoder(const Folder& folder)
     : pieces_(std::make_unique<Pieces>(folder.verified(kTokenizer))) {
   const std::filesystem::path file = folder.verified(kSettings);
   bool fits = false;
@@ -94,20 +94,20 @@ TextReader::TextReader(const Folder& folder)
           EVENTCAP_BAD_MODEL);
 }
 
-TextReader::~TextReader() = default;
+QueryEncoder::~QueryEncoder() = default;
 
-std::vector<int> TextReader::tokens(const std::string& sentence, bool* readable) const {
+std::vector<int> QueryEncoder::tokens(const std::string& sentence, bool* readable) const {
   return pieces_->tokens(sentence, readable);
 }
 
-std::vector<float> TextReader::direction(std::vector<float> features) const {
+std::vector<float> QueryEncoder::direction(std::vector<float> features) const {
   const int width = static_cast<int>(features.size()),
             rows = static_cast<int>(statistics_.size()) / width;
   checked(ec_direction(features.data(), width, statistics_.data(), rows, rest_), "direction");
   return features;
 }
 
-float TextReader::localizer_weight(const Words& words) const {
+float QueryEncoder::localizer_weight(const Words& words) const {
   double sum = 0;
   for (const int word : words) sum += localizer_weights_.at(word);
   return static_cast<float>(sum);

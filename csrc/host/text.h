@@ -1,4 +1,4 @@
-// Reads a sentence for the backbone's text tower. The counterpart of engine/kinds/queries.py.
+// What comes before and after the text tower: the tokenizer, and a query's direction.
 #pragma once
 
 #include <memory>
@@ -7,13 +7,13 @@
 
 namespace ec {
 
-class TextReader {
+class QueryEncoder {
  public:
   // Whether the folder was exported with all that this needs.
   static bool is_in(const Folder& folder);
 
-  explicit TextReader(const Folder& folder);
-  ~TextReader();
+  explicit QueryEncoder(const Folder& folder);
+  ~QueryEncoder();
 
   // EC_TEXT_TOKENS of them. `readable` says whether any stands for part of the sentence.
   std::vector<int> tokens(const std::string& sentence, bool* readable) const;

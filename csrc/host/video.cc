@@ -95,25 +95,25 @@ Video::Video(std::shared_ptr<Model> owner) : model(std::move(owner)), takes_fram
   model->load_backbone();
 }
 
-void Video::answer(Sampling& sampling, std::vector<float>& features) const {
-  for (int frame; (frame = sampling.chooser.wanted()) >= 0;) {
+void Video::embed_wanted(SamplingState& sampling, std::vector<float>& features) const {
+  for (int frame; (frame = sampling.selector.wanted()) >= 0;) {
     if (const auto& pixels = sampling.pictures.at(frame); pixels != sampling.embedded) {
-      sampling.row = model->with_engine([&](Engine& engine) { return engine.embed(*pixels); });
+      sampling.row = model->with_runner([&](ModelRunner& runner) { return runner.embed(*pixels); });
       sampling.embedded = pixels;
     }
-    sampling.chooser.give(frame, sampling.row.data(), static_cast<int>(sampling.row.size()));
+    sampling.selector.give(frame, sampling.row.data(), static_cast<int>(sampling.row.size()));
   }
-  sampling.rows += sampling.chooser.take(features, EC_MOST_FRAMES);
+  sampling.rows += sampling.selector.take(features, EC_MOST_FRAMES);
   sampling.pictures.erase(sampling.pictures.begin(), sampling.pictures.lower_bound(sampling.rows));
 }
 
-void Video::sample(Sampling& sampling, size_t frames, std::vector<float>& features) const {
+void Video::sample(SamplingState& sampling, size_t frames, std::vector<float>& features) const {
   if (sampling.frames >= frames) return;
   const int size = model->folder.picture_size;
   const auto pixels = std::make_shared<std::vector<uint8_t>>(clock_.resized(size));
   for (; sampling.frames < frames; ++sampling.frames) {
-    if (sampling.chooser.add(pixels->data(), size)) sampling.pictures[sampling.frames] = pixels;
-    answer(sampling, features);
+    if (sampling.selector.add(pixels->data(), size)) sampling.pictures[sampling.frames] = pixels;
+    embed_wanted(sampling, features);
   }
 }
 
@@ -124,7 +124,7 @@ void Video::add_frame(const Frame& frame) {
           "the video is too long; are its times in seconds?");
   if (const size_t frames = clock_.rows_before(start, sampling_.frames);
       frames > sampling_.frames) {
-    Sampling sampling = sampling_;
+    SamplingState sampling = sampling_;
     std::vector<float> added;
     sample(sampling, frames, added);
     features_.insert(features_.end(), added.begin(), added.end());  // the last thing that can fail
@@ -137,11 +137,11 @@ Clip Video::clip() const {
   require(clock_.duration > 0, "the video has no frames");
   std::vector<float> features = features_;
   if (takes_frames_) {
-    Sampling sampling = sampling_;
+    SamplingState sampling = sampling_;
     sample(sampling, clock_.rows_before(clock_.duration, std::max<size_t>(sampling.frames, 1)),
            features);
-    sampling.chooser.end();
-    answer(sampling, features);
+    sampling.selector.end();
+    embed_wanted(sampling, features);
   }
   const int frames = static_cast<int>(features.size() / model->folder.sizes.features);
   return {std::move(features), frames, clock_.duration};

@@ -63,23 +63,23 @@ class Video {
 
  private:
   using Pixels = std::shared_ptr<const std::vector<uint8_t>>;
-  struct Sampling {
-    Chooser chooser;
+  struct SamplingState {
+    FrameSelector selector;
     size_t frames = 0, rows = 0;             // that it has been given, and has given back
     std::map<size_t, Pixels> pictures = {};  // that it may still want
     Pixels embedded = {};  // the last one, since a frame may be sampled many times
     std::vector<float> row = {};
   };
 
-  // Embeds what the chooser wants, and appends the rows that are then ready.
-  void answer(Sampling& sampling, std::vector<float>& features) const;
+  // Embeds what the selector wants, and appends the rows that are then ready.
+  void embed_wanted(SamplingState& sampling, std::vector<float>& features) const;
   // Samples the newest frame until `frames` have been.
-  void sample(Sampling& sampling, size_t frames, std::vector<float>& features) const;
+  void sample(SamplingState& sampling, size_t frames, std::vector<float>& features) const;
 
   const bool takes_frames_;
   std::vector<float> features_;
   FrameClock clock_{model->folder.fps};
-  Sampling sampling_{Chooser(model->effort)};
+  SamplingState sampling_{FrameSelector(model->effort)};
 };
 
 }  // namespace ec

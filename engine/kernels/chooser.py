@@ -1,4 +1,4 @@
-"""Which frames go through the backbone. csrc/input/chooser.h describes it."""
+"""Which frames go through the backbone. csrc/input/frame_selector.h describes it."""
 
 from collections.abc import Iterable, Iterator
 

@@ -26,7 +26,7 @@ from engine.runners.choice import candidates, open_device
 from engine.runners.ort import OrtRunner
 
 
-def _captures() -> bool:
+def _cuda_graphs_enabled() -> bool:
     return os.environ.get("EVENTCAP_CUDA_GRAPHS") != "0"
 
 
@@ -46,7 +46,7 @@ def _torch_engine(name: str, device: str, graphs: GraphFiles, threads: int) -> A
         return kind_of(manifest).reference(weights, manifest)
     chosen = open_device(device)
     with chosen.active():
-        runner = TorchRunner(weights, chosen, graphs.precision, _captures())
+        runner = TorchRunner(weights, chosen, graphs.precision, _cuda_graphs_enabled())
     return kind_of(manifest).on_graphs(runner, manifest)
 
 
@@ -58,7 +58,9 @@ def _ort_backbone(graphs: GraphFiles, device: Device, threads: int) -> Runner:
     return runner
 
 
-def _text(graphs: GraphFiles, open_runner: Callable[[], Runner]) -> tuple[Path, Runner]:
+def _tokenizer_and_runner(
+    graphs: GraphFiles, open_runner: Callable[[], Runner]
+) -> tuple[Path, Runner]:
     from engine.graphs.text import tokenizer_file
 
     return tokenizer_file(graphs.model, graphs.backbone), open_runner()
@@ -77,11 +79,11 @@ def trt_engine(graphs: GraphFiles, capture: bool) -> tuple[AnyEngine, Backbone]:
     model, trt = graphs.model, CheckedTrt(graphs, CudaDevice(), capture)
     engine = kind_of(model.manifest).on_graphs(trt.runner, model.manifest)
     trt.check_model(lambda: check_answers(engine, model, graphs.precision))
-    text = partial(_text, graphs, trt.text)
+    text = partial(_tokenizer_and_runner, graphs, trt.text)
     return engine, Backbone(trt.backbone, graphs.precision, open_text=text)
 
 
-def _fed(backbone: Backbone, threads: int) -> Backbone:
+def _with_gpu_batching(backbone: Backbone, threads: int) -> Backbone:
     from engine.devices.cuda import CudaDevice, in_context
 
     feeding = Feeding(threads, CudaDevice.max_pictures, in_context)
@@ -90,22 +92,24 @@ def _fed(backbone: Backbone, threads: int) -> Backbone:
 
 def _open(name: str, device: str, graphs: GraphFiles, threads: int) -> tuple[AnyEngine, Backbone]:
     if name == "trt":
-        engine, seeing = trt_engine(graphs, _captures())
-        return engine, _fed(seeing, threads)
+        engine, vision = trt_engine(graphs, _cuda_graphs_enabled())
+        return engine, _with_gpu_batching(vision, threads)
     manifest, precision = graphs.model.manifest, graphs.precision
     if name == "ort":
         runner = OrtRunner(graphs, open_device(device), precision, threads)
         engine = kind_of(manifest).on_graphs(runner, manifest)
-        place = open_device(device, sleeps=True)  # on a GPU, a stream beside the search's
+        backbone_device = open_device(device, sleeps=True)  # on a GPU, a stream beside the search's
     else:  # there is no PyTorch module of the backbone
-        engine, place = _torch_engine(name, device, graphs, threads), CpuDevice()
+        engine, backbone_device = _torch_engine(name, device, graphs, threads), CpuDevice()
         graphs = replace(graphs, precision="fp32")
-    many = place.name == "cpu" and graphs.model.layout.takes == "video"
+    many = backbone_device.name == "cpu" and graphs.model.layout.takes == "video"
     workers = side_by_side(threads) if many else 1
-    backbone = partial(_ort_backbone, graphs, place, threads // workers)
-    text = partial(_text, graphs, partial(_ort_text, graphs, place, threads))
-    seeing = Backbone(backbone, precision, workers, open_text=text)
-    return engine, seeing if place.name == "cpu" else _fed(seeing, threads)
+    backbone = partial(_ort_backbone, graphs, backbone_device, threads // workers)
+    text = partial(
+        _tokenizer_and_runner, graphs, partial(_ort_text, graphs, backbone_device, threads)
+    )
+    vision = Backbone(backbone, precision, workers, open_text=text)
+    return engine, vision if backbone_device.name == "cpu" else _with_gpu_batching(vision, threads)
 
 
 def open_kind(
@@ -127,7 +131,7 @@ def open_kind(
     for name, device, precision in choices:
         graphs = GraphFiles(model, precision, local, detector=local_detector)
         try:
-            engine, seeing = _open(name, device, graphs, runtime.thread_count)
+            engine, vision = _open(name, device, graphs, runtime.thread_count)
         except Unavailable as error:
             reasons[str(error)] = None
             continue
@@ -137,8 +141,8 @@ def open_kind(
             logging.getLogger("eventcap").warning("passing over %s: %s", name, str(error))
             reasons[str(error)] = None
             continue
-        seeing = replace(seeing, effort=runtime.chosen_effort)
-        opened = kind_of(model.manifest)(model, engine, seeing)
+        vision = replace(vision, effort=runtime.chosen_effort)
+        opened = kind_of(model.manifest)(model, engine, vision)
         if runtime.engine in ("auto", "trt") or runtime.device == "cuda":
             wanted_gpu = bool(reasons) and device == "cpu" and find_spec("cuda") is not None
             opened.notes.add(
@@ -149,13 +153,13 @@ def open_kind(
 
 
 def reopen_kind(
-    parents: Kind[Any], runtime: Runtime, backbone: Folder | None, detector: Folder | None
+    inherited: Kind[Any], runtime: Runtime, backbone: Folder | None, detector: Folder | None
 ) -> Kind[Any]:
     """The same model on the same engine, in a forked child."""
-    engine, _, device, *_ = parents.engine.description.split()
+    engine, _, device, *_ = inherited.engine.description.split()
     if device != "cpu":
         raise Unavailable("CUDA does not survive a fork; make the Captioner after it, or spawn")
     # PyTorch's OpenMP waits for ever for the parent's threads.
     threads = runtime.threads if engine == "ort" else 1
     runtime = replace(runtime, engine=engine, device=device, threads=threads)
-    return open_kind(parents.model, runtime, backbone, detector)
+    return open_kind(inherited.model, runtime, backbone, detector)

@@ -3,7 +3,7 @@
 #include <cstdio>
 #include <random>
 
-#include "input/chooser.h"
+#include "input/frame_selector.h"
 
 namespace {
 
@@ -12,23 +12,23 @@ using Bytes = std::vector<uint8_t>;
 // Answers only every `delay` frames, and then the newest first.
 std::vector<float> rows_of(const std::vector<Bytes>& pictures, int size, ec::Effort effort,
                            size_t delay) {
-  ec::Chooser chooser(effort);
+  ec::FrameSelector selector(effort);
   std::vector<float> rows;
   const auto answer = [&] {
     std::vector<int> frames;
-    for (int frame; (frame = chooser.wanted()) >= 0;) frames.push_back(frame);
+    for (int frame; (frame = selector.wanted()) >= 0;) frames.push_back(frame);
     std::for_each(frames.rbegin(), frames.rend(), [&](int frame) {
       const float features[] = {1, frame / 11 % 2 * 3.0f, pictures[frame][0] / 255.0f};
-      chooser.give(frame, features, 3);
+      selector.give(frame, features, 3);
     });
-    chooser.take(rows, 1000);
+    selector.take(rows, 1000);
     return frames.size();
   };
   for (size_t at = 0; at < pictures.size(); ++at) {
-    chooser.add(pictures[at].data(), size);
+    selector.add(pictures[at].data(), size);
     if (at % delay == 0) answer();
   }
-  chooser.end();
+  selector.end();
   while (answer()) {
   }
   return rows;

@@ -59,7 +59,7 @@ def test_an_older_arm_is_not_offered_dot_products(arm_server):
 def test_avx_vnni_in_the_encoding_of_avx512(tower_cases, tmp_path):
     copy = shutil.copytree(CSRC, tmp_path / "csrc")
     for name, old, new in (
-        ("bytes.h", "%{vex%}", "%{evex%}"),
+        ("int_dot.h", "%{vex%}", "%{evex%}"),
         ("dispatch.cc", "features & 1 << 4", "true"),
         ("dispatch.cc", "ec::kAvx512", "ec::kAvx2"),  # which saves compiling it
     ):

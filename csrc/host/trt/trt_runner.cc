@@ -5,7 +5,7 @@
 #include <mutex>
 #include <utility>
 
-#include "cuda_lane.h"
+#include "cuda_executor.h"
 
 namespace ec {
 namespace {
@@ -42,7 +42,7 @@ class TrtRunner : public Runner {
   }
 
   void load(const std::string& graph) override { engine(graph); }
-  std::unique_ptr<Lane> new_lane() override;
+  std::unique_ptr<Executor> new_executor() override;
 
   nvinfer1::ICudaEngine& engine(const std::string& graph) {
     const std::lock_guard lock(mutex_);
@@ -98,9 +98,9 @@ void point(nvinfer1::IExecutionContext& context, const Tensors& tensors) {
 }
 
 // A host searches one video a call, so every batch fits a plan's first profile.
-class TrtLane : public CudaLane {
+class TrtExecutor : public CudaExecutor {
  public:
-  TrtLane(TrtRunner& runner, int gpu, Type type) : CudaLane(gpu), runner_(runner) {
+  TrtExecutor(TrtRunner& runner, int gpu, Type type) : CudaExecutor(gpu), runner_(runner) {
     activations = type;
   }
 
@@ -146,9 +146,9 @@ class TrtLane : public CudaLane {
   std::map<std::string, Context> shared_;
 };
 
-std::unique_ptr<Lane> TrtRunner::new_lane() {
-  return std::make_unique<TrtLane>(*this, gpu_,
-                                   precision_ == "fp16" ? Type::kFloat16 : Type::kFloat32);
+std::unique_ptr<Executor> TrtRunner::new_executor() {
+  return std::make_unique<TrtExecutor>(*this, gpu_,
+                                       precision_ == "fp16" ? Type::kFloat16 : Type::kFloat32);
 }
 
 }  // namespace

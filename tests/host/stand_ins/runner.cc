@@ -1,6 +1,6 @@
-// Takes the place of trt_runner.cc: the real CUDA lane on the stand-in runtime, with ONNX Runtime's
-// graphs and the CPU's kernels as its work. It reports its waits at the end.
-#include "host/trt/cuda_lane.h"
+// Takes the place of trt_runner.cc: the real CUDA executor on the stand-in runtime, with ONNX
+// Runtime's graphs and the CPU's kernels as its work. It reports its waits at the end.
+#include "host/trt/cuda_executor.h"
 
 namespace ec {
 namespace {
@@ -12,9 +12,9 @@ int later(const Args* args, void* launcher) {
                            [copy = *args] { (ec_cpu_kernels(0)->*kernel)(&copy, nullptr); });
 }
 
-class StandInLane : public CudaLane {
+class StandInLane : public CudaExecutor {
  public:
-  explicit StandInLane(std::unique_ptr<Lane> cpu) : CudaLane(0), cpu_(std::move(cpu)) {
+  explicit StandInLane(std::unique_ptr<Executor> cpu) : CudaExecutor(0), cpu_(std::move(cpu)) {
     table_.attend = later<ec_attend_args, &ec_step_kernels::attend>;
     table_.advance = later<ec_advance_args, &ec_step_kernels::advance>;
     kernels = &table_;
@@ -30,15 +30,15 @@ class StandInLane : public CudaLane {
   }
 
  private:
-  std::unique_ptr<Lane> cpu_;
+  std::unique_ptr<Executor> cpu_;
   ec_step_kernels table_{};
   int encoded_ = 0;
 };
 
 struct StandInRunner : Runner {
   void load(const std::string& graph) override { cpu->load(graph); }
-  std::unique_ptr<Lane> new_lane() override {
-    return std::make_unique<StandInLane>(cpu->new_lane());
+  std::unique_ptr<Executor> new_executor() override {
+    return std::make_unique<StandInLane>(cpu->new_executor());
   }
   std::unique_ptr<Runner> cpu;
 };

@@ -1,4 +1,5 @@
-// What can be told of a picture without the backbone. All in integers, so that machines agree.
+// Cheap descriptors of a frame, for comparing frames without the backbone. All in integers, so that
+// machines agree.
 #pragma once
 
 #include <array>
@@ -8,17 +9,17 @@ namespace ec {
 
 constexpr int kSide = 28, kCells = kSide * kSide;
 
-class Sketch {
+class FrameSignature {
  public:
-  Sketch() = default;
-  Sketch(const uint8_t* rgb, int size);
+  FrameSignature() = default;
+  FrameSignature(const uint8_t* rgb, int size);
 
   // In thousandths. Motion within a shot gives up to about 500, and a cut about 1,000.
-  int distance(const Sketch& other) const;
+  int distance(const FrameSignature& other) const;
   // For each cell, its largest change of colour in levels of 255.
-  std::array<uint8_t, kCells> changes(const Sketch& other) const;
+  std::array<uint8_t, kCells> changes(const FrameSignature& other) const;
   // Whether they differ by no more than noise, everywhere.
-  bool same(const Sketch& other) const;
+  bool same(const FrameSignature& other) const;
 
  private:
   std::array<uint8_t, 3 * kCells> cells_{};       // mean colours
@@ -28,11 +29,11 @@ class Sketch {
 };
 
 // Watches a fixed camera's view for something that comes into a part where nothing moved.
-class Lookout {
+class MotionDetector {
  public:
   enum Seen { kNothing, kSmall, kLarge };
 
-  Lookout() { calm_.fill(kCalmFrames); }
+  MotionDetector() { calm_.fill(kCalmFrames); }
   // Takes the changes from one frame to the next.
   Seen watch(const std::array<uint8_t, kCells>& changes);
 

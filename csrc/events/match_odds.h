@@ -69,6 +69,6 @@ inline std::vector<float> log_odds(const std::vector<float>& similarity, int ste
   return odds;
 }
 
-inline double chance(double odds) { return 1 / (1 + std::exp(-odds)); }
+inline double sigmoid(double odds) { return 1 / (1 + std::exp(-odds)); }
 
 }  // namespace ec

@@ -1,7 +1,7 @@
 // Which rows a step computes, and where. See simd.h for how this file is included.
 #pragma once
 
-#include "screen.h"
+#include "logit_screen.h"
 
 namespace {
 
@@ -53,7 +53,7 @@ const float* now(const ec_carry& state, int64_t row) {
 float* next(const ec_carry& state, int64_t row) { return row_of(state.source, row, state.width); }
 
 // Only the proposals that are not done, and only their live beams.
-struct Plan {
+struct StepPlan {
   struct Proposal {
     int64_t index;
     int first_beam, stop_beam, first_parent, stop_parent;
@@ -61,7 +61,7 @@ struct Plan {
   struct Beam {
     int64_t row;
     int parent;
-    float doubt;  // of the screen
+    float sigma;  // of the screen
   };
 
   // `hidden` is the state that words are read from. `rank` is the screen's, or 0.

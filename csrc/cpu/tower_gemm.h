@@ -1,7 +1,7 @@
 // Products of many rows at once, for the tower. See simd.h for how this file is included.
 #pragma once
 
-#include "bytes.h"
+#include "int_dot.h"
 #include "tower_weights.h"
 
 namespace {

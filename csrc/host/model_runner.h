@@ -1,5 +1,4 @@
-// The parts of the model, for one video at a time. The counterpart of
-// engine/kinds/ecsl/on_graphs.py.
+// Runs the model's graphs, for one window at a time.
 #pragma once
 
 #include <optional>
@@ -8,9 +7,9 @@
 
 namespace ec {
 
-class Engine {
+class ModelRunner {
  public:
-  Engine(const Folder& folder, std::unique_ptr<Lane> lane);
+  ModelRunner(const Folder& folder, std::unique_ptr<Executor> executor);
 
   // (size, size, 3) of RGB to its features.
   std::vector<float> embed(const std::vector<uint8_t>& pixels);
@@ -32,13 +31,13 @@ class Engine {
  private:
   Tensors padded_frames() const;
   Fetched<float> start_localizer(const Tensor& tokens);
-  void keep(const Words& sentence, const std::vector<float>& curves, int row);
-  void locate(const std::vector<Words>& sentences);
+  void store_curve(const Words& sentence, const std::vector<float>& curves, int row);
+  void run_localizer(const std::vector<Words>& sentences);
 
-  std::unique_ptr<Lane> lane_;
+  std::unique_ptr<Executor> executor_;
   Tensors frames_, localizer_, backbone_, text_;
   std::optional<BeamSearch> search_;
-  std::map<Words, std::vector<float>> located_;  // W^v, for the video last encoded
+  std::map<Words, std::vector<float>> curves_;  // W^v, for the video last encoded
   Fetched<float> unit_;
   int frames_count_ = 0;
 };

@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "isa.h"
-#include "team.h"
+#include "thread_pool.h"
 #include "tower_head.h"
 #include "tower_layers.h"
 
@@ -22,7 +22,7 @@ class Tower final : public ec_tower {
                                   : rotated(w_.patches.weight, input_depth_)),
         positions_(rotated(with_bias(w_.positions, w_.patches.bias), w_.tokens)),
         head_(w_),
-        team_(threads) {}
+        pool_(threads) {}
 
   int embed(const void* inputs, int count, int input_bytes, float* features, int width) override {
     const int wanted = w_.tokens * (w_.vocabulary ? int{sizeof(int32_t)} : input_depth_);
@@ -133,7 +133,7 @@ class Tower final : public ec_tower {
 
   // From `wide` to the residual stream.
   void project_input(Pass& pass) {
-    team_.run(pass.stream.count, [&](int block, int) {
+    pool_.run(pass.stream.count, [&](int block, int) {
       float* const target = pass.stream(block);
       multiply(pass.wide, input_depth_, projection_(block), target);
       for (int i = 0; i < w_.tokens * kSide; ++i) target[i] += positions_(block)[i];
@@ -142,7 +142,7 @@ class Tower final : public ec_tower {
 
   void attend(Pass& pass, const Block& block) {
     normalize(pass);
-    team_.run(w_.heads, [&](int head, int thread) {
+    pool_.run(w_.heads, [&](int head, int thread) {
       pass.workers[thread].attend(block, pass.normed, head, pass.wide);
     });
     gather_peaks(pass);
@@ -152,7 +152,7 @@ class Tower final : public ec_tower {
   void finish_block(Pass& pass, const Block& block) {
     add_to_stream(pass, block.out);
     normalize(pass);
-    team_.run(w_.hidden / kSide, [&](int panel, int thread) {
+    pool_.run(w_.hidden / kSide, [&](int panel, int thread) {
       pass.workers[thread].fc1(block.fc1, pass.normed, panel, pass.wide);
     });
     gather_peaks(pass);
@@ -160,21 +160,21 @@ class Tower final : public ec_tower {
   }
 
   void normalize(Pass& pass) {
-    team_.run(pass.tokens, [&](int row, int) {
+    pool_.run(pass.tokens, [&](int row, int) {
       normalize_row(pass.stream, row, w_.epsilon, 1 / w_.norm_scale, pass.normed);
     });
   }
 
   static void gather_peaks(Pass& pass) {
     std::fill(pass.peaks.begin(), pass.peaks.end(), 1e-12f);
-    for (LayerWorker& worker : pass.workers) worker.hand_in_peaks(pass.peaks.data());
+    for (LayerWorker& worker : pass.workers) worker.merge_peaks(pass.peaks.data());
   }
 
   // Each row of `wide` is quantized by its own peak.
   void add_to_stream(Pass& pass, const ec::Int8Layer& layer) {
     for (int row = 0; row < pass.tokens; ++row) pass.factors[row] = 127 / pass.peaks[row];
-    team_.run(layer.depth / kSide, [&](int block, int) { round_block(pass, block); });
-    team_.run(pass.stream.count, [&](int panel, int thread) {
+    pool_.run(layer.depth / kSide, [&](int block, int) { round_block(pass, block); });
+    pool_.run(pass.stream.count, [&](int panel, int thread) {
       pass.workers[thread].add_to_stream(layer, pass.levels, pass.peaks.data(), panel, pass.stream);
     });
   }
@@ -185,7 +185,7 @@ class Tower final : public ec_tower {
     for (const float factor : pass.factors) {
       Line line;
       EC_EACH(v, kAcross) line[v] = load(source + v * kLanes) * factor;
-      store_levels(target, line);
+      store_quantized(target, line);
       source += kSide, target += kSide;
     }
   }
@@ -196,7 +196,7 @@ class Tower final : public ec_tower {
   const int input_depth_;
   const Blocks<float> projection_, positions_;  // with the stream's rotation
   const PoolingHead head_;
-  ec::Team team_;
+  ec::ThreadPool pool_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<Pass>> idle_;
 };

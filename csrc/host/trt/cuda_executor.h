@@ -1,4 +1,4 @@
-// GPU memory, one stream and CUDA graphs: all of a lane but the running of graphs.
+// GPU memory, one stream and CUDA graphs: all of an executor but the running of graphs.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -34,9 +34,9 @@ class OnGpu {
   int before_ = 0;
 };
 
-class CudaLane : public Lane {
+class CudaExecutor : public Executor {
  public:
-  explicit CudaLane(int gpu) : gpu_(gpu) {
+  explicit CudaExecutor(int gpu) : gpu_(gpu) {
     const OnGpu scope(gpu_);
     cudaStream_t made = nullptr;
     check_cuda(cudaStreamCreateWithFlags(&made, cudaStreamNonBlocking));
@@ -49,9 +49,9 @@ class CudaLane : public Lane {
     kernels = ec_cuda_kernels();
     stream = &launcher_;
     fixed_shapes = true;
-    queues = true;
+    is_async = true;
   }
-  ~CudaLane() override { cudaStreamSynchronize(queue()); }
+  ~CudaExecutor() override { cudaStreamSynchronize(queue()); }
 
   int bucket(int proposals) const override {
     return proposals <= 16 ? 16 : proposals <= 32 ? 32 : 64;

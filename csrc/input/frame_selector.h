@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "duplicate_frames.h"
-#include "sketch.h"
+#include "frame_signature.h"
 
 namespace ec {
 
@@ -20,9 +20,9 @@ using std::size_t;
 
 enum class Effort { kQuick, kCareful, kFull };
 
-class Chooser {
+class FrameSelector {
  public:
-  explicit Chooser(Effort effort) : effort_(effort) {}
+  explicit FrameSelector(Effort effort) : effort_(effort) {}
 
   // The next picture, (size, size, 3). Returns whether it may be wanted before its row is ready.
   bool add(const uint8_t* rgb, int size);
@@ -36,39 +36,39 @@ class Chooser {
 
  private:
   // A picture, for as long as it stays the same.
-  struct Look {
+  struct Still {
     int frame = 0, rows = 1;
-    Sketch sketch;
-    int jump = 0;          // its distance from the look before
+    FrameSignature signature;
+    int jump = 0;          // its distance from the still before
     bool chosen = false;   // to be embedded
-    bool sudden = false;   // chosen by the lookout, so it says nothing of the frames around it
+    bool sudden = false;   // chosen for its motion, so it says nothing of the frames around it
     int duplicate_of = 0;  // what DuplicateFrames said
-    double limit = 0;  // a wider gap between its features and the last chosen look's is bisected
-    int split = -1;    // how many of the looks between those two side with the earlier
+    double limit = 0;  // a wider gap between its features and the last chosen still's is bisected
+    int split = -1;    // how many of the stills between those two side with the earlier
     std::vector<float> features;
   };
 
-  void choose(Look& look);
+  void choose(Still& still);
   bool add_sparsely(const uint8_t* rgb, int size);
   size_t next_chosen(size_t after) const;
   void set_limits();
   void bisect(size_t left, size_t right);
-  std::vector<float> blend(const Look& look, const Look& nearest, const Look& next) const;
+  std::vector<float> blend(const Still& still, const Still& nearest, const Still& next) const;
   void finish(size_t right);
   void advance();
 
   Effort effort_;
   int frames_ = 0;
   size_t width_ = 0;
-  std::deque<Look> open_;    // the last embedded look that is finished, and all after it
-  std::deque<Look> recent_;  // the embedded looks before that, the newest first
-  std::deque<Look> ready_;   // finished, with rows to take
+  std::deque<Still> open_;    // the last embedded still that is finished, and all after it
+  std::deque<Still> recent_;  // the embedded stills before that, the newest first
+  std::deque<Still> ready_;   // finished, with rows to take
   std::deque<int> wanted_;
 
   DuplicateFrames duplicates_;
 
-  Lookout lookout_;
-  Sketch newest_, anchor_;  // of the last frame, and of the last look that add() chose
+  MotionDetector motion_;
+  FrameSignature newest_, anchor_;  // of the last frame, and of the last still that add() chose
   int anchored_at_ = 0, following_ = 0;
   std::vector<float> anchor_features_;  // of the last anchor that has its limit
   double usual_gap_ = 0;

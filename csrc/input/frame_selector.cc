@@ -1,7 +1,7 @@
-// At the quick effort, sketches choose a few frames as anchors. Where two anchors' features are
+// At the quick effort, signatures choose a few frames as anchors. Where two anchors' features are
 // far apart, frames between them are embedded until the change has its place. Each other frame gets
 // a blend of the embedded frames near it: copies would make one frame's quirks look like an event.
-#include "chooser.h"
+#include "frame_selector.h"
 
 #include <algorithm>
 #include <cmath>
@@ -36,99 +36,99 @@ double gap(const std::vector<float>& a, const std::vector<float>& b) {
 
 }  // namespace
 
-void Chooser::choose(Look& look) {
-  wanted_.push_back(look.frame);
-  look.chosen = true;
+void FrameSelector::choose(Still& still) {
+  wanted_.push_back(still.frame);
+  still.chosen = true;
 }
 
-bool Chooser::add_sparsely(const uint8_t* rgb, int size) {
-  const Sketch sketch(rgb, size);
-  const auto seen = frames_ ? lookout_.watch(sketch.changes(newest_)) : Lookout::kNothing;
-  const bool is_new = !frames_ || seen || !sketch.same(open_.back().sketch);
+bool FrameSelector::add_sparsely(const uint8_t* rgb, int size) {
+  const FrameSignature signature(rgb, size);
+  const auto seen = frames_ ? motion_.watch(signature.changes(newest_)) : MotionDetector::kNothing;
+  const bool is_new = !frames_ || seen || !signature.same(open_.back().signature);
   if (is_new) {
-    const int jump = frames_ ? sketch.distance(newest_) : 0;
-    Look& added = open_.emplace_back();
-    added.frame = frames_, added.sketch = sketch, added.jump = jump;
+    const int jump = frames_ ? signature.distance(newest_) : 0;
+    Still& added = open_.emplace_back();
+    added.frame = frames_, added.signature = signature, added.jump = jump;
     added.sudden = seen || following_;
   } else {
     ++open_.back().rows;
   }
-  newest_ = sketch;
+  newest_ = signature;
   // Whatever is still being followed does not start the count again.
-  following_ = following_ ? following_ - 1 : seen == Lookout::kSmall ? kFollowed : 0;
+  following_ = following_ ? following_ - 1 : seen == MotionDetector::kSmall ? kFollowed : 0;
 
-  Look& look = open_.back();
+  Still& still = open_.back();
   const int stride = frames_ - anchored_at_;
-  const bool due = !frames_ || look.sudden || stride >= kLongestStride ||
-                   frames_ - look.frame + 1 >= kSettled ||
-                   (stride >= kShortestStride && look.sketch.distance(anchor_) > kFarOff);
-  if (due && !look.chosen) {
-    choose(look);
-    anchor_ = look.sketch, anchored_at_ = frames_;
+  const bool due = !frames_ || still.sudden || stride >= kLongestStride ||
+                   frames_ - still.frame + 1 >= kSettled ||
+                   (stride >= kShortestStride && still.signature.distance(anchor_) > kFarOff);
+  if (due && !still.chosen) {
+    choose(still);
+    anchor_ = still.signature, anchored_at_ = frames_;
   }
   return is_new;
 }
 
-bool Chooser::add(const uint8_t* rgb, int size) {
+bool FrameSelector::add(const uint8_t* rgb, int size) {
   bool kept;
   if (effort_ == Effort::kQuick) {
     kept = add_sparsely(rgb, size);
   } else {
-    Look& look = open_.emplace_back();
-    look.frame = frames_;
-    look.duplicate_of = effort_ == Effort::kCareful ? duplicates_.match(rgb, size) : 0;
-    if ((kept = !look.duplicate_of)) choose(look);
+    Still& still = open_.emplace_back();
+    still.frame = frames_;
+    still.duplicate_of = effort_ == Effort::kCareful ? duplicates_.match(rgb, size) : 0;
+    if ((kept = !still.duplicate_of)) choose(still);
   }
   ++frames_;
   advance();
   return kept;
 }
 
-void Chooser::end() {
+void FrameSelector::end() {
   if (effort_ == Effort::kQuick && frames_ && !open_.back().chosen) choose(open_.back());
 }
 
-int Chooser::wanted() {
+int FrameSelector::wanted() {
   if (wanted_.empty()) return -1;
   const int frame = wanted_.front();
   wanted_.pop_front();
   return frame;
 }
 
-bool Chooser::give(int frame, const float* features, int width) {
-  const auto awaited = [&](const Look& look) {
-    return look.frame == frame && look.chosen && look.features.empty();
+bool FrameSelector::give(int frame, const float* features, int width) {
+  const auto awaited = [&](const Still& still) {
+    return still.frame == frame && still.chosen && still.features.empty();
   };
-  const auto look = std::find_if(open_.begin(), open_.end(), awaited);
-  if (look == open_.end() || width < 1 || (width_ && width_ != static_cast<size_t>(width)))
+  const auto still = std::find_if(open_.begin(), open_.end(), awaited);
+  if (still == open_.end() || width < 1 || (width_ && width_ != static_cast<size_t>(width)))
     return false;
   width_ = width;
-  look->features.assign(features, features + width);
+  still->features.assign(features, features + width);
   advance();
   return true;
 }
 
-size_t Chooser::next_chosen(size_t after) const {
+size_t FrameSelector::next_chosen(size_t after) const {
   while (++after < open_.size() && !open_[after].chosen) {
   }
   return after;
 }
 
-// Anchors get theirs in order. A look that bisects a gap has that gap's limit from the start.
-void Chooser::set_limits() {
-  for (Look& look : open_) {
-    if (!look.chosen || look.limit) continue;
-    if (look.features.empty()) return;
-    look.limit = std::max(kNarrowGap, kWideFactor * usual_gap_);
+// Anchors get theirs in order. A still that bisects a gap has that gap's limit from the start.
+void FrameSelector::set_limits() {
+  for (Still& still : open_) {
+    if (!still.chosen || still.limit) continue;
+    if (still.features.empty()) return;
+    still.limit = std::max(kNarrowGap, kWideFactor * usual_gap_);
     if (!anchor_features_.empty())
-      usual_gap_ += (gap(anchor_features_, look.features) - usual_gap_) / 4;
-    anchor_features_ = look.features;
+      usual_gap_ += (gap(anchor_features_, still.features) - usual_gap_) / 4;
+    anchor_features_ = still.features;
   }
 }
 
-// Chooses a look between the two, or else says where the later one's side begins.
-void Chooser::bisect(size_t left, size_t right) {
-  Look &a = open_[left], &b = open_[right];
+// Chooses a still between the two, or else says where the later one's side begins.
+void FrameSelector::bisect(size_t left, size_t right) {
+  Still &a = open_[left], &b = open_[right];
   int total = 0, largest = 0, second = 0;
   size_t cut = right;
   for (size_t i = left + 1; i <= right; ++i) {
@@ -149,18 +149,19 @@ void Chooser::bisect(size_t left, size_t right) {
   b.split = static_cast<int>(cut - left - 1);
 }
 
-// Weighs the embedded looks by how alike and how near they are. `nearest` is the one on its side.
-std::vector<float> Chooser::blend(const Look& look, const Look& nearest, const Look& next) const {
-  std::vector<const Look*> sources = {&next, &open_.front()};
-  for (const Look& each : recent_) sources.push_back(&each);
+// Weighs the embedded stills by how alike and how near they are. `nearest` is the one on its side.
+std::vector<float> FrameSelector::blend(const Still& still, const Still& nearest,
+                                        const Still& next) const {
+  std::vector<const Still*> sources = {&next, &open_.front()};
+  for (const Still& each : recent_) sources.push_back(&each);
   std::vector<double> sums(width_);
   double total = 0;
-  for (const Look* source : sources) {
+  for (const Still* source : sources) {
     if (source != &nearest &&
         (source->sudden || gap(source->features, nearest.features) > kUnrelated))
       continue;
-    const double far = (look.sketch.distance(source->sketch) + 20) *
-                       (1 + std::abs(look.frame - source->frame) / kHalfway);
+    const double far = (still.signature.distance(source->signature) + 20) *
+                       (1 + std::abs(still.frame - source->frame) / kHalfway);
     const double weight = 1 / (far * far);
     total += weight;
     for (size_t i = 0; i < width_; ++i) sums[i] += weight * source->features[i];
@@ -170,30 +171,30 @@ std::vector<float> Chooser::blend(const Look& look, const Look& nearest, const L
   return row;
 }
 
-// Makes the rows of the looks before `right`, which then leads.
-void Chooser::finish(size_t right) {
+// Makes the rows of the stills before `right`, which then leads.
+void FrameSelector::finish(size_t right) {
   for (size_t i = 1; i < right; ++i) {
-    Look& look = open_[i];
+    Still& still = open_[i];
     const bool is_early = static_cast<int>(i) <= open_[right].split;
-    look.features = blend(look, open_[is_early ? 0 : right], open_[right]);
-    ready_.push_back(std::move(look));
+    still.features = blend(still, open_[is_early ? 0 : right], open_[right]);
+    ready_.push_back(std::move(still));
   }
   recent_.push_front(std::move(open_.front()));
   recent_.resize(std::min<size_t>(recent_.size(), kBlended - 1));
   open_.erase(open_.begin(), open_.begin() + right);
 }
 
-void Chooser::advance() {
+void FrameSelector::advance() {
   if (effort_ == Effort::kQuick) {
     set_limits();
     for (size_t left = 0, right; (right = next_chosen(left)) < open_.size(); left = right) {
-      const Look& b = open_[right];
+      const Still& b = open_[right];
       if (b.limit && b.split < 0 && !b.features.empty() && !open_[left].features.empty())
         bisect(left, right);
     }
   }
   while (!open_.front().features.empty()) {
-    Look& first = open_.front();
+    Still& first = open_.front();
     if (first.rows) ready_.push_back(first);
     first.rows = 0;
     const size_t right = next_chosen(0);
@@ -211,20 +212,20 @@ void Chooser::advance() {
   }
 }
 
-int Chooser::take(std::vector<float>& rows, int most) {
+int FrameSelector::take(std::vector<float>& rows, int most) {
   int count = 0;
   for (; count < most && !ready_.empty(); ++count) {
-    Look& look = ready_.front();
-    rows.insert(rows.end(), look.features.begin(), look.features.end());
-    if (!--look.rows) ready_.pop_front();
+    Still& still = ready_.front();
+    rows.insert(rows.end(), still.features.begin(), still.features.end());
+    if (!--still.rows) ready_.pop_front();
   }
   return count;
 }
 
 }  // namespace ec
 
-struct ec_chooser : ec::Chooser {
-  using Chooser::Chooser;
+struct ec_chooser : ec::FrameSelector {
+  using FrameSelector::FrameSelector;
 };
 
 int ec_chooser_new(int effort, ec_chooser** chooser) {

@@ -1,7 +1,7 @@
 // The principal directions of a matrix's rows. See simd.h for how this file is included.
 #pragma once
 
-#include "product.h"
+#include "gemm.h"
 
 namespace {
 
@@ -13,7 +13,7 @@ std::vector<float> times_transposed(const float* left, int rows, const float* ri
   std::vector<Row> each;
   for (size_t row = 0; row < static_cast<size_t>(rows); ++row)
     each.push_back({left + row * depth, 1, &result[row * columns]});
-  Product{matrix, each.data(), each.size()}.run_all();
+  Gemm{matrix, each.data(), each.size()}.run_all();
   return result;
 }
 

@@ -1,8 +1,9 @@
-#include "extent.h"
+#include "hit_span.h"
 
 #include <numeric>
 
-#include "presence.h"
+#include "common.h"
+#include "match_odds.h"
 
 namespace ec {
 namespace {
@@ -15,7 +16,7 @@ constexpr struct {
   double evidence = 1.2;  // that the similarity has one level inside, and a lower one outside
   double peak = 1.1;      // how near its best frame comes to the best of all
   double fit = 1.4;       // the correlation of the span with the localizer's curve
-  double length = -2.0, length_squared = -0.12;  // of the logarithm of its share of the stretch
+  double length = -2.0, length_squared = -0.12;  // of the logarithm of its share of the frames
   double cut = 0.2;    // for each end: how unlike the scenes on its two sides are,
   double edge = 0.75;  // whether it is the video's own,
   double room = 0.32;  // and how many frames have no nearer cut
@@ -28,7 +29,7 @@ struct Cut {
 
 // The video's own events at every scale: neighbours are merged by Ward's rule, the most alike
 // first, and the last cuts to go are kept. A cut's strength is the logarithm of what it cost.
-std::vector<Cut> strongest_cuts(const Stretch& stretch) {
+std::vector<Cut> strongest_cuts(const Neighbourhood& near) {
   struct Scene {
     int first, frames;
     std::vector<float> mean;
@@ -38,13 +39,13 @@ std::vector<Cut> strongest_cuts(const Stretch& stretch) {
   const auto cost_of = [&](size_t at) {
     const Scene &a = scenes[at - 1], &b = scenes[at];
     double squares = 0;
-    for (int i = 0; i < stretch.width; ++i) squares += std::pow(a.mean[i] - b.mean[i], 2);
+    for (int i = 0; i < near.width; ++i) squares += std::pow(a.mean[i] - b.mean[i], 2);
     return squares * a.frames * b.frames / (a.frames + b.frames);
   };
-  for (int t = 0; t < stretch.frames; ++t) {
-    const float* row = stretch.features + static_cast<size_t>(t) * stretch.width;
-    scenes.push_back({t, 1, {row, row + stretch.width}, INFINITY});
-    const float length = length_of(row, stretch.width);
+  for (int t = 0; t < near.frames; ++t) {
+    const float* row = near.features + static_cast<size_t>(t) * near.width;
+    scenes.push_back({t, 1, {row, row + near.width}, INFINITY});
+    const float length = length_of(row, near.width);
     for (float& each : scenes[t].mean) each /= length;
     if (t) scenes[t].cost = cost_of(t);
   }
@@ -56,7 +57,7 @@ std::vector<Cut> strongest_cuts(const Stretch& stretch) {
     if (scenes.size() < kMostCuts) cuts.push_back({b.first, std::log(b.cost + 1e-3)});
     a.frames += b.frames;
     const float share = static_cast<float>(b.frames) / a.frames;
-    for (int i = 0; i < stretch.width; ++i) a.mean[i] += share * (b.mean[i] - a.mean[i]);
+    for (int i = 0; i < near.width; ++i) a.mean[i] += share * (b.mean[i] - a.mean[i]);
     scenes.erase(scenes.begin() + at);
     if (at > 1) scenes[at - 1].cost = cost_of(at - 1);
     if (at < scenes.size()) scenes[at].cost = cost_of(at);
@@ -66,16 +67,16 @@ std::vector<Cut> strongest_cuts(const Stretch& stretch) {
 }
 
 // Each place at which a span may end, with what the model gives it for that.
-std::vector<Cut> ends_of(const Stretch& stretch) {
-  std::vector<Cut> ends = strongest_cuts(stretch);
+std::vector<Cut> ends_of(const Neighbourhood& near) {
+  std::vector<Cut> ends = strongest_cuts(near);
   double mean = 0;
   for (const Cut& each : ends) mean += each.strength / ends.size();
   for (Cut& each : ends) each.strength = kWeights.cut * (each.strength - mean);
-  ends.insert(ends.begin(), {0, stretch.open_start ? 0 : kWeights.edge});
-  ends.push_back({stretch.frames, stretch.open_end ? 0 : kWeights.edge});
+  ends.insert(ends.begin(), {0, near.open_start ? 0 : kWeights.edge});
+  ends.push_back({near.frames, near.open_end ? 0 : kWeights.edge});
   for (size_t at = 0; at < ends.size(); ++at) {
     const int before = at ? ends[at - 1].frame : -1;
-    const int after = at + 1 < ends.size() ? ends[at + 1].frame : stretch.frames + 1;
+    const int after = at + 1 < ends.size() ? ends[at + 1].frame : near.frames + 1;
     ends[at].strength += kWeights.room * std::log((after - before) / 2.0);
   }
   return ends;
@@ -94,14 +95,14 @@ std::vector<float> standardized(const float* curve, int frames) {
 
 struct Candidate {
   ec_span span;
-  double chance;  // up to a factor
+  double probability;  // up to a factor
 };
 
-std::vector<Candidate> candidates_in(const Stretch& stretch) {
-  const int frames = stretch.frames;
-  const std::vector<float> z = standardized(stretch.similarity, frames);
-  const Means level(z), fit(standardized(stretch.fit, frames));
-  const std::vector<Cut> ends = ends_of(stretch);
+std::vector<Candidate> candidates_in(const Neighbourhood& near) {
+  const int frames = near.frames;
+  const std::vector<float> z = standardized(near.similarity, frames);
+  const Means level(z), fit(standardized(near.fit, frames));
+  const std::vector<Cut> ends = ends_of(near);
   std::vector<Candidate> all;
   for (auto start = ends.begin(); start != ends.end(); ++start) {
     double peak = -INFINITY;
@@ -122,21 +123,16 @@ std::vector<Candidate> candidates_in(const Stretch& stretch) {
   return all;
 }
 
-double overlap(ec_span a, ec_span b) {
-  const int shared = std::min(a.stop, b.stop) - std::max(a.first, b.first);
-  return shared > 0 ? 1.0 * shared / (std::max(a.stop, b.stop) - std::min(a.first, b.first)) : 0;
-}
-
 }  // namespace
 
-ec_span extent(const Stretch& stretch, int peak) {
-  const std::vector<Candidate> all = candidates_in(stretch);
-  Candidate best{{0, stretch.frames}, 0};
+ec_span hit_span(const Neighbourhood& near, int peak) {
+  const std::vector<Candidate> all = candidates_in(near);
+  Candidate best{{0, near.frames}, 0};
   for (const auto& [span, ignored] : all) {
     if (peak < span.first || span.stop <= peak) continue;
     double expected = 0;
-    for (const Candidate& truth : all) expected += truth.chance * overlap(span, truth.span);
-    if (expected > best.chance) best = {span, expected};
+    for (const Candidate& truth : all) expected += truth.probability * iou(span, truth.span);
+    if (expected > best.probability) best = {span, expected};
   }
   return best.span;
 }

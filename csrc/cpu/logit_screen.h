@@ -2,41 +2,41 @@
 // See simd.h for how this file is included.
 //
 // Logits are first estimated from h2's projection on the output weights' principal directions. What
-// the projection leaves out of h2 tells how far off they may be. Words within that doubt of the
+// the projection leaves out of h2 tells how far off they may be. Words within a few sigma of the
 // best are then scored in full, and the others enter only the softmax's total.
 #pragma once
 
 #include "advance.h"
-#include "directions.h"
+#include "pca.h"
 
 namespace {
 
-class Screen {
+class LogitScreen {
  public:
-  static bool pays(int vocabulary, int width) {
+  static bool is_worthwhile(int vocabulary, int width) {
     return vocabulary >= 1024 && width >= 128 && width <= 4 * kMostRank;
   }
 
-  // The doubt is the standard deviation of an estimate's error. With more than this, too few words
+  // `sigma` is the standard deviation of an estimate's error. With more than this, too few words
   // would be ruled out, and the total would be too rough.
-  static bool takes(float doubt) { return doubt <= 0.9f; }
+  static bool takes(float sigma) { return sigma <= 0.9f; }
 
   // `output` is `weight` and its bias, in int8.
-  Screen(const float* weight, const Matrix& output)
-      : Screen(weight, output,
-               principal_directions(weight, output.columns, output.depth, rank_of(output))) {}
+  LogitScreen(const float* weight, const Matrix& output)
+      : LogitScreen(weight, output,
+                    principal_directions(weight, output.columns, output.depth, rank_of(output))) {}
 
   // From h2 in int8 to `rank` floats.
-  void project(const Row* rows, size_t count) const { Product{projection_, rows, count}.run_all(); }
+  void project(const Row* rows, size_t count) const { Gemm{projection_, rows, count}.run_all(); }
 
-  EC_TARGET float doubt(const float* hidden, const float* projected) const {
+  EC_TARGET float sigma(const float* hidden, const float* projected) const {
     const float whole = dot(hidden, hidden, projection_.depth);
     const float rest = std::fabs(whole - dot(projected, projected, rank));
     if (rest > whole / 2) return INFINITY;  // the estimates would not tell the words apart
     return std::sqrt(rest * leftover_ + whole * rounding_);
   }
 
-  // From those floats to the estimates, which take `room` floats. It spoils the rows' inputs.
+  // From those floats to the estimates, which take `room` floats. It overwrites the rows' inputs.
   void estimate(Row* rows, size_t count) const {
     uint8_t levels[EC_MAX_BEAMS][kMostRank];
     for (size_t i = 0; i < count; ++i) {
@@ -44,19 +44,19 @@ class Screen {
                                kInputZero, levels[i]);
       rows[i].input = levels[i];
     }
-    Product{reduced_, rows, count}.run_all();
+    Gemm{reduced_, rows, count}.run_all();
   }
   size_t room() const { return ceil_div(reduced_.columns, 64) * 64; }
 
   // Scores the special tokens, and at least the `wanted` best words, for a `row` of h2 in int8.
-  // Returns false if too many are in doubt.
-  EC_TARGET bool shortlist(const Row& row, float* estimates, float doubt, int wanted,
+  // Returns false if too many could be among them.
+  EC_TARGET bool shortlist(const Row& row, float* estimates, float sigma, int wanted,
                            Shortlist& list) const {
-    constexpr float kMargin = 5;  // in doubts
+    constexpr float kMargin = 5;  // in sigmas
     const int padded = static_cast<int>(room());
     std::fill_n(estimates, EC_FIRST_WORD, -INFINITY);
     std::fill(estimates + reduced_.columns, estimates + padded, -INFINITY);
-    const float cut = reached_by(wanted, estimates, padded) - kMargin * doubt;
+    const float cut = reached_by(wanted, estimates, padded) - kMargin * sigma;
     if (cut == -INFINITY) return false;
 
     // One pass without branches notes the blocks that have words at the cut or above, and sums
@@ -88,10 +88,10 @@ class Screen {
     }
     for (int i = 0; i < count; ++i) list.logits[i] = score(row, list.words[i]);
 
-    // The others count as one more word. e^error averages e^(doubt^2 / 2).
+    // The others count as one more word. e^error averages e^(sigma^2 / 2).
     const float all = total.sum();
     const float rest = std::max(all - (count - EC_FIRST_WORD) * rough_exp(Vec{})[0], 0.0f);
-    list.logits[count] = cut + std::log(rest) + doubt * doubt / 2;
+    list.logits[count] = cut + std::log(rest) + sigma * sigma / 2;
     const float highest = highest_of(list.logits, count + 1);
     list.log_total = highest + std::log(sum_of_exp(list.logits, count + 1, highest));
     list.count = count;
@@ -104,13 +104,13 @@ class Screen {
   static constexpr int kMostRank = 512;
   static int rank_of(const Matrix& output) { return output.depth / 16 * 4; }
 
-  Screen(const float* weight, const Matrix& output, const std::vector<float>& directions)
-      : Screen(weight, output, directions,
-               times_transposed(weight, output.columns, directions.data(), rank_of(output),
-                                output.depth)) {}
+  LogitScreen(const float* weight, const Matrix& output, const std::vector<float>& directions)
+      : LogitScreen(weight, output, directions,
+                    times_transposed(weight, output.columns, directions.data(), rank_of(output),
+                                     output.depth)) {}
 
-  Screen(const float* weight, const Matrix& output, const std::vector<float>& directions,
-         const std::vector<float>& reduced)
+  LogitScreen(const float* weight, const Matrix& output, const std::vector<float>& directions,
+              const std::vector<float>& reduced)
       : rank(rank_of(output)),
         projection_(directions.data(), rank, output.depth, output.depth, output.arithmetic),
         reduced_(reduced.data(), output.columns, rank, rank, output.arithmetic),
@@ -128,7 +128,7 @@ class Screen {
         energy += weight[word * width + i] * weight[word * width + i];
       }
       terms_[word].scale = output.scale[word], terms_[word].bias = output.bias[word];
-      energy += 0 * output.bias[word];  // damage makes every doubt NaN, and so shows in full
+      energy += 0 * output.bias[word];  // damage makes every sigma NaN, and so shows in full
     }
     rounding_ = static_cast<float>(1e-3 * energy / (words * width));
     for (const float each : reduced) energy -= each * each;

@@ -4,24 +4,24 @@
 
 #include <optional>
 
-#include "plan.h"
-#include "team.h"
+#include "step_plan.h"
+#include "thread_pool.h"
 
 namespace {
 
 // Products are shared out by blocks of columns, so that each weight is read once a step. All else
 // is shared out by proposals.
-struct Workers : ec::Team {
-  explicit Workers(int count) : Team(count), threads(count) {}
+struct GemmPool : ec::ThreadPool {
+  explicit GemmPool(int count) : ThreadPool(count), threads(count) {}
 
   void multiply(const Matrix& matrix, const std::vector<Row>& rows) {
-    const Product product{matrix, rows.data(), rows.size()};
+    const Gemm product{matrix, rows.data(), rows.size()};
     const int tasks = product.tasks(threads);
     run(tasks, [&](int task, int) { product.run(task, tasks); });
   }
 
   // (words, matrix.columns): each word's embedding times the matrix.
-  Memory<float> tabulate(const Matrix& matrix, const float* embed, int64_t words) {
+  Memory<float> embedding_table(const Matrix& matrix, const float* embed, int64_t words) {
     Memory<float> table = allocate<float>(words * matrix.columns);
     std::vector<Row> rows;
     for (int64_t word = 0; word < words; ++word)
@@ -33,24 +33,25 @@ struct Workers : ec::Team {
   const int threads;
 };
 
-class Head {
+class LmHead {
  public:
-  Head(const float* weight, const float* bias, int vocabulary, int width, Arithmetic how)
+  LmHead(const float* weight, const float* bias, int vocabulary, int width, Arithmetic how)
       : output_(weight, vocabulary, width, width, how) {
     output_.add_bias(bias);
-    if (output_.int8 && Screen::pays(vocabulary, width)) screen_.emplace(weight, output_);
+    if (output_.int8 && LogitScreen::is_worthwhile(vocabulary, width))
+      screen_.emplace(weight, output_);
   }
 
   bool takes(const ec_advance_args& a) const {
     return a.dtype == EC_FLOAT32 && ec::valid(a) && a.vocabulary == output_.columns;
   }
 
-  void begin(Plan& plan, const ec_advance_args& a, const ec_carry& hidden, int gates) const {
+  void begin(StepPlan& plan, const ec_advance_args& a, const ec_carry& hidden, int gates) const {
     plan.make(a, hidden, gates, output_.int8, screen_ ? screen_->rank : 0);
   }
 
   // To be called once for each proposal, when its beams' next hidden states have been computed.
-  void ready(Plan& plan, const Plan::Proposal& p) const {
+  void ready(StepPlan& plan, const StepPlan::Proposal& p) const {
     Row projections[EC_MAX_BEAMS];
     const float* hidden[EC_MAX_BEAMS];
     size_t count = 0;
@@ -64,18 +65,19 @@ class Head {
     if (!screen_) return;
     screen_->project(projections, count);
     for (size_t i = 0; i < count; ++i)
-      plan.beams[p.first_beam + i].doubt = screen_->doubt(hidden[i], projections[i].output);
+      plan.beams[p.first_beam + i].sigma = screen_->sigma(hidden[i], projections[i].output);
   }
 
-  void finish(Plan& plan, const ec_advance_args& a, Workers& team) const {
+  void finish(StepPlan& plan, const ec_advance_args& a, GemmPool& pool) const {
     plan.unscreened.clear();
     for (size_t beam = 0; beam < plan.beams.size(); ++beam) {
-      if (!Screen::takes(plan.beams[beam].doubt)) plan.unscreened.push_back(plan.output.rows[beam]);
+      if (!LogitScreen::takes(plan.beams[beam].sigma))
+        plan.unscreened.push_back(plan.output.rows[beam]);
     }
-    team.multiply(output_, plan.unscreened);
+    pool.multiply(output_, plan.unscreened);
     const size_t room = screen_ ? a.beams * screen_->room() : 0;
-    plan.estimates.resize(team.threads * room);
-    team.run(static_cast<int>(plan.proposals.size()), [&](int at, int thread) {
+    plan.estimates.resize(pool.threads * room);
+    pool.run(static_cast<int>(plan.proposals.size()), [&](int at, int thread) {
       Shortlist lists[EC_MAX_BEAMS];
       if (screen_) shortlist(a, plan, plan.proposals[at], &plan.estimates[thread * room], lists);
       advance_one(a, plan.proposals[at].index, lists);
@@ -83,34 +85,33 @@ class Head {
   }
 
  private:
-  // The screen's weights fit in L2, so it is fast a proposal at a time, and its estimates stay
-  // there.
-  void shortlist(const ec_advance_args& a, const Plan& plan, const Plan::Proposal& p, float* room,
-                 Shortlist* lists) const {
+  // One proposal at a time, so that the screen's weights and its estimates both stay in L2.
+  void shortlist(const ec_advance_args& a, const StepPlan& plan, const StepPlan::Proposal& p,
+                 float* room, Shortlist* lists) const {
     Row estimates[EC_MAX_BEAMS];
     int taken[EC_MAX_BEAMS];
     size_t count = 0;
     for (int beam = p.first_beam; beam < p.stop_beam; ++beam) {
-      if (!Screen::takes(plan.beams[beam].doubt)) continue;
+      if (!LogitScreen::takes(plan.beams[beam].sigma)) continue;
       estimates[count] = {&plan.projected[static_cast<size_t>(beam) * screen_->rank], 1,
                           room + count * screen_->room()};
       taken[count++] = beam;
     }
     screen_->estimate(estimates, count);
     for (size_t i = 0; i < count; ++i) {
-      const Plan::Beam& beam = plan.beams[taken[i]];
+      const StepPlan::Beam& beam = plan.beams[taken[i]];
       int banned[EC_MAX_WORDS];
       const int wanted = a.beams + ec::list_repeats(a.history + beam.row * a.max_words,
                                                     a.steps[p.index], a.no_repeat, banned);
       const Row& row = plan.output.rows[taken[i]];
       Shortlist& list = lists[beam.row % a.beams];
-      if (screen_->shortlist(row, estimates[i].output, beam.doubt, wanted, list)) continue;
-      Product{output_, &row, 1}.run_all();
+      if (screen_->shortlist(row, estimates[i].output, beam.sigma, wanted, list)) continue;
+      Gemm{output_, &row, 1}.run_all();
     }
   }
 
   Matrix output_;
-  std::optional<Screen> screen_;
+  std::optional<LogitScreen> screen_;
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "sketch.h"
+#include "frame_signature.h"
 
 #include <algorithm>
 #include <cstdlib>
@@ -15,7 +15,7 @@ constexpr int kFixed = kCells / 4;       // calm cells that show the camera to b
 constexpr int kFew = kCells / 8;
 
 template <class Array>
-int apart(const Array& a, const Array& b) {
+int l1_distance(const Array& a, const Array& b) {
   int sum = 0;
   for (size_t i = 0; i < a.size(); ++i) sum += std::abs(a[i] - b[i]);
   return sum;
@@ -23,7 +23,7 @@ int apart(const Array& a, const Array& b) {
 
 }  // namespace
 
-Sketch::Sketch(const uint8_t* rgb, int size) {
+FrameSignature::FrameSignature(const uint8_t* rgb, int size) {
   const auto pixel = [&](int y, int x) { return rgb + 3 * (y * size + x); };
   for (int cell = 0; cell < kCells; ++cell) {
     const int row = cell / kSide, column = cell % kSide;
@@ -50,13 +50,13 @@ Sketch::Sketch(const uint8_t* rgb, int size) {
   for (const int block : blocks_) contrast_ += std::abs(block - grey);
 }
 
-int Sketch::distance(const Sketch& other) const {
+int FrameSignature::distance(const FrameSignature& other) const {
   const int contrast = contrast_ + other.contrast_ + kLeastContrast * 3 * kCells;
-  return 500 * apart(colours_, other.colours_) / (kSamples * kSamples) +
-         1000 * apart(blocks_, other.blocks_) / contrast;
+  return 500 * l1_distance(colours_, other.colours_) / (kSamples * kSamples) +
+         1000 * l1_distance(blocks_, other.blocks_) / contrast;
 }
 
-std::array<uint8_t, kCells> Sketch::changes(const Sketch& other) const {
+std::array<uint8_t, kCells> FrameSignature::changes(const FrameSignature& other) const {
   std::array<uint8_t, kCells> most{};
   for (int i = 0; i < 3 * kCells; ++i)
     most[i / 3] =
@@ -64,12 +64,12 @@ std::array<uint8_t, kCells> Sketch::changes(const Sketch& other) const {
   return most;
 }
 
-bool Sketch::same(const Sketch& other) const {
+bool FrameSignature::same(const FrameSignature& other) const {
   const auto close = [](int a, int b) { return std::abs(a - b) <= kNoise; };
   return std::equal(cells_.begin(), cells_.end(), other.cells_.begin(), close);
 }
 
-bool Lookout::calm_around(int cell) const {
+bool MotionDetector::calm_around(int cell) const {
   const int row = cell / kSide, column = cell % kSide;
   for (int y = std::max(row - kReach, 0); y <= std::min(row + kReach, kSide - 1); ++y) {
     for (int x = std::max(column - kReach, 0); x <= std::min(column + kReach, kSide - 1); ++x) {
@@ -79,7 +79,7 @@ bool Lookout::calm_around(int cell) const {
   return true;
 }
 
-Lookout::Seen Lookout::watch(const std::array<uint8_t, kCells>& changes) {
+MotionDetector::Seen MotionDetector::watch(const std::array<uint8_t, kCells>& changes) {
   const bool fixed = std::count(calm_.begin(), calm_.end(), kCalmFrames) >= kFixed;
   int fresh = 0, moved = 0;
   for (int cell = 0; cell < kCells; ++cell) {

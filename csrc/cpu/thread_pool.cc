@@ -1,4 +1,4 @@
-#include "team.h"
+#include "thread_pool.h"
 
 #include <unistd.h>
 
@@ -15,7 +15,7 @@ namespace ec {
 // Longer than the gaps within a search. After it the cores belong to the runtime's threads again.
 constexpr std::chrono::microseconds kStayAwake{500};
 
-struct Team::State {
+struct ThreadPool::State {
   struct alignas(64) Share {
     std::atomic<int> next{0};
     int stop = 0;
@@ -51,7 +51,7 @@ struct Team::State {
     if (called()) return;
     std::unique_lock lock(sleep);
     ++sleepers;
-    // A job may be over before this thread is up. It stays up for the next one all the same.
+    // A job may finish before this thread wakes. It then spins for the next one.
     wake.wait(lock, [&, last = jobs.load()] { return called() || jobs > last; });
     --sleepers;
   }
@@ -78,16 +78,16 @@ struct Team::State {
   std::vector<std::thread> workers;
 };
 
-Team::Team(int threads) : state_(std::make_unique<State>(threads)) {
+ThreadPool::ThreadPool(int threads) : state_(std::make_unique<State>(threads)) {
   for (int member = 1; member < threads; ++member)
     state_->workers.emplace_back(&State::work, state_.get(), member);
 }
 
-Team::~Team() {
+ThreadPool::~ThreadPool() {
   if (state_->process != getpid()) static_cast<void>(state_.release());
 }
 
-void Team::run(int count, const std::function<void(int, int)>& task) {
+void ThreadPool::run(int count, const std::function<void(int, int)>& task) {
   State& s = *state_;
   std::unique_lock turn(s.busy, std::defer_lock);
   if (count < 2 || s.workers.empty() || s.process != getpid() || !turn.try_lock()) {

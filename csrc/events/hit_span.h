@@ -1,12 +1,12 @@
-// How far a place reaches, round the frame that fits its query best.
+// Where a hit starts and ends, round the frame that fits its query best.
 #pragma once
 
 #include "../kernels.h"
 
 namespace ec {
 
-// A stretch of video. The pointers are to its first frame.
-struct Stretch {
+// The frames round a peak. The pointers are to the first.
+struct Neighbourhood {
   int frames, width;
   const float *features, *similarity;
   const float* fit;           // may be null
@@ -14,6 +14,6 @@ struct Stretch {
 };
 
 // The span that holds `peak` and is expected to overlap the true one most.
-ec_span extent(const Stretch& stretch, int peak);
+ec_span hit_span(const Neighbourhood& near, int peak);
 
 }  // namespace ec

@@ -118,7 +118,7 @@ EC_TARGET void multiply_tile(const Matrix& m, int first, int stop, const Row* ro
 }
 
 // Each row's output = its input times the matrix, plus the bias. A task is a block of columns.
-struct Product {
+struct Gemm {
   const Matrix& matrix;
   const Row* rows;
   size_t count;

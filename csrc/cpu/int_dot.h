@@ -1,7 +1,7 @@
 // The instructions that multiply int8 and int16. See simd.h for how this file is included.
 //
 // Whichever is used, the sums are exact. Weights have 7 bits, so a pair of products fits in 16.
-// Those that not every CPU of a family has are in assembly, so that one build holds both ways.
+// The optional ones (VNNI, sdot) are in assembly, so that one build runs with or without them.
 #pragma once
 
 #include "simd.h"

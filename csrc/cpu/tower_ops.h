@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "blocks.h"
+#include "tower_gemm.h"
 
 namespace {
 
@@ -19,7 +19,7 @@ EC_INLINE void store_line(float* target, const Line& x) {
 }
 
 // Rounds to the levels that `dot4` takes.
-EC_INLINE void store_levels(uint8_t* target, const Line& x) {
+EC_INLINE void store_quantized(uint8_t* target, const Line& x) {
   uint32_t bits[kSide];
   EC_EACH(v, kAcross) {
     const Vec shifted = vmin(splat(127), vmax(splat(-128), x[v])) + (kRound + kInputZero);
@@ -61,7 +61,7 @@ EC_TARGET void normalize_row(const Blocks<float>& x, int row, float epsilon, flo
     if constexpr (std::is_same_v<T, float>) {
       store_line(normed(block, row), line);
     } else {
-      store_levels(normed(block, row), line);
+      store_quantized(normed(block, row), line);
     }
   }
 }
@@ -69,8 +69,8 @@ EC_TARGET void normalize_row(const Blocks<float>& x, int row, float epsilon, flo
 // Turns a row's first `count` scores, times `factor`, into `shares` of `top` times
 // e^(score - the highest), as floats or levels. Returns one over their sum.
 template <class T>
-EC_INLINE float soften_row(const Blocks<float>& scores, int row, int count, float factor, float top,
-                           const Blocks<T>& shares) {
+EC_INLINE float softmax_row(const Blocks<float>& scores, int row, int count, float factor,
+                            float top, const Blocks<T>& shares) {
   std::fill(&scores.at(row, count - 1) + 1, scores(scores.count - 1, row) + kSide, -INFINITY);
   Vec most = splat(-INFINITY);
   for (int block = 0; block < scores.count; ++block) {
@@ -124,7 +124,7 @@ EC_INLINE void hadamard(Vec* x) {
 EC_INLINE Vec magnitude(Vec x) { return Vec(Bits(x) & 0x7fffffff); }
 
 // Keeps the largest magnitude that each lane has seen.
-EC_INLINE void note_peaks(const Vec* x, float* peaks) {
+EC_INLINE void track_peaks(const Vec* x, float* peaks) {
   Vec most = load(peaks);
   EC_EACH(v, kAcross) most = vmax(magnitude(x[v]), most);
   store(peaks, most);
