@@ -209,7 +209,7 @@ def test_the_header_is_plain_c(prefix, tmp_path):
     )
 
 
-def test_the_cuda_lane_on_a_stand_in(prefix, model, capfd, monkeypatch):
+def test_the_cuda_executor_on_a_stand_in(prefix, model, capfd, monkeypatch):
     """It gives Python's events with three waits a window, even when capture fails."""
     stand_ins, program = PROGRAMS.parent / "stand_ins", prefix.parent / "on_a_stand_in"
     built = [
