@@ -51,6 +51,7 @@ function followTime() {
 
 function load(source, text = "") {
   offset = undefined;
+  subtitles.mode = "hidden"; // so that the cue is laid out anew on the next picture
   player.classList.remove("winding");
   if (source) player.src = source;
   else player.removeAttribute("src");
@@ -139,6 +140,7 @@ whenLoaded(player, (start) => {
   if (start === undefined) return loadNextSource();
   offset = start;
   showCue();
+  subtitles.mode = "showing";
   cueUp();
 });
 for (const name of ["seeked", "durationchange"]) player.addEventListener(name, () => isCuedUp() || player.seeking || cueUp());

@@ -4,6 +4,7 @@ import json
 import threading
 
 import pytest
+from PIL import Image
 
 from engine import EventcapError
 from tests.support import browser, media
@@ -195,3 +196,12 @@ def test_a_dead_server_is_named_and_a_new_one_is_sent_the_file(visit, video_mode
         page.get_by_text("Try again").click()
         page.locator("#places button").first.wait_for()
         assert page.evaluate("uploads") == 2 and page.inner_text("#status") == ""
+
+
+def test_an_image_gets_its_boxes(visit, seeing_model, tmp_path):
+    Image.fromarray(media.scene_frames([1])[0]).save(image := tmp_path / "a.png")
+    with serving(*seeing_model("vsa")) as server:
+        page = visit(server, image)
+        assert sentences(page) == [each["sentence"] for each in asked(server, "caption", image)]
+    page.locator(".mark").first.wait_for()
+    assert page.locator("#downloads button:visible").all_inner_texts() == ["JSON"]

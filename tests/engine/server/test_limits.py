@@ -6,11 +6,12 @@ import signal
 import socket
 import threading
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import numpy as np
 import pytest
 
+from engine import Event
 from tests.support import media, planted
 from tests.support.serving import FORM, Client, form, npy, refusal, serving, serving_here
 
@@ -180,3 +181,13 @@ def test_sigterm_finishes_what_was_accepted(strict):
 
 def test_a_port_in_use_is_one_line(server, eventcap):
     assert "cannot listen on 127.0.0.1" in eventcap.refused("serve", "--port", server.port)
+
+
+@pytest.mark.skipif(not hasattr(socket, "TCP_USER_TIMEOUT"), reason="needs Linux")
+def test_a_client_that_stops_reading_loses_its_place(captioner, monkeypatch):
+    event = Event(0, 1, "word " * 200_000, 1)
+    monkeypatch.setattr(captioner, "stream", lambda *_, **__: [event] * 30)
+    with serving_here(captioner, patience=1) as server:
+        with closing(server.begin(form(FEATURES, stream=1), None)):
+            server.wait_for('eventcap_requests_total{route="/v1/caption",status="499"}', 1)
+        assert server.metric(ACCEPTED) == 0
