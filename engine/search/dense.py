@@ -4,8 +4,7 @@ Every decision of a search is made there.
 """
 
 from collections.abc import Callable, Sequence
-from ctypes import c_void_p
-from dataclasses import astuple
+from ctypes import POINTER, c_void_p, cast
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from engine.kernels.abi import call, create, struct
 from engine.kernels.host import Span
 from engine.model.manifest import Manifest
 from engine.model.vocabulary import Words
-from engine.search.proposals import Caption, Engine, Found, LooksAhead, Proposal
+from engine.search.proposals import Caption, Engine, Found, Proposal
 
 
 def search_config(manifest: Manifest, options: SearchOptions) -> Any:
@@ -29,7 +28,7 @@ def search_config(manifest: Manifest, options: SearchOptions) -> Any:
         event_penalty=tuning.event_penalty,
         feature_weight=tuning.feature_weight,
         calibrated=calibration is not None,
-        calibration=astuple(calibration) if calibration else (),
+        calibration=(calibration.bias, calibration.words, calibration.fit) if calibration else (),
         paper=options.search == "paper",
         change_points=bool(options.change_points),
         rounds=options.rounds,
@@ -48,8 +47,7 @@ def _next(search: c_void_p, answer: np.ndarray | None, request: Any) -> tuple[in
     """The kind of the next request, and its events, which stay in the search's memory."""
     dense = None if answer is None else np.ascontiguousarray(answer, np.float32)
     kind = call("search_next", search, dense, request)
-    event = struct("event")
-    return kind, list((event * request.count).from_address(request.events or 0))
+    return kind, cast(request.events, POINTER(struct("event")))[: request.count]
 
 
 def dense_search(
@@ -89,8 +87,8 @@ def dense_search(
             answers = [engine.unit_features(window) for window in range(len(searches))]
         elif kinds[0] == EC.NEEDS_CAPTIONS:
             caption = engine.caption
-            if request.will_localize and isinstance(engine, LooksAhead):
-                caption = engine.caption_to_localize
+            if request.will_localize:  # on a GPU, one wait can then serve both
+                caption = getattr(engine, "caption_to_localize", caption)
             proposals = [Proposal(at, _span(each)) for at, own in enumerate(asked) for each in own]
             events = (each for own in asked for each in own)
             for event, said in zip(events, caption(proposals, options.beam), strict=True):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -50,12 +50,6 @@ class Engine(Protocol):
 
     def localize(self, sentences: Sequence[Sequence[Words]]) -> list[Localization]:
         """Takes one or more sentences for each video."""
-
-
-@runtime_checkable
-class LooksAhead(Protocol):
-    def caption_to_localize(self, proposals: Sequence[Proposal], beams: int) -> list[Caption]:
-        """`caption`, for a caller that will `localize` every sentence next."""
 
 
 def pad_words(sentences: Sequence[Words], length: int) -> np.ndarray:

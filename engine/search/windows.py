@@ -1,7 +1,7 @@
 """A video's timeline (csrc/search.h), which says what to search and joins the windows' events."""
 
 from collections.abc import Sequence
-from ctypes import byref, c_double, c_void_p
+from ctypes import POINTER, byref, c_double
 from typing import NamedTuple
 
 import numpy as np
@@ -92,7 +92,8 @@ class Timeline:
 
     def take(self, everything: bool = False, origin: float = 0.0) -> list[Event]:
         """The events that have become final since the last call, or a finished video's result."""
-        count = call("timeline_take", self._handle, everything, byref(address := c_void_p()))
+        events = POINTER(struct("timed_event"))()
+        count = call("timeline_take", self._handle, everything, byref(events))
         return [
             Event(
                 origin + each.start,
@@ -100,7 +101,7 @@ class Timeline:
                 self._sentences[each.sentence],
                 each.confidence,
             )
-            for each in (struct("timed_event") * count).from_address(address.value or 0)
+            for each in events[:count]
         ]
 
     def close(self) -> None:

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "input/frame_selector.h"
+#include "kernels.h"
 
 namespace {
 

@@ -120,8 +120,9 @@ class EcslKind(Kind[Engine]):
     def search_next_windows(self, timelines: Sequence[Timeline], options: SearchOptions) -> bool:
         """Searches the next window of each, batched with other threads'. False if none is due."""
         if due := {each: window for each in timelines if (window := each.next_window())}:
-            shared = replace(options, top_k=None, event_length=None)  # the timelines apply these
-            results = self.turns.together(self._search_batch, list(due.values()), shared)
+            if options.top_k or options.event_length:  # the timelines apply these
+                options = replace(options, top_k=None, event_length=None)
+            results = self.turns.together(self._search_batch, list(due.values()), options)
             for timeline, result in zip(due, results, strict=True):
                 timeline.report(result)
         return bool(due)
