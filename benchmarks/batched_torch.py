@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from engine.kernels.abi import FIRST_WORD, START
-from engine.kernels.host import fixed_proposals
+from engine.kernels.ops import fixed_proposals
 from engine.model.vocabulary import Words
 from training.models.ecsl import Ecsl
 from training.models.masks import within

@@ -24,13 +24,13 @@ from engine.graphs.files import GraphFiles
 from engine.graphs.pretrained import DETR, SIGLIP, backbone_graph
 from engine.graphs.rewrites import PRODUCTS, with_nodes
 from engine.graphs.text import tokenizer_file
-from engine.kernels.host import resize
-from engine.kinds.ecsl.on_graphs import GraphEngine
+from engine.kernels.ops import resize
+from engine.kinds.ecsl.model_runner import GraphModelRunner
 from engine.kinds.registry import open_model
 from engine.media.video import VideoReader
 from engine.runners.choice import open_device
 from engine.runners.ort import OrtRunner, open_session
-from engine.search.dense import dense_search
+from engine.search.driver import search_windows
 from tests.support.rounding import rounding_runner, with_roundings
 
 _SENTENCES = ("a man rides a bicycle", "someone slices a tomato on a wooden board in a kitchen")
@@ -73,13 +73,13 @@ def _events(sources: Sequence[Path], folder: Path) -> str:
         OrtRunner(files, open_device("cpu"), "fp32", 1),
         rounding_runner(replace(files, precision="fp16"), folder),
     )
-    engines = [GraphEngine(each, files.model.manifest) for each in runners]
+    engines = [GraphModelRunner(each, files.model.manifest) for each in runners]
     total = spans = sentences = 0
     for source in sources:
         rows, found = reader.read(source).features[: files.model.manifest.sizes.max_frames], []
         for engine in engines:
             engine.encode([rows])
-            (events,) = dense_search(engine, [len(rows)], SearchOptions())
+            (events,) = search_windows(engine, [len(rows)], SearchOptions())
             found.append({each.span: each.caption.words for each in events})
         total += len(found[0])
         spans += len(found[0].keys() & found[1].keys())

@@ -26,10 +26,10 @@ from engine.graphs.files import GraphFiles
 from engine.kinds.loading import open_kind
 from engine.kinds.registry import open_model
 from engine.runners.ort import OrtRunner
-from engine.search.proposals import Engine
+from engine.search.interface import ModelRunner
 
 
-def engine(model: Path, runtime: Runtime) -> Engine:
+def engine(model: Path, runtime: Runtime) -> ModelRunner:
     return open_kind(open_model(model), runtime).engine
 
 
@@ -68,7 +68,7 @@ def extractor(precision: str, threads: int) -> Run:
 
 
 @dataclass
-class Found:
+class VideoTiming:
     """What a video gave, and the seconds of CPU that it took."""
 
     clip: Clip
@@ -101,18 +101,20 @@ def _backbone_calls(threads: int) -> Iterator[list[tuple[int, float]]]:
 def videos_to_events(threads: int, effort: str) -> Run:
     captioner = Captioner(None, "ort", device="cpu", threads=threads, effort=effort)
 
-    def one(path: Path) -> Found:
+    def one(path: Path) -> VideoTiming:
         with _backbone_calls(threads // side_by_side(threads)) as calls:
             started = time.process_time()
             clip = captioner.read(path)
             read = time.process_time()
         events, (frames, seconds) = captioner.caption(clip), map(sum, zip(*calls, strict=True))
-        return Found(clip, events, frames, seconds, read - started, time.process_time() - read)
+        return VideoTiming(
+            clip, events, frames, seconds, read - started, time.process_time() - read
+        )
 
     return lambda paths, _: list(map(one, paths))
 
 
-def profile(found: Sequence[Found]) -> dict[str, float]:
+def profile(found: Sequence[VideoTiming]) -> dict[str, float]:
     """The share of frames that went through the backbone, and each stage's share of the CPU."""
     embedded, frames, backbone, reading, search = np.sum(
         [(e.embedded, len(e.clip.features), e.backbone, e.reading, e.search) for e in found], axis=0

@@ -6,9 +6,9 @@ import numpy as np
 
 from benchmarks.race import Run
 from benchmarks.reference_model import SIZES, TUNING
-from engine.kernels.host import fixed_proposals
+from engine.kernels.ops import fixed_proposals
 from engine.model.vocabulary import Words
-from engine.search.proposals import Engine, Proposal
+from engine.search.interface import ModelRunner, Proposal
 
 BEAMS = 5
 PROPOSALS = [Proposal(0, span) for span in fixed_proposals(SIZES.max_frames)]
@@ -27,7 +27,7 @@ def round_gflop() -> float:
     return 2e-9 * SIZES.max_words * len(PROPOSALS) * (for_a_proposal + BEAMS * for_a_beam)
 
 
-def last_round(engine: Engine, videos: Sequence[np.ndarray]) -> tuple[list[Words], np.ndarray]:
+def last_round(engine: ModelRunner, videos: Sequence[np.ndarray]) -> tuple[list[Words], np.ndarray]:
     """Runs every video's round in one batch. Gives the last one's words and log-probabilities."""
     engine.encode(videos)
     proposals = [each._replace(video=video) for video in range(len(videos)) for each in PROPOSALS]
@@ -36,10 +36,10 @@ def last_round(engine: Engine, videos: Sequence[np.ndarray]) -> tuple[list[Words
     return [each.words for each in captions], scores
 
 
-def engine_round(engine: Engine, features: np.ndarray) -> tuple[list[Words], np.ndarray]:
+def engine_round(engine: ModelRunner, features: np.ndarray) -> tuple[list[Words], np.ndarray]:
     return last_round(engine, [features])
 
 
-def rounds_on(open_engine: Callable[[], Engine]) -> Run:
+def rounds_on(open_engine: Callable[[], ModelRunner]) -> Run:
     engine = open_engine()
     return lambda videos, _: last_round(engine, videos)

@@ -12,7 +12,7 @@ from benchmarks.race import Contender, Course
 from benchmarks.results import BACKBONE, COSINE, FRAME_TABLE, INT8, Contest
 from engine.graphs.backbones.tower import TowerConfig
 from engine.graphs.pretrained import SIGLIP, backbone_graph
-from engine.kernels.host import resize
+from engine.kernels.ops import resize
 
 
 def backbone_gflop(tower):

@@ -13,10 +13,10 @@ from benchmarks.results import KERNELS_TABLE, Contest
 from benchmarks.round import BEAMS, PROPOSALS, engine_round
 from engine.devices.cpu import CpuDevice, view
 from engine.graphs.files import GraphFiles
-from engine.kernels import host
+from engine.kernels import ops
 from engine.kernels.abi import FIRST_WORD, chosen_cpu_kernels
-from engine.kernels.decoder import has_decoder
-from engine.kinds.ecsl.on_graphs import GraphEngine
+from engine.kernels.fused import has_decoder
+from engine.kinds.ecsl.model_runner import GraphModelRunner
 from engine.runners.ort import OrtRunner
 from tests.support import oracles
 from tests.support.kernels import boundaries, duplicates, pick_events
@@ -144,7 +144,7 @@ def test_decoder(race, check, reference_model, threads):
         # A runner that is given only a way to find graphs cannot read the decoder's weights.
         runner = OrtRunner(files if fused else files.__call__, CpuDevice(), precision, threads)
         assert bool(runner.decoder()) == fused
-        engine = GraphEngine(runner, reference_model.manifest)
+        engine = GraphModelRunner(runner, reference_model.manifest)
         # The check encodes a video, and the timed calls only search it again.
         return lambda x, _: (
             engine.caption(PROPOSALS, BEAMS) if x is None else engine_round(engine, x)
@@ -170,7 +170,7 @@ def test_decoder(race, check, reference_model, threads):
 def host_cases():
     """Each kernel's call, its answer, and a library's name and call where one does the same."""
     random = np.random.default_rng(0)
-    scenes = [host.Span(first, first + 32) for first in range(0, FRAMES, 32)]
+    scenes = [ops.Span(first, first + 32) for first in range(0, FRAMES, 32)]
     scene_of = np.arange(FRAMES) // 32
     features = (np.eye(4, WIDTH)[scene_of] + random.normal(0, 0.01, (FRAMES, WIDTH))).astype("f4")
     fit = np.eye(4, dtype="f4")[:, scene_of]
@@ -187,9 +187,9 @@ def host_cases():
 
     return {
         "duplicate_frames": (partial(duplicates, [small, small]), (0, 1), {}),
-        "fixed_proposals": (lambda: host.fixed_proposals(FRAMES)[-1], (112, 128), {}),
-        "tag": (lambda: host.tag(fit[1], 2)[0], scenes[1], {}),
-        "change_points": (partial(host.change_points, features, 3), scenes, {}),
+        "fixed_proposals": (lambda: ops.fixed_proposals(FRAMES)[-1], (112, 128), {}),
+        "tag": (lambda: ops.tag(fit[1], 2)[0], scenes[1], {}),
+        "change_points": (partial(ops.change_points, features, 3), scenes, {}),
         "boundaries": (
             partial(boundaries, features / np.linalg.norm(features, axis=1)[:, None], 3),
             scenes,
@@ -201,12 +201,12 @@ def host_cases():
             {},
         ),
         "pool_frames": (
-            partial(host.pool_frames, long, FRAMES),
+            partial(ops.pool_frames, long, FRAMES),
             features,
             {"NumPy": lambda: long.reshape(FRAMES, 10, -1).mean(1)},
         ),
-        "resize": (partial(host.resize, picture, 224), pillow(), {"Pillow": pillow}),
-        "split_words": (lambda: len(host.split_words(sentence)), 10, {}),
+        "resize": (partial(ops.resize, picture, 224), pillow(), {"Pillow": pillow}),
+        "split_words": (lambda: len(ops.split_words(sentence)), 10, {}),
     }
 
 

@@ -11,7 +11,7 @@ from benchmarks.race import Contender, Course
 from benchmarks.results import CLIPS, VIDEO_TABLE, Contest
 from engine import Captioner
 from engine.base.options import Runtime
-from engine.kernels.host import split_words
+from engine.kernels.ops import split_words
 from training.scoring.captions import cider, has_java
 
 SAMPLE, FRAMES = 30, 4

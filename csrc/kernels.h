@@ -8,7 +8,7 @@
 #include "constants.h"
 #include "kernel_args.h"
 
-#define EC_ABI_VERSION 9
+#define EC_ABI_VERSION 10
 
 #ifdef EC_EXPORT_KERNELS
 #define EC_KERNEL __attribute__((visibility("default")))
@@ -104,14 +104,15 @@ EC_KERNEL int ec_resize(const unsigned char* rgb, int height, int width, long lo
 
 /* Chooses the frames of one video that go through the backbone. input/frame_selector.h describes
  * these calls. Unlike the others they keep state. `effort` counts from 0. */
-typedef struct ec_chooser ec_chooser;
-EC_KERNEL int ec_chooser_new(int effort, ec_chooser** chooser);
-EC_KERNEL void ec_chooser_free(ec_chooser* chooser);
-EC_KERNEL int ec_chooser_add(ec_chooser* chooser, const unsigned char* rgb, int size);
-EC_KERNEL int ec_chooser_end(ec_chooser* chooser);
-EC_KERNEL int ec_chooser_wanted(ec_chooser* chooser, int* frame); /* returns whether it wrote one */
-EC_KERNEL int ec_chooser_give(ec_chooser* chooser, int frame, const float* features, int width);
-EC_KERNEL int ec_chooser_take(ec_chooser* chooser, float* rows, int most);
+typedef struct ec_selector ec_selector;
+EC_KERNEL int ec_selector_new(int effort, ec_selector** selector);
+EC_KERNEL void ec_selector_free(ec_selector* selector);
+EC_KERNEL int ec_selector_add(ec_selector* selector, const unsigned char* rgb, int size);
+EC_KERNEL int ec_selector_end(ec_selector* selector);
+EC_KERNEL int ec_selector_wanted(ec_selector* selector,
+                                 int* frame); /* returns whether it wrote one */
+EC_KERNEL int ec_selector_give(ec_selector* selector, int frame, const float* features, int width);
+EC_KERNEL int ec_selector_take(ec_selector* selector, float* rows, int most);
 
 /* Writes the lower-case words of UTF-8 `text`, one space apart. `words` holds `length` bytes. */
 EC_KERNEL int ec_split_words(const char* text, int length, char* words);

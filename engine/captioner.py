@@ -24,7 +24,7 @@ from engine.kinds.queries import Query, Wanted
 from engine.media.frames import Frames
 from engine.model.folder import Folder, ModelFolder
 from engine.model.manifest import Manifest
-from engine.session import Follower, Session
+from engine.session import LiveCaptioner, Session
 
 if TYPE_CHECKING:
     from engine.extraction.archive import Archive
@@ -324,8 +324,8 @@ class Captioner:
         """A source's features, which are a source too."""
         return self._clip(source, duration)
 
-    def follower(self, options: SearchOptions) -> Follower:
-        return Follower(self._kind, options)
+    def follower(self, options: SearchOptions) -> LiveCaptioner:
+        return LiveCaptioner(self._kind, options)
 
     def manifest(self) -> Manifest:
         return self._kind.model.manifest

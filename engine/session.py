@@ -14,15 +14,14 @@ from engine.base.forks import require_same_process
 from engine.base.options import SearchOptions
 from engine.base.watch import Watch, report, stage, watching
 from engine.extraction.clip import checked_features
-from engine.kernels.chooser import Chooser
-from engine.kernels.host import resize
+from engine.kernels.ops import FrameSelector, resize
 from engine.kinds.ecsl.kind import EcslKind
 from engine.kinds.protocol import Kind
 from engine.media.frames import NAME, Feed, check_rate
-from engine.search.windows import Timeline
+from engine.search.timeline import Timeline
 
 
-class Follower:
+class LiveCaptioner:
     """From a live video's sampled pictures, or their features, to its closed events."""
 
     def __init__(self, kind: Kind[Any], options: SearchOptions) -> None:
@@ -39,7 +38,7 @@ class Follower:
 
     def _begin(self) -> None:
         self._timeline = Timeline(None, self._manifest, self._options)
-        self._chooser, self.rows = Chooser(self._effort), 0
+        self._selector, self.rows = FrameSelector(self._effort), 0
 
     @property
     def seconds(self) -> float:
@@ -68,14 +67,14 @@ class Follower:
 
     def features_of(self, picture: np.ndarray) -> np.ndarray:
         """Those of a recent picture, if that looks the same."""
-        self._chooser.add(resize(picture, self.side))
+        self._selector.add(resize(picture, self.side))
         try:
-            for frame, pixels in self._chooser.wanted():
-                self._chooser.give(frame, self._embed(pixels))
+            for frame, pixels in self._selector.wanted():
+                self._selector.give(frame, self._embed(pixels))
         except BaseException:
-            self._chooser = Chooser(self._effort)  # or it would wait for that frame for ever
+            self._selector = FrameSelector(self._effort)  # or it would wait for that frame for ever
             raise
-        return next(self._chooser.rows())[0]
+        return next(self._selector.rows())[0]
 
     def add(self, rows: np.ndarray) -> None:
         while len(rows):
@@ -112,7 +111,11 @@ class Session:
         watch: Watch | None,
     ) -> None:
         check_rate(fps)
-        self._follower, self._watch, self._process = Follower(kind, options), watch, os.getpid()
+        self._follower, self._watch, self._process = (
+            LiveCaptioner(kind, options),
+            watch,
+            os.getpid(),
+        )
         self._feed = Feed(kind.model.manifest.fps, fps)
         self._width, self._takes = kind.model.manifest.sizes.features, ""
 

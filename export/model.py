@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from engine.base.progress import progress_bar
-from engine.kernels.host import fixed_proposals
+from engine.kernels.ops import fixed_proposals
 from engine.kinds.answers import write_answers
 from engine.kinds.registry import kind_of
 from engine.model import folder

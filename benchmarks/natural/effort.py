@@ -13,8 +13,7 @@ import numpy as np
 from benchmarks.natural.bench import Bench, Features, with_interval
 from benchmarks.natural.events import _CARS
 from benchmarks.natural.likeness import likeness
-from engine.kernels.chooser import replay
-from engine.kernels.host import resize
+from engine.kernels.ops import replay, resize
 from engine.media.video import VideoReader
 from training.scoring.events import one_to_one_f1, tiou
 

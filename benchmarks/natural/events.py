@@ -12,7 +12,7 @@ from safetensors.numpy import load_file
 from benchmarks.natural import takes
 from benchmarks.natural.bench import Bench, Features, with_interval
 from engine import Captioner, SearchOptions
-from engine.kernels.host import change_points
+from engine.kernels.ops import change_points
 from engine.kinds.registry import open_model
 from engine.model.folder import WEIGHTS
 from training.recipes.starter.stitched import events_of

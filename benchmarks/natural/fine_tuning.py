@@ -13,7 +13,7 @@ from benchmarks.natural.bench import Bench, with_interval
 from benchmarks.natural.likeness import embed, likeness
 from engine import Captioner, Event, EventcapError
 from engine.base.options import KEPT_EFFORT
-from engine.kernels.host import split_words
+from engine.kernels.ops import split_words
 from export.__main__ import main as export
 from training.recipes.starter.msrvtt import Captions, read_msrvtt
 from training.train import main as train

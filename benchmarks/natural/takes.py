@@ -8,7 +8,7 @@ import av
 import numpy as np
 
 from engine.base.storage import atomic
-from engine.kernels.host import resize
+from engine.kernels.ops import resize
 from engine.media.video import VideoReader
 from training.scoring.events import Segment
 

@@ -15,7 +15,7 @@ from torch import Tensor
 from benchmarks.peers.search import beam_search, localize_padded, padded_videos
 from engine.kinds.registry import open_model
 from engine.model.vocabulary import Words
-from engine.search.proposals import Caption, Localization, Proposal
+from engine.search.interface import Caption, Localization, Proposal
 from training.models.captioner import EventCaptioner, State
 from training.models.masks import keep, within
 from training.run.checkpoint import load_model_folder

@@ -20,7 +20,7 @@ from benchmarks.region_work import captioning
 from engine.base.options import Runtime
 from engine.kinds.loading import open_kind
 from engine.model.manifest import Manifest
-from engine.search.proposals import Caption
+from engine.search.interface import Caption
 from training.models.cell import CellCaptioner, State
 from training.run.checkpoint import load_model_folder
 

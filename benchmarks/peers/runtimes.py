@@ -14,7 +14,7 @@ from benchmarks.peers.search import beam_search, localize_padded, padded_videos
 from engine.graphs.files import GraphFiles
 from engine.kinds.registry import open_model
 from engine.model.vocabulary import Words
-from engine.search.proposals import Caption, Localization, Proposal
+from engine.search.interface import Caption, Localization, Proposal
 
 Tensors = dict[str, np.ndarray]
 Session = Callable[[Tensors], Tensors]

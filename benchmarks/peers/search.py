@@ -13,9 +13,9 @@ from engine.base.options import SearchOptions
 from engine.kernels.abi import END, FIRST_WORD, START, UNKNOWN
 from engine.kinds.registry import open_model
 from engine.model.manifest import Manifest
-from engine.model.vocabulary import Words
-from engine.search.dense import dense_search
-from engine.search.proposals import Caption, Engine, Localization, pad_words
+from engine.model.vocabulary import Words, pad_words
+from engine.search.driver import search_windows
+from engine.search.interface import Caption, Localization, ModelRunner
 
 
 class Decoder(Protocol):
@@ -98,7 +98,7 @@ def localize_padded(
     ]
 
 
-def features_to_events(open_engine: Callable[[], Engine]) -> Run:
+def features_to_events(open_engine: Callable[[], ModelRunner]) -> Run:
     """eventcap's default search over a peer's engine, on videos that fit in one window."""
     engine, vocabulary = open_engine(), open_model().vocabulary
 
@@ -107,7 +107,7 @@ def features_to_events(open_engine: Callable[[], Engine]) -> Run:
         by_length = sorted(range(len(videos)), key=lambda video: len(videos[video]))  # to pad less
         for group in in_groups(by_length, batch):
             engine.encode([videos[video] for video in group])
-            found = dense_search(engine, [len(videos[video]) for video in group], SearchOptions())
+            found = search_windows(engine, [len(videos[video]) for video in group], SearchOptions())
             for video, own in zip(group, found, strict=True):
                 events[video] = [
                     Event(span.first, span.stop, vocabulary.decode(said.words), said.confidence)

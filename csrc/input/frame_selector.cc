@@ -224,37 +224,39 @@ int FrameSelector::take(std::vector<float>& rows, int most) {
 
 }  // namespace ec
 
-struct ec_chooser : ec::FrameSelector {
+struct ec_selector : ec::FrameSelector {
   using FrameSelector::FrameSelector;
 };
 
-int ec_chooser_new(int effort, ec_chooser** chooser) {
+int ec_selector_new(int effort, ec_selector** selector) {
   if (effort < 0 || effort > static_cast<int>(ec::Effort::kFull)) return EC_BAD_ARGUMENT;
-  return ec::create<ec_chooser>(chooser, static_cast<ec::Effort>(effort));
+  return ec::create<ec_selector>(selector, static_cast<ec::Effort>(effort));
 }
 
-void ec_chooser_free(ec_chooser* chooser) { delete chooser; }
+void ec_selector_free(ec_selector* selector) { delete selector; }
 
-int ec_chooser_add(ec_chooser* chooser, const unsigned char* rgb, int size) {
+int ec_selector_add(ec_selector* selector, const unsigned char* rgb, int size) {
   if (size < 1 || size > 4096) return EC_BAD_ARGUMENT;
-  return ec::guarded([&] { return int{chooser->add(rgb, size)}; });
+  return ec::guarded([&] { return int{selector->add(rgb, size)}; });
 }
 
-int ec_chooser_end(ec_chooser* chooser) {
-  return ec::guarded([&] { return chooser->end(), EC_OK; });
+int ec_selector_end(ec_selector* selector) {
+  return ec::guarded([&] { return selector->end(), EC_OK; });
 }
 
-int ec_chooser_wanted(ec_chooser* chooser, int* frame) { return (*frame = chooser->wanted()) >= 0; }
+int ec_selector_wanted(ec_selector* selector, int* frame) {
+  return (*frame = selector->wanted()) >= 0;
+}
 
-int ec_chooser_give(ec_chooser* chooser, int frame, const float* features, int width) {
+int ec_selector_give(ec_selector* selector, int frame, const float* features, int width) {
   return ec::guarded(
-      [&] { return chooser->give(frame, features, width) ? EC_OK : EC_BAD_ARGUMENT; });
+      [&] { return selector->give(frame, features, width) ? EC_OK : EC_BAD_ARGUMENT; });
 }
 
-int ec_chooser_take(ec_chooser* chooser, float* rows, int most) {
+int ec_selector_take(ec_selector* selector, float* rows, int most) {
   return ec::guarded([&] {
     std::vector<float> taken;
-    const int count = chooser->take(taken, most);
+    const int count = selector->take(taken, most);
     std::copy(taken.begin(), taken.end(), rows);
     return count;
   });

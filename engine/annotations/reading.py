@@ -15,7 +15,7 @@ from engine.annotations.tables import table_entries
 from engine.base.errors import EventcapError
 from engine.base.text_files import read_json, read_text
 from engine.base.times import parse_time
-from engine.kernels.host import split_words
+from engine.kernels.ops import split_words
 
 __all__ = ["Annotated", "read_annotated", "read_annotations", "read_json", "read_source"]
 

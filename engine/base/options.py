@@ -11,7 +11,7 @@ from engine.base.errors import EventcapError
 ENGINES = ("auto", "ort", "trt", "torch", "reference")
 DEVICES = ("cpu", "cuda")
 PRECISIONS = ("fp32", "fp16", "int8")
-EFFORTS = ("quick", "careful", "full")  # in the order of csrc/input/chooser.h
+EFFORTS = ("quick", "careful", "full")  # in the order of csrc/input/frame_selector.h
 KEPT_EFFORT = "careful"  # by default, of saved features: each row is then a real frame's
 SEARCHES = ("dense", "paper")
 MAX_THREADS = EC.MAX_THREADS

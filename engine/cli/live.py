@@ -26,7 +26,7 @@ from engine.model.folder import ModelFolder
 from engine.output.appending import LIVE_FORMATS, EventLog, stream_events
 from engine.output.destinations import Destination, OneFile, Stdout, open_destination
 from engine.output.results import Item, Result
-from engine.session import Follower
+from engine.session import LiveCaptioner
 
 if TYPE_CHECKING:
     from engine.media.feeds import LiveSource
@@ -179,7 +179,10 @@ def _write(
 
 
 def _follow(
-    arguments: argparse.Namespace, source: "LiveSource", follower: Follower, stop: threading.Event
+    arguments: argparse.Namespace,
+    source: "LiveSource",
+    follower: LiveCaptioner,
+    stop: threading.Event,
 ) -> Iterator[Event]:
     from engine.jobs.live import follow
     from engine.media.receiving import Receiver
@@ -189,7 +192,7 @@ def _follow(
     return follow(follower, Receiver(source, reconnect, stop), stop)
 
 
-def _unasked_follower(captioner: Captioner, job: Job) -> Follower | None:
+def _unasked_follower(captioner: Captioner, job: Job) -> LiveCaptioner | None:
     with suppress(EventcapError):
         return None if job.segments else captioner.follower(job.options)
     return None

@@ -15,7 +15,7 @@ from engine.extraction.clip import Clip
 from engine.extraction.compact import Shard, shards
 from engine.extraction.fingerprints import signature
 from engine.extraction.index import IndexEntry
-from engine.kernels.moments import scan
+from engine.kernels.ops import scan
 
 _log = logging.getLogger("eventcap")
 

@@ -12,7 +12,7 @@ from engine.base.constants import EC
 from engine.base.errors import BadInput
 from engine.base.events import Event
 from engine.base.limits import check_feature_size
-from engine.kernels.host import Span, pool_frames
+from engine.kernels.ops import Span, pool_frames
 
 # Yields features a few rows at a time, and returns the video's duration.
 Rows = Generator[np.ndarray, None, float]

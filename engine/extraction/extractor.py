@@ -17,8 +17,7 @@ from engine.base.watch import report, watched
 from engine.extraction.batcher import Batcher
 from engine.extraction.clip import Clip, Lead, Rows
 from engine.extraction.feeding import Feeding
-from engine.kernels.chooser import Chooser
-from engine.kernels.host import resize
+from engine.kernels.ops import FrameSelector, resize
 from engine.media.frames import FrameReader, Frames
 from engine.runners.base import Runner, evaluate
 
@@ -72,32 +71,32 @@ class Extractor:
 
     def rows(self, frames: Iterable[np.ndarray]) -> Generator[np.ndarray, None, None]:
         """The features of a video's RGB frames, a few rows at a time."""
-        batch, chooser = self._open_runner().device.max_pictures, Chooser(self._effort)
+        batch, selector = self._open_runner().device.max_pictures, FrameSelector(self._effort)
         patience = max(_MOST_BEHIND, 4 * batch * self._workers)
         wanted, pending = list[tuple[int, np.ndarray]](), deque[Future[dict[int, np.ndarray]]]()
 
         def work(ended: bool) -> Iterator[np.ndarray]:
             while True:
-                wanted.extend(chooser.wanted())
-                if not pending and (ended or chooser.behind >= patience):
-                    yield from chooser.rows()
-                hurry = ended or chooser.behind >= patience
+                wanted.extend(selector.wanted())
+                if not pending and (ended or selector.behind >= patience):
+                    yield from selector.rows()
+                hurry = ended or selector.behind >= patience
                 is_due = len(wanted) >= (1 if hurry else batch)
                 if is_due and len(pending) < 2 * self._workers - 1:
                     pending.append(pool.submit(self._embed_group, wanted[:batch]))
                     del wanted[:batch]
                 elif pending and (is_due or hurry):
                     for frame, features in pending.popleft().result().items():
-                        chooser.give(frame, features)
-                    yield from chooser.rows()
+                        selector.give(frame, features)
+                    yield from selector.rows()
                 else:
                     return
 
         with ThreadPoolExecutor(self._workers) as pool:
             for frame in frames:
-                chooser.add(resize(frame, self._size))
+                selector.add(resize(frame, self._size))
                 yield from work(ended=False)
-            chooser.end()
+            selector.end()
             yield from work(ended=True)
 
     def _reader(self, source: Video, fps: float) -> "VideoReader | FrameReader":

@@ -20,7 +20,7 @@ from engine.base.errors import BadInput, first_line
 from engine.base.json_lines import JsonLines
 from engine.base.storage import atomic
 from engine.extraction.migrations.features import upgrade_header, upgrade_line
-from engine.kernels.chooser import QUICK_RULE
+from engine.kernels.ops import QUICK_RULE
 from engine.model.manifest import BackboneSpec, RegionSpec
 
 INDEX, ENTRIES = "eventcap-features.json", "eventcap-features.jsonl"

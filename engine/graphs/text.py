@@ -1,4 +1,4 @@
-"""What goes with a backbone's text tower: its tokenizer, and what typical features are like."""
+"""What goes with a backbone's text tower: its tokenizer, and statistics of its embeddings."""
 
 import json
 import shutil
@@ -15,7 +15,7 @@ from engine.model.manifest import BackboneSpec
 
 TOKENIZER, SETTINGS = "spiece.model", "settings.json"
 FORMAT = 1
-_TYPICAL = Path(__file__).with_name("typical")  # by the start of the weights' SHA-256
+_STATISTICS = Path(__file__).with_name("typical")  # by the start of the weights' SHA-256
 _TAUGHT = 1 / 3  # three taught words count as much as one new word
 
 
@@ -23,12 +23,13 @@ _TAUGHT = 1 / 3  # three taught words count as much as one new word
 class TextSettings:
     """A self-contained export keeps them, so that a C++ host reads a sentence as Python does."""
 
+    # These three are keys of the stored file: embedding statistics, and the localizer's weights.
     typical: tuple[tuple[float, ...], ...]  # as ec_direction takes it; empty if not measured
     rest: float
     trust: tuple[float, ...]  # for each token id, how much better the localizer knows that word
 
 
-def _trust(model: ModelFolder) -> tuple[float, ...]:
+def _localizer_weights(model: ModelFolder) -> tuple[float, ...]:
     trust, tuned = [0.0] * len(model.vocabulary), model.manifest.fine_tuning
     if tuned:
         for token in tuned.taught:
@@ -51,11 +52,11 @@ def text_settings(model: ModelFolder) -> TextSettings:
         if any(len(row) != model.manifest.sizes.features for row in settings.typical):
             raise EventcapError(f"{bundled}: it is not as wide as this model's features")
         return settings
-    file = _TYPICAL / f"{model.manifest.backbone.sha256[:24]}.json"
+    file = _STATISTICS / f"{model.manifest.backbone.sha256[:24]}.json"
     if not file.exists():
-        return TextSettings((), 0.0, _trust(model))
+        return TextSettings((), 0.0, _localizer_weights(model))
     rest, *rows = json.loads(file.read_bytes())
-    return TextSettings(tuple(map(tuple, rows)), rest, _trust(model))
+    return TextSettings(tuple(map(tuple, rows)), rest, _localizer_weights(model))
 
 
 def download_tokenizer(spec: BackboneSpec) -> Path:

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from engine.base.events import Event
-from engine.kernels.host import resize
+from engine.kernels.ops import resize
 from engine.media.frames import Feed
 from engine.media.pace import Pace
 from engine.media.receiving import Arrival
-from engine.session import Follower
+from engine.session import LiveCaptioner
 
 _QUEUE = 16  # small pictures. It fills only if the source comes faster than it plays.
 _POLL_SECONDS = 0.1
@@ -89,7 +89,7 @@ def _received(messages: Iterator[Message], stop: threading.Event) -> Iterator[Sa
 
 
 def follow(
-    follower: Follower,
+    follower: LiveCaptioner,
     arrivals: Iterable[Arrival],
     stop: threading.Event,
     pace: Pace | None = None,

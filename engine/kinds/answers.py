@@ -9,7 +9,7 @@ from engine.base.errors import WrongAnswer
 from engine.kinds.protocol import AnyEngine, Tensors
 from engine.kinds.registry import kind_of
 from engine.model.folder import ANSWERS, ModelFolder
-from engine.search.proposals import pad_words
+from engine.model.vocabulary import pad_words
 
 _BEAMS = 5
 # Per precision: the largest error in a score, the largest in a fit, and the least share of

@@ -18,15 +18,14 @@ from engine.extraction.clip import Clip, Rows
 from engine.extraction.extractor import Backbone
 from engine.extraction.sources import InputReader, Source
 from engine.kernels.abi import PAD, UNKNOWN
-from engine.kernels.host import split_words
-from engine.kernels.timeline import Placed
+from engine.kernels.ops import split_words
 from engine.kinds.queries import Queries, Query
 from engine.model.folder import ModelFolder
 from engine.model.layout import Layout
 from engine.model.manifest import Manifest
 from engine.model.vocabulary import Words
 from engine.runners.base import Runner
-from engine.search.proposals import Caption
+from engine.search.interface import Caption
 
 _log = logging.getLogger("eventcap")
 
@@ -105,10 +104,6 @@ class Kind(ABC, Generic[E]):
     def check_live(self, options: SearchOptions) -> None:
         """Refuses what a session cannot do."""
         raise EventcapError(f"a {self.model.manifest.kind} model cannot follow live video")
-
-    def search_window(self, rows: np.ndarray, options: SearchOptions) -> list[Placed]:
-        """For a session: every event of at most a window of rows, in order and apart."""
-        raise NotImplementedError
 
     @abstractmethod
     def describe(self, clip: Clip, segments: Segments, beam: int) -> list[Event]: ...

@@ -14,7 +14,7 @@ from engine.base.constants import EC
 from engine.base.errors import InvalidArgument, Unavailable
 from engine.base.limits import LONGEST_SENTENCE, check_picture_size
 from engine.extraction.extractor import Backbone, Extractor
-from engine.kernels.moments import direction_of
+from engine.kernels.ops import query_direction
 from engine.model.folder import ModelFolder
 from engine.model.vocabulary import Words
 from engine.runners.base import Runner
@@ -38,7 +38,7 @@ class Query:
     words: Words = ()  # those that the localizer knows
     direction: np.ndarray | None = None  # in the backbone's space; None without a text tower
     is_picture: bool = False
-    trust: float = 0.0  # above 0 if it has words that the model was taught
+    localizer_weight: float = 0.0  # above 0 if it has words that the model was taught
 
     @property
     def threshold(self) -> float:
@@ -116,8 +116,10 @@ class Queries:
         assert self._tower is not None
         (tokenizer, runner, settings), width = self._tower, self._model.manifest.sizes.features
         (features,) = embed_text(runner, tokenizer.padded(tokenizer(sentence))[None], width)
-        direction = direction_of(features, np.array(settings.typical), settings.rest)
-        return Query(sentence, words, direction, trust=sum(settings.trust[each] for each in words))
+        direction = query_direction(features, np.array(settings.typical), settings.rest)
+        return Query(
+            sentence, words, direction, localizer_weight=sum(settings.trust[each] for each in words)
+        )
 
     def _picture(self, picture: Picture) -> Query:
         pixels = _pixels(picture)

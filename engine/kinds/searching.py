@@ -27,7 +27,7 @@ class Found(NamedTuple):
 
 def shortlist(archive: Archive, query: Query, top_k: int, among: Collection[str]) -> list[str]:
     """The first pass is rough, so it keeps spare videos. It knows nothing of the model's words."""
-    if query.direction is None or query.trust:
+    if query.direction is None or query.localizer_weight:
         return list(among)
     return archive.likeliest(query.direction, query.is_picture, 2 * top_k + 16, among)
 

@@ -14,7 +14,7 @@ from av.container import InputContainer
 
 from engine.base.errors import BadInput, first_line
 from engine.base.limits import check_length
-from engine.kernels.host import resize
+from engine.kernels.ops import resize
 from engine.media import skipping
 from engine.media.decoders import Decoders, is_on_gpu, on_host
 from engine.media.decoding import Decoder

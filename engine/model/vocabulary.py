@@ -1,11 +1,13 @@
 """Between sentences and token ids."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from engine.kernels.abi import FIRST_WORD, UNKNOWN
-from engine.kernels.host import split_words
+import numpy as np
+
+from engine.kernels.abi import FIRST_WORD, PAD, UNKNOWN
+from engine.kernels.ops import split_words
 
 Words = tuple[int, ...]
 
@@ -40,3 +42,10 @@ class Vocabulary:
 
     def decode(self, ids: Iterable[int]) -> str:
         return " ".join(self.words[each - FIRST_WORD] for each in ids)
+
+
+def pad_words(sentences: Sequence[Words], length: int) -> np.ndarray:
+    tokens = np.full((len(sentences), length), PAD, np.int32)
+    for row, words in zip(tokens, sentences, strict=True):
+        row[: len(words)] = words[:length]
+    return tokens

@@ -9,7 +9,7 @@ import numpy as np
 from engine.base.errors import first_line
 from engine.devices.base import Buffer, Device, Fetch
 from engine.devices.cpu import CpuDevice, view
-from engine.kernels.decoder import Decoder
+from engine.kernels.fused import Decoder
 
 
 class Runner(Protocol):

@@ -17,7 +17,7 @@ from engine.devices.base import Buffer, Device
 from engine.devices.cpu import CpuDevice
 from engine.graphs.files import GraphFiles
 from engine.kernels.abi import chosen_cpu_kernels
-from engine.kernels.decoder import (
+from engine.kernels.fused import (
     Decoder,
     TowerKernel,
     cell_shapes,

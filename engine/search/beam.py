@@ -15,7 +15,7 @@ from engine.kernels import abi
 from engine.model.layout import Step
 from engine.model.manifest import Manifest
 from engine.runners.base import HasDecoder, Runner
-from engine.search.proposals import Caption
+from engine.search.interface import Caption
 
 # What each proposal starts from, by its buffer's name, a row for each. All else starts as zeros.
 # `spans` is (proposals, 2), into the frames of all videos laid end to end.

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from engine import EventcapError
-from engine.kernels.host import Span
+from engine.kernels.ops import Span
 from tests.support.kernels import boundaries, join_repeats
 
 PENALTY = 2.8

@@ -11,7 +11,7 @@ import pytest
 from engine import EventcapError
 from engine.devices.cpu import CpuDevice
 from engine.kernels import abi
-from engine.kernels.decoder import Decoder, has_decoder
+from engine.kernels.fused import Decoder, has_decoder
 from tests.support import decoding
 from tests.support.oracles import Rules
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from engine import EventcapError
-from engine.kernels.host import Span, change_points, fixed_proposals, tag
+from engine.kernels.ops import Span, change_points, fixed_proposals, tag
 from tests.support.kernels import pick_events
 
 

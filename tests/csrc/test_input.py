@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from engine.kernels.host import pool_frames, resize, split_words
+from engine.kernels.ops import pool_frames, resize, split_words
 from tests.support.native import CSRC
 
 

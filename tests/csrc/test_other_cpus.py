@@ -9,7 +9,7 @@ import pytest
 
 from engine.devices.cpu import CpuDevice
 from engine.kernels import abi
-from engine.kernels.decoder import Decoder, has_decoder
+from engine.kernels.fused import Decoder, has_decoder
 from tests.support import decoding, oracles, towers
 from tests.support.native import CSRC, SERVER_SOURCES, ServedDevice, build
 

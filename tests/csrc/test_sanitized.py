@@ -5,7 +5,7 @@ import pytest
 
 from engine import EventcapError
 from engine.kernels import abi
-from engine.kernels.decoder import has_decoder
+from engine.kernels.fused import has_decoder
 from tests.support import decoding, oracles, towers
 from tests.support.native import CSRC, SanitizerReport, ServedDevice, build_server
 from tests.support.oracles import RULES, SPANS, Rules

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from engine import EventcapError, SearchOptions
 from engine.extraction.clip import Clip
-from engine.kernels.host import Span, tag
-from engine.search.dense import locate, search_config
-from engine.search.windows import Timeline, WindowResult
+from engine.kernels.ops import Span, tag
+from engine.search.driver import locate, search_config
+from engine.search.timeline import Timeline, WindowResult
 from tests.support.kernels import manifest
 from tests.support.properties import seeded
 

@@ -15,7 +15,7 @@ from engine.extraction.extractor import embed
 from engine.extraction.text import embed_text
 from engine.graphs.pretrained import backbone_graph
 from engine.kernels import abi
-from engine.kernels.decoder import has_decoder, open_tower
+from engine.kernels.fused import has_decoder, open_tower
 from engine.runners.ort import OrtRunner, open_session
 from tests.support import towers
 

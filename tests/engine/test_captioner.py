@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from engine import Captioner, EventcapError, SearchOptions
-from engine.kinds.ecsl.on_graphs import GraphEngine
+from engine.kinds.ecsl.model_runner import GraphModelRunner
 from tests.support import planted
 
 VIDEO = max(planted.videos(8, seed=2), key=lambda video: len(video.segments))
@@ -40,9 +40,9 @@ def test_top_k_keeps_the_most_confident(captioner):
 
 
 def test_no_proposal_is_captioned_twice(captioner, monkeypatch):
-    asked, caption = [], GraphEngine.caption
+    asked, caption = [], GraphModelRunner.caption
     monkeypatch.setattr(
-        GraphEngine,
+        GraphModelRunner,
         "caption",
         lambda self, new, beams: asked.extend(new) or caption(self, new, beams),
     )

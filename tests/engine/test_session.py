@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from engine import Cancelled, Captioner, EventcapError, Frames, SearchOptions, Watch
-from engine.kernels.host import Span
-from engine.search.windows import Timeline, WindowResult
+from engine.kernels.ops import Span
+from engine.search.timeline import Timeline, WindowResult
 from tests.support import films, media
 from tests.support.kernels import manifest
 

@@ -5,7 +5,7 @@ from dataclasses import asdict
 import numpy as np
 
 from engine.kernels import abi
-from engine.kernels.decoder import weight_shapes
+from engine.kernels.fused import weight_shapes
 from tests.support import oracles
 
 CARRIED = ("h1", "c1", "h2", "c2")

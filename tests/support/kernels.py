@@ -5,8 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from engine.kernels.abi import call, struct
-from engine.kernels.chooser import replay
-from engine.kernels.host import Span
+from engine.kernels.ops import Span, replay
 from engine.model.manifest import Tuning
 
 

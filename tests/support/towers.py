@@ -8,7 +8,7 @@ import torch
 
 from engine.base.storage import sha256
 from engine.graphs.pretrained import backbone_graph
-from engine.kernels.decoder import open_tower
+from engine.kernels.fused import open_tower
 from engine.model.manifest import BackboneSpec
 
 # Picture, patch, width, heads and the MLP's width. They have 1, 9, 25 and 49 tokens.

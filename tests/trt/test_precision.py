@@ -7,7 +7,7 @@ import pytest
 from engine import Captioner, EventcapError
 from engine.graphs.files import GraphFiles
 from engine.kinds.answers import check_answers
-from engine.kinds.ecsl.on_graphs import GraphEngine
+from engine.kinds.ecsl.model_runner import GraphModelRunner
 from engine.kinds.registry import open_model
 from engine.runners.trt import profile_check
 from tests.support import scenes
@@ -82,7 +82,7 @@ def test_an_end_that_does_not_fit_is_checked_at_a_later_start(
 
 def test_the_starter_in_fp16_passes_and_a_small_error_does_not(tmp_path, monkeypatch):
     model = open_model()
-    engine = GraphEngine(rounding_runner(GraphFiles(model, "fp16"), tmp_path), model.manifest)
+    engine = GraphModelRunner(rounding_runner(GraphFiles(model, "fp16"), tmp_path), model.manifest)
     check_answers(engine, model, "fp16")
     caption = engine.caption
     monkeypatch.setattr(

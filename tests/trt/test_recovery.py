@@ -5,7 +5,7 @@ import pytest
 from engine import Captioner, EventcapError, SearchOptions
 from engine.base.derived import cache_root
 from engine.base.errors import OutOfMemory
-from engine.kinds.ecsl.on_graphs import GraphEngine
+from engine.kinds.ecsl.model_runner import GraphModelRunner
 from tests.support import planted
 from tests.support.events import assert_same_events
 
@@ -38,7 +38,11 @@ def test_a_search_that_does_not_fit_is_halved(tensorrt, driver, model, unchecked
 
 def test_a_batch_of_videos_that_does_not_fit_is_halved(model, monkeypatch, caplog):
     videos = [each.features for each in planted.videos(7, seed=2)]
-    wanted, encode, tried = Captioner(model, "ort").caption_many(videos), GraphEngine.encode, []
+    wanted, encode, tried = (
+        Captioner(model, "ort").caption_many(videos),
+        GraphModelRunner.encode,
+        [],
+    )
 
     def cramped(engine, batch):
         tried.append(len(batch))
@@ -46,7 +50,7 @@ def test_a_batch_of_videos_that_does_not_fit_is_halved(model, monkeypatch, caplo
             raise OutOfMemory("full")
         encode(engine, batch)
 
-    monkeypatch.setattr(GraphEngine, "encode", cramped)
+    monkeypatch.setattr(GraphModelRunner, "encode", cramped)
     assert Captioner(model, "ort").caption_many(videos) == wanted
     assert tried[:4] == [7, 3, 3, 1] and "videos 3 at a time" in caplog.text
 

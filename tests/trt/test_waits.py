@@ -8,8 +8,8 @@ import pytest
 
 from engine import Captioner, EventcapError, SearchOptions
 from engine.devices.cuda import CudaDevice
-from engine.kinds.ecsl.on_graphs import GraphEngine
-from engine.search.dense import search_config
+from engine.kinds.ecsl.model_runner import GraphModelRunner
+from engine.search.driver import search_config
 from tests.support import planted
 from tests.support.events import assert_same_events
 
@@ -23,7 +23,7 @@ def test_a_window_takes_three_at_most(tensorrt, driver, model, unchecked, monkey
         [VIDEOS[0][:7], VIDEOS[1].repeat(2, 0)[:18]],
         SearchOptions(search=search, beam=1),
     )
-    localize = GraphEngine.localize
+    localize = GraphModelRunner.localize
 
     def move_the_cuts(*arguments):  # or the second round might have nothing new to caption
         return [
@@ -35,11 +35,13 @@ def test_a_window_takes_three_at_most(tensorrt, driver, model, unchecked, monkey
         (config := search_config(manifest, options)).feature_weight = 0
         return config
 
-    monkeypatch.setattr(GraphEngine, "localize", move_the_cuts)
-    monkeypatch.setattr("engine.search.dense.search_config", by_the_localizer)
+    monkeypatch.setattr(GraphModelRunner, "localize", move_the_cuts)
+    monkeypatch.setattr("engine.search.driver.search_config", by_the_localizer)
     wanted = Captioner(model, "ort").caption_many(videos, options=options)
-    captioner, searches, caption = Captioner(model, "trt", "fp32"), [], GraphEngine.caption
-    monkeypatch.setattr(GraphEngine, "caption", lambda *a: searches.append(a[1]) or caption(*a))
+    captioner, searches, caption = Captioner(model, "trt", "fp32"), [], GraphModelRunner.caption
+    monkeypatch.setattr(
+        GraphModelRunner, "caption", lambda *a: searches.append(a[1]) or caption(*a)
+    )
     driver.calls.clear()
     found = captioner.caption_many(videos, options=options)
     assert len(searches) == 2 and all(searches)  # both rounds had work to do

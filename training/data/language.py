@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from engine.kernels.host import split_words
+from engine.kernels.ops import split_words
 from training.data.lexicon import is_english
 
 _log = logging.getLogger("eventcap")

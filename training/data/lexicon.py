@@ -10,7 +10,7 @@ from lemminflect import getAllLemmas
 
 from engine.base.errors import EventcapError
 from engine.kernels.abi import FIRST_WORD
-from engine.kernels.host import split_words
+from engine.kernels.ops import split_words
 from engine.model.vocabulary import Vocabulary
 
 NO_CONCEPT = -1

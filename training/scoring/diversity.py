@@ -7,7 +7,7 @@ from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import normalize
 
-from engine.kernels.host import split_words
+from engine.kernels.ops import split_words
 
 _TOPICS = 100
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from engine.base.errors import EventcapError
 from engine.extraction.datasets import matching_id
-from engine.kernels.host import split_words
+from engine.kernels.ops import split_words
 from training.scoring import activitynet
 from training.scoring.captions import Meteor, has_java
 from training.scoring.events import (

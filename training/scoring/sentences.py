@@ -8,7 +8,7 @@ import numpy as np
 from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
 
-from engine.kernels.host import split_words
+from engine.kernels.ops import split_words
 
 References = Sequence[Sequence[str]]
 _Gram = tuple[str, ...]

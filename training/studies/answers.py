@@ -6,12 +6,12 @@ from engine.base.batch import in_groups
 from engine.base.options import SearchOptions
 from engine.devices.cpu import CpuDevice
 from engine.kernels.abi import UNKNOWN
-from engine.kernels.timeline import places
-from engine.kinds.ecsl.on_graphs import GraphEngine
+from engine.kernels.ops import tag
+from engine.kinds.ecsl.model_runner import GraphModelRunner
 from engine.kinds.protocol import VIDEOS_PER_BATCH
 from engine.model.vocabulary import Words
 from engine.runners.torch import TorchRunner
-from engine.search.dense import dense_search
+from engine.search.driver import search_windows
 from training.run.checkpoint import Trained
 from training.scoring.files import Timed, Videos
 from training.studies.scored_videos import ScoredVideos
@@ -22,8 +22,10 @@ class Answers(NamedTuple):
     places: Videos  # of the first reference file's sentences
 
 
-def _engine(trained: Trained) -> GraphEngine:
-    return GraphEngine(TorchRunner(trained.model, CpuDevice(), "fp32", False), trained.manifest)
+def _engine(trained: Trained) -> GraphModelRunner:
+    return GraphModelRunner(
+        TorchRunner(trained.model, CpuDevice(), "fp32", False), trained.manifest
+    )
 
 
 def _query(trained: Trained, sentence: str) -> Words:
@@ -35,7 +37,7 @@ def answers(trained: Trained, videos: ScoredVideos, search: SearchOptions) -> An
     engine, wanted, given = _engine(trained), videos.references[0].videos, Answers({}, {})
     for group in in_groups(videos.clips(trained.manifest.sizes.max_frames), VIDEOS_PER_BATCH):
         engine.encode([clip.features for _, clip in group])
-        found = dense_search(engine, [len(clip.features) for _, clip in group], search)
+        found = search_windows(engine, [len(clip.features) for _, clip in group], search)
         # The localizer takes at least one sentence for each video.
         asked = [[each.sentence for each in wanted.get(video, ())] or [""] for video, _ in group]
         located = engine.localize([[_query(trained, each) for each in own] for own in asked])
@@ -48,8 +50,8 @@ def answers(trained: Trained, videos: ScoredVideos, search: SearchOptions) -> An
             ]
             if video in wanted:
                 given.places[video] = [
-                    Timed(clip.seconds(place.span), sentence)
+                    Timed(clip.seconds(span), sentence)
                     for sentence, curve in zip(sentences, where.frame_weights, strict=True)
-                    for place in places(curve, False, sentence, 1)
+                    for span in tag(curve, 1)
                 ]
     return given

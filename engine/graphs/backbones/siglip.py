@@ -81,11 +81,11 @@ def region_graph(tower: Tower) -> onnx.ModelProto:
     every box. The head's own attention would favour the few patches that sum up the whole picture.
     """
     width, patches = tower.config.hidden_size, _patches(tower)
-    value = (
+    weight, bias = (
         np.split(tower.weight(f"head.attention.in_proj_{part}"), 3)[2]
         for part in ("weight", "bias")
     )
-    x = _head(tower, tower.affine(tower.op("MatMul", _cover(tower), patches), *value))
+    x = _head(tower, tower.affine(tower.op("MatMul", _cover(tower), patches), weight, bias))
     tower.op("Div", x, tower.op("ReduceL2", x, [-1]), output="regions")
     model = _finished(tower, patches)
     for tensors, name, last in (

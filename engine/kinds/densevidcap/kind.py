@@ -23,7 +23,7 @@ from engine.model.layout import Axes, Layout
 from engine.model.manifest import Manifest
 from engine.model.vocabulary import Words
 from engine.runners.base import Runner
-from engine.search.proposals import Caption
+from engine.search.interface import Caption
 
 
 def _axes(manifest: Manifest) -> Axes:

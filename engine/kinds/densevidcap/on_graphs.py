@@ -10,7 +10,7 @@ from engine.kinds.regions.on_graphs import OnGraphs
 from engine.model.layout import Step
 from engine.model.manifest import Manifest
 from engine.runners.base import evaluate
-from engine.search.proposals import Caption
+from engine.search.interface import Caption
 
 
 class SequenceEngine(Protocol):

@@ -10,8 +10,8 @@ from engine.kernels.regions import Lexical
 from engine.kinds.densevidcap.gains import plain_greedy
 from engine.kinds.densevidcap.on_graphs import SequenceEngine
 from engine.model.manifest import Manifest
-from engine.search.plain_beam import DESCRIPTION, plain_beam_search
-from engine.search.proposals import Caption
+from engine.search.interface import Caption
+from engine.search.reference_beam import DESCRIPTION, reference_beam_search
 from training.models.densevidcap import DenseVidCap
 
 
@@ -37,5 +37,5 @@ class ReferenceSequences(SequenceEngine):
         for sequence in sequences:
             context, state = self._model.start(torch.tensor(sequence)[None])
             step = partial(self._model.captioner.step, context)
-            captions.append(plain_beam_search(step, state, self.manifest, beams))
+            captions.append(reference_beam_search(step, state, self.manifest, beams))
         return captions

@@ -9,10 +9,10 @@ import numpy as np
 
 from engine.base.events import RegionEvent
 from engine.extraction.clip import Clip, Rows
-from engine.kernels.host import Span
+from engine.kernels.ops import Span
 from engine.kinds.regions.rows import BOX, box_of
 from engine.model.manifest import Manifest
-from engine.search.windows import seconds
+from engine.search.timeline import seconds
 
 
 @dataclass(frozen=True)

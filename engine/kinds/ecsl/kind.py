@@ -15,16 +15,16 @@ from engine.base.options import SearchOptions
 from engine.devices.base import Resident
 from engine.extraction.clip import Clip, Rows
 from engine.extraction.sources import Source
-from engine.kernels.host import Span, pool_frames
-from engine.kinds.ecsl.on_graphs import STEP, GraphEngine, padded_length
+from engine.kernels.ops import Span, pool_frames
+from engine.kinds.ecsl.model_runner import STEP, GraphModelRunner, padded_length
 from engine.kinds.protocol import VIDEOS_PER_BATCH, Kind, Segments, Tensors, asked_sentences
 from engine.model.layout import Axes, Layout
 from engine.model.manifest import Manifest
 from engine.model.vocabulary import Words
 from engine.runners.base import Runner
-from engine.search.dense import dense_search, locate, search_config
-from engine.search.proposals import Caption, Engine, Localization, Proposal
-from engine.search.windows import Timeline, Window, WindowResult, seconds
+from engine.search.driver import locate, search_config, search_windows
+from engine.search.interface import Caption, Localization, ModelRunner, Proposal
+from engine.search.timeline import Timeline, Window, WindowResult, seconds
 
 if TYPE_CHECKING:
     from engine.kinds.queries import Query
@@ -39,7 +39,7 @@ def _axes(manifest: Manifest) -> Axes:
     }
 
 
-class EcslKind(Kind[Engine]):
+class EcslKind(Kind[ModelRunner]):
     layout = Layout(
         graphs=("isab", "step", "step_with_attention", "localizer"),
         pretrained=("backbone",),
@@ -51,17 +51,17 @@ class EcslKind(Kind[Engine]):
     fits = "frame_weights"
 
     @staticmethod
-    def on_graphs(runner: Runner, manifest: Manifest) -> Engine:
-        return GraphEngine(runner, manifest)
+    def on_graphs(runner: Runner, manifest: Manifest) -> ModelRunner:
+        return GraphModelRunner(runner, manifest)
 
     @staticmethod
-    def reference(module: Any, manifest: Manifest) -> Engine:
-        from engine.kinds.ecsl.reference import ReferenceEngine
+    def reference(module: Any, manifest: Manifest) -> ModelRunner:
+        from engine.kinds.ecsl.reference import ReferenceModelRunner
 
-        return ReferenceEngine(module, manifest)
+        return ReferenceModelRunner(module, manifest)
 
     @staticmethod
-    def ask(engine: Engine, question: Tensors, beams: int) -> tuple[list[Caption], np.ndarray]:
+    def ask(engine: ModelRunner, question: Tensors, beams: int) -> tuple[list[Caption], np.ndarray]:
         engine.encode([question["features"]])
         proposals = [Proposal(0, Span(*span)) for span in question["spans"].tolist()]
         captions = engine.caption(proposals, beams)
@@ -85,7 +85,7 @@ class EcslKind(Kind[Engine]):
                     each.on_host()
 
     def to_caption(self, source: Source) -> Source:
-        on_gpu = isinstance(self.engine, GraphEngine) and self.engine.on_gpu
+        on_gpu = isinstance(self.engine, GraphModelRunner) and self.engine.on_gpu
         return self.read.left_on_gpu(source) if on_gpu else source
 
     def _fitted(self, clip: Clip) -> Clip:
@@ -105,7 +105,7 @@ class EcslKind(Kind[Engine]):
             videos, event_frames = zip(*batch, strict=True)
             try:
                 self._encode(videos)
-                found = dense_search(self.engine, list(map(len, videos)), options, event_frames)
+                found = search_windows(self.engine, list(map(len, videos)), options, event_frames)
                 results += [
                     WindowResult(
                         [(span, decode(each.words), each.confidence) for span, each in own],
@@ -167,7 +167,7 @@ class EcslKind(Kind[Engine]):
             with self.turns.alone():
                 self._encode(parts)
                 lengths, options = list(map(len, parts)), SearchOptions(beam=beam)
-                for events in dense_search(self.engine, lengths, options, segments=own):
+                for events in search_windows(self.engine, lengths, options, segments=own):
                     captions += [each.caption for each in events]
         decode = self.model.vocabulary.decode
         return [
@@ -206,7 +206,12 @@ class EcslKind(Kind[Engine]):
         config.min_confidence = min_confidence  # a ranking may raise it past 1
         localize = curves if query.words else None
         hits = locate(
-            config, clip.features, query.direction, query.is_picture, localize, query.trust
+            config,
+            clip.features,
+            query.direction,
+            query.is_picture,
+            localize,
+            query.localizer_weight,
         )
         return [Event(*self._seconds(clip, span), query.text, sure) for span, sure in hits]
 

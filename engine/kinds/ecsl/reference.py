@@ -7,14 +7,14 @@ import numpy as np
 import torch
 
 from engine.model.manifest import Manifest
-from engine.model.vocabulary import Words
-from engine.search.plain_beam import DESCRIPTION, plain_beam_search
-from engine.search.proposals import Caption, Localization, Proposal, pad_words
+from engine.model.vocabulary import Words, pad_words
+from engine.search.interface import Caption, Localization, Proposal
+from engine.search.reference_beam import DESCRIPTION, reference_beam_search
 from training.models.captioner import State
 from training.models.ecsl import Ecsl, Encoded
 
 
-class ReferenceEngine:
+class ReferenceModelRunner:
     description = DESCRIPTION
 
     def __init__(self, model: Ecsl, manifest: Manifest) -> None:
@@ -42,7 +42,7 @@ class ReferenceEngine:
         def step(previous: torch.Tensor, state: Any) -> tuple[torch.Tensor, State]:
             return captioner.step(values, keys, mask, previous, State(*state))
 
-        return plain_beam_search(step, captioner.initial_state(1), self.manifest, beams)
+        return reference_beam_search(step, captioner.initial_state(1), self.manifest, beams)
 
     def caption(self, proposals: Sequence[Proposal], beams: int) -> list[Caption]:
         return [self._beam_search(proposal, beams) for proposal in proposals]

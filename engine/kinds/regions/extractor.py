@@ -8,7 +8,7 @@ import numpy as np
 from engine.base.opened import Opened
 from engine.extraction.clip import Clip
 from engine.extraction.extractor import Backbone, Extractor
-from engine.kernels.host import resize
+from engine.kernels.ops import resize
 from engine.kinds.regions.rows import BOX, EXTRA, SCORE, WHOLE, grid
 from engine.model.manifest import DETECTIONS, RegionSpec
 from engine.runners.base import evaluate

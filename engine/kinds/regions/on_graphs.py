@@ -8,7 +8,7 @@ from engine.model.layout import Step
 from engine.model.manifest import Manifest
 from engine.runners.base import Runner
 from engine.search.beam import BeamSearch
-from engine.search.proposals import Caption
+from engine.search.interface import Caption
 
 
 class OnGraphs:

@@ -21,7 +21,7 @@ from engine.model.layout import Axes, Layout
 from engine.model.manifest import Manifest
 from engine.model.vocabulary import Words
 from engine.runners.base import Runner
-from engine.search.proposals import Caption
+from engine.search.interface import Caption
 
 _LEAST_SCORE = 0.5  # below this the detector itself thinks that nothing is there
 # Of two boxes that overlap by more than this, the less confident is the same thing again.

@@ -8,9 +8,9 @@ import numpy as np
 from engine.kinds.regions.on_graphs import OnGraphs
 from engine.model.layout import Step
 from engine.model.manifest import Manifest
-from engine.model.vocabulary import Words
+from engine.model.vocabulary import Words, pad_words
 from engine.runners.base import evaluate
-from engine.search.proposals import Caption, pad_words
+from engine.search.interface import Caption
 
 
 class VsaEngine(Protocol):

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 
 from engine.model.manifest import Manifest
-from engine.model.vocabulary import Words
-from engine.search.plain_beam import DESCRIPTION, plain_beam_search
-from engine.search.proposals import Caption, pad_words
+from engine.model.vocabulary import Words, pad_words
+from engine.search.interface import Caption
+from engine.search.reference_beam import DESCRIPTION, reference_beam_search
 from training.models.vsa import Vsa
 
 
@@ -37,5 +37,5 @@ class ReferenceVsa:
                     torch.tensor(region)[None], torch.tensor([min(at, 1)])
                 )
                 step = partial(self._model.captioner.step, context)
-                captions.append(plain_beam_search(step, state, self.manifest, beams))
+                captions.append(reference_beam_search(step, state, self.manifest, beams))
         return captions

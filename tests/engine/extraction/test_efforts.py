@@ -9,7 +9,7 @@ from engine.extraction.extractor import Backbone, Extractor
 from engine.extraction.index import read_index
 from engine.features import main as save_features
 from engine.graphs.pretrained import backbone_graph
-from engine.kernels.chooser import Chooser, replay
+from engine.kernels.ops import FrameSelector, replay
 from engine.runners.ort import OrtRunner
 from tests.support import planted
 from tests.support.media import write_video
@@ -81,18 +81,18 @@ def test_a_video_of_nothing_but_cuts_is_not_embedded_whole():
 
 
 def test_rows_keep_coming_and_pictures_are_let_go():
-    chooser = Chooser("quick")
+    selector = FrameSelector("quick")
     for picture in shot(0, 100) + shot(1, 1) * 100:
-        chooser.add(picture)
-        for frame, _ in chooser.wanted():
-            chooser.give(frame, AXES[0])
-        list(chooser.rows())
-        assert chooser.behind <= 6 and len(chooser._pictures) <= 6
+        selector.add(picture)
+        for frame, _ in selector.wanted():
+            selector.give(frame, AXES[0])
+        list(selector.rows())
+        assert selector.behind <= 6 and len(selector._pictures) <= 6
 
 
 def test_an_answer_that_was_not_asked_for_is_refused():
     with pytest.raises(EventcapError, match="cannot take"):
-        Chooser("quick").give(0, AXES[0])
+        FrameSelector("quick").give(0, AXES[0])
 
 
 @pytest.mark.parametrize(("workers", "batch"), [(1, 1), (3, 1), (1, 4), (2, 32)])

@@ -8,7 +8,7 @@ from engine import Captioner
 from engine.devices.cpu import CpuDevice
 from engine.extraction.extractor import Backbone, Extractor
 from engine.graphs.pretrained import backbone_graph
-from engine.kernels.host import resize
+from engine.kernels.ops import resize
 from engine.runners.ort import OrtRunner
 from tests.support import planted
 from tests.support.kernels import duplicates

@@ -10,8 +10,8 @@ from PIL import Image
 
 from engine import Captioner, EventcapError
 from engine.cli.demo import demo_videos
-from engine.kernels.moments import direction_of
-from engine.kinds.ecsl.on_graphs import GraphEngine
+from engine.kernels.ops import query_direction
+from engine.kinds.ecsl.model_runner import GraphModelRunner
 from engine.media.video import VideoReader
 from tests.support import planted
 from tests.support.reading import SENTENCES, footage
@@ -43,9 +43,11 @@ def test_without_a_threshold_the_nearest_place_is_given_as_unlikely(captioner):
 def test_places_in_a_long_video_come_best_first_and_only_they_are_refined(captioner, monkeypatch):
     scenes = [(100, None)] * 40
     scenes[5], scenes[30] = (100, 2, 0.1), (100, 2, 0.13)
-    video, encoded, encode = footage(captioner, *scenes), [], GraphEngine.encode
+    video, encoded, encode = footage(captioner, *scenes), [], GraphModelRunner.encode
     monkeypatch.setattr(
-        GraphEngine, "encode", lambda self, videos: (encoded.extend(videos), encode(self, videos))
+        GraphModelRunner,
+        "encode",
+        lambda self, videos: (encoded.extend(videos), encode(self, videos)),
     )
     found = captioner.locate(video, SENTENCES[2], top_k=5, min_confidence=0.5)
     assert times(found) == [(3000, 3100), (500, 600)]
@@ -124,6 +126,8 @@ def test_every_sentence_is_put_on_one_scale():
     frames = 5 + random.normal(size=(4000, 40)) * ([3] * 4 + [0.3] * 36)
     sentences = 1 + random.normal(size=(30, 40)) * random.uniform(0.2, 3, (30, 1))
     rest, *typical = json.loads(typical_json(sentences, frames))
-    found = np.array([frames @ direction_of(each, np.array(typical), rest) for each in sentences])
+    found = np.array(
+        [frames @ query_direction(each, np.array(typical), rest) for each in sentences]
+    )
     np.testing.assert_allclose(found.mean(axis=1), 0, atol=1e-3)
     np.testing.assert_allclose(found.std(axis=1), 0.03, rtol=0.05)

@@ -146,8 +146,8 @@ def test_a_videos_second_place_does_not_push_out_its_first():
 
 
 def test_the_first_pass_is_near_the_exact_confidence(library):
-    from engine.kernels.moments import compact, scan
-    from engine.search.dense import locate, search_config
+    from engine.kernels.ops import compact, scan
+    from engine.search.driver import locate, search_config
     from tests.support.kernels import manifest
 
     direction = library.query(SENTENCES[0]).direction

@@ -8,7 +8,7 @@ import av
 import numpy as np
 import pytest
 
-from engine.kernels.host import resize
+from engine.kernels.ops import resize
 from engine.media import decoders, parts
 from engine.media.decoders import Decoders
 from engine.media.video import VideoReader

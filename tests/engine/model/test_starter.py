@@ -5,7 +5,7 @@ import pytest
 from engine.base.options import Runtime
 from engine.graphs.pretrained import SIGLIP
 from engine.kinds.answers import check_answers
-from engine.kinds.ecsl.on_graphs import GraphEngine
+from engine.kinds.ecsl.model_runner import GraphModelRunner
 from engine.kinds.loading import open_kind
 from engine.kinds.registry import open_model
 from engine.runners.torch import TorchRunner
@@ -31,4 +31,4 @@ def test_it_gives_its_known_answers(precision):
 def test_its_fp16_tolerance_admits_real_fp16_arithmetic():
     model = open_model()
     runner = TorchRunner(load_model_folder(model).model, WideningDevice(), "fp16", capture=False)
-    check_answers(GraphEngine(runner, model.manifest), model, "fp16")
+    check_answers(GraphModelRunner(runner, model.manifest), model, "fp16")

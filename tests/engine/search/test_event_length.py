@@ -5,7 +5,7 @@ import pytest
 
 from engine import Captioner, EventcapError, SearchOptions
 from engine.kinds.registry import open_model
-from engine.search.windows import Timeline
+from engine.search.timeline import Timeline
 from tests.support.films import film
 
 SHORT, LONG = film([9, 14, 5, 12, 20]).features, film([9, 14, 5, 12, 20] * 10).features

@@ -7,14 +7,14 @@ import numpy as np
 import torch
 
 from engine.annotations.reading import read_annotations
-from engine.kernels.host import Span
-from engine.kinds.ecsl.reference import ReferenceEngine
+from engine.kernels.ops import Span
+from engine.kinds.ecsl.reference import ReferenceModelRunner
 from engine.model.manifest import Calibration, Tuning
-from engine.search.confidence import calibrated
 from tests.support import planted
 from tests.support.runs import stopping_at
 from training.data.dataset import AnnotatedVideos
 from training.recipes.ecsl import calibration
+from training.recipes.ecsl.confidence import calibrated
 from training.recipes.ecsl.config import TrainConfig
 from training.recipes.ecsl.recipe import EcslRecipe
 from training.run.checkpoint import load_trained, save_checkpoint
@@ -45,7 +45,7 @@ def command(run, folder):
 
 
 def described(trained, features, segments):
-    engine = ReferenceEngine(trained.model, trained.manifest)
+    engine = ReferenceModelRunner(trained.model, trained.manifest)
     said = calibration.said(engine, features, [Span(*each) for each in segments])
     captions = (calibrated(*each, trained.manifest.calibration).caption for each in said)
     return [(trained.vocabulary.decode(each.words), each.confidence) for each in captions]

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from engine import Captioner, SearchOptions
-from engine.kinds.ecsl.reference import ReferenceEngine
-from engine.search.dense import dense_search
+from engine.kinds.ecsl.reference import ReferenceModelRunner
+from engine.search.driver import search_windows
 from tests.support import planted
 from training.models.ecsl import Ecsl
 from training.run.checkpoint import load_trained
@@ -17,10 +17,10 @@ EVENTS = {name: video.segments for name, video in UNSEEN.items()}
 
 def scores(model, trained):
     """F1 of the segments, and the share of events whose best match has their very sentence."""
-    engine = ReferenceEngine(model, trained.manifest)
+    engine = ReferenceModelRunner(model, trained.manifest)
     engine.encode([video.features for video in UNSEEN.values()])
     lengths = [len(video.features) for video in UNSEEN.values()]
-    found = dense_search(engine, lengths, SearchOptions(change_points=False, beam=2))
+    found = search_windows(engine, lengths, SearchOptions(change_points=False, beam=2))
     described = [
         trained.vocabulary.decode(max(own, key=lambda each: tiou(each.span, segment)).caption.words)
         == sentence
@@ -53,7 +53,7 @@ def test_the_localizer_finds_a_typed_sentence(model):
 
 def test_word_weights_favour_the_words_that_can_be_seen(planted_run):
     trained, video = load_trained(planted_run), UNSEEN[0]
-    engine = ReferenceEngine(trained.model, trained.manifest)
+    engine = ReferenceModelRunner(trained.model, trained.manifest)
     engine.encode([video.features])
     (located,) = engine.localize([[trained.vocabulary.encode(each) for each in video.sentences]])
     assert located.word_weights.sum(1) == pytest.approx(1)

@@ -8,8 +8,8 @@ import pytest
 import torch
 from torch.nn.functional import cross_entropy
 
-from engine.kinds.ecsl.reference import ReferenceEngine
-from engine.search.proposals import Proposal, Span
+from engine.kinds.ecsl.reference import ReferenceModelRunner
+from engine.search.interface import Proposal, Span
 from tests.support.planted import SENTENCES
 from training.recipes.ecsl.calibration import logistic_regression
 from training.recipes.ecsl.likelihood import token_losses, watch, with_end
@@ -67,7 +67,10 @@ def first(scenes):
 
 def test_it_learns_to_describe_footage_that_it_knows_only_from_text(scenes, tmp_path):
     trained, random = loop.train(FromPeople(scenes, SMALL), tmp_path), np.random.default_rng(2)
-    engine, unfilmed = ReferenceEngine(trained.model, trained.manifest), list(SENTENCES[FILMED:])
+    engine, unfilmed = (
+        ReferenceModelRunner(trained.model, trained.manifest),
+        list(SENTENCES[FILMED:]),
+    )
     engine.encode([np.concatenate([filmed(each, random) for each in unfilmed])])
     captions = engine.caption([Proposal(0, Span(at, at + 2)) for at in (0, 2, 4)], 3)
     assert [trained.vocabulary.decode(each.words) for each in captions] == unfilmed

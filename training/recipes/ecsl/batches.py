@@ -8,9 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from engine.kernels.host import fixed_proposals, pool_frames
-from engine.model.vocabulary import Vocabulary, Words
-from engine.search.proposals import pad_words
+from engine.kernels.ops import fixed_proposals, pool_frames
+from engine.model.vocabulary import Vocabulary, Words, pad_words
 from training.data.lexicon import NO_CONCEPT, concept_table
 from training.data.source import Example, Source
 from training.recipes.ecsl.config import TrainConfig

@@ -8,14 +8,14 @@ from functools import cache
 import numpy as np
 import torch
 
-from engine.kernels.host import Span, fixed_proposals, pool_frames, split_words
-from engine.kinds.ecsl.reference import ReferenceEngine
+from engine.kernels.ops import Span, fixed_proposals, pool_frames, split_words
+from engine.kinds.ecsl.reference import ReferenceModelRunner
 from engine.model.manifest import Calibration
-from engine.search.confidence import calibrated, evidence
-from engine.search.proposals import Engine, Found, Proposal
+from engine.search.interface import CaptionedSpan, ModelRunner, Proposal
 from training.data.lexicon import concept_of
 from training.data.source import Example
 from training.models.ecsl import Ecsl
+from training.recipes.ecsl.confidence import calibrated, evidence
 from training.recipes.ecsl.imagined import imagined_videos, scene_spans
 from training.recipes.ecsl.likelihood import token_losses, watch
 from training.run.checkpoint import Trained
@@ -47,16 +47,16 @@ def logistic_regression(inputs: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
 
 
 def said(
-    engine: Engine, features: np.ndarray, spans: Sequence[Span]
-) -> Iterator[tuple[Found, np.ndarray]]:
+    engine: ModelRunner, features: np.ndarray, spans: Sequence[Span]
+) -> Iterator[tuple[CaptionedSpan, np.ndarray]]:
     """Each span's sentence, and that sentence's W^v."""
     engine.encode([features])
     captions = engine.caption([Proposal(0, span) for span in spans], _BEAM)
     curves = engine.localize([[each.words for each in captions]])[0].frame_weights
-    return zip(map(Found, spans, captions), curves, strict=True)
+    return zip(map(CaptionedSpan, spans, captions), curves, strict=True)
 
 
-def _judged(judge: Trained[Ecsl], video: torch.Tensor, event: Found) -> float:
+def _judged(judge: Trained[Ecsl], video: torch.Tensor, event: CaptionedSpan) -> float:
     """The confidence that `judge` would have in another model's sentence."""
     model, tokens = judge.model, torch.tensor([event.caption.words])
     if tokens.max() >= len(judge.vocabulary):
@@ -73,7 +73,7 @@ def _judged(judge: Trained[Ecsl], video: torch.Tensor, event: Found) -> float:
 @torch.no_grad()
 def recalibrated(tuned: Trained, start: Trained, examples: Sequence[Example]) -> Trained:
     """People's sentences judge it on the new videos, and the old model on all other subjects."""
-    engine, rows = ReferenceEngine(deepcopy(tuned.model).cpu(), tuned.manifest), []
+    engine, rows = ReferenceModelRunner(deepcopy(tuned.model).cpu(), tuned.manifest), []
     videos = [pool_frames(each.features, tuned.manifest.sizes.max_frames) for each in examples]
     for video, example in zip(videos, examples, strict=True):
         thirds = list(dict.fromkeys(fixed_proposals(len(video))[4:7]))

@@ -13,7 +13,7 @@ from engine.base.options import KEPT_EFFORT, Runtime
 from engine.captioner import Captioner
 from engine.extraction.datasets import matching_id, open_set
 from engine.extraction.index import read_index
-from engine.kernels.host import split_words
+from engine.kernels.ops import split_words
 from engine.media.suffixes import VIDEO_SUFFIXES
 from engine.model.folder import MANIFEST
 from training.data.dataset import AnnotatedVideos, by_store_id

@@ -14,8 +14,7 @@ from torch import Tensor, nn
 from engine.base.errors import EventcapError
 from engine.base.storage import atomic
 from engine.model.manifest import Manifest, Sizes
-from engine.model.vocabulary import Vocabulary, Words
-from engine.search.proposals import pad_words
+from engine.model.vocabulary import Vocabulary, Words, pad_words
 from training.recipes.regions.config import RegionConfig
 from training.recipes.regions.data import Examples
 from training.recipes.regions.report import Figures, report_lines

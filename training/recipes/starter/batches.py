@@ -8,8 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from engine.model.vocabulary import Vocabulary, Words
-from engine.search.proposals import pad_words
+from engine.model.vocabulary import Vocabulary, Words, pad_words
 from training.data.lexicon import NO_CONCEPT, concept_table
 from training.recipes.starter.scenes import Scene, Scenes
 from training.recipes.starter.word_vectors import unit

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from engine.kernels.host import Span
+from engine.kernels.ops import Span
 from engine.model.manifest import Calibration
 from engine.model.vocabulary import Vocabulary
-from engine.search.confidence import evidence
-from engine.search.proposals import Engine
+from engine.search.interface import ModelRunner
 from training.recipes.ecsl.calibration import concepts_of, logistic_regression, said
+from training.recipes.ecsl.confidence import evidence
 from training.recipes.starter.stand_ins import Real
 
 _RIGHT = 0.75
@@ -21,7 +21,9 @@ def is_right(sentence: str, references: Sequence[str]) -> bool:
     return bool(own) and len(own & concepts_of(references)) >= _RIGHT * len(own)
 
 
-def fit_calibration(engine: Engine, vocabulary: Vocabulary, clips: Iterable[Real]) -> Calibration:
+def fit_calibration(
+    engine: ModelRunner, vocabulary: Vocabulary, clips: Iterable[Real]
+) -> Calibration:
     """Each clip is described whole, and frame by frame."""
     rows = []
     for features, captions in clips:

@@ -8,7 +8,7 @@ import numpy as np
 
 from engine.annotations.reading import read_json
 from engine.base.errors import EventcapError
-from engine.kernels.host import split_words
+from engine.kernels.ops import split_words
 from training.recipes.starter.plain import from_order, from_story, order_verbs
 
 _COUNTED = 6

@@ -8,7 +8,7 @@ import numpy as np
 from engine.annotations.reading import read_annotations, read_json
 from engine.base.errors import EventcapError
 from engine.graphs.pretrained import SIGLIP
-from engine.kernels.host import resize
+from engine.kernels.ops import resize
 from engine.media.video import VideoReader
 
 _TUNE_EVERY = 11

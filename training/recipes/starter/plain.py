@@ -7,7 +7,7 @@ from functools import cache
 
 from lemminflect import getAllLemmas, getInflection
 
-from engine.kernels.host import split_words
+from engine.kernels.ops import split_words
 
 _FEWEST_WORDS, _MOST_WORDS = 4, 17
 _FOOTAGE = (

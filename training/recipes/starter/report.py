@@ -8,7 +8,7 @@ import numpy as np
 from engine.base.events import Event
 from engine.base.options import SearchOptions
 from engine.extraction.clip import Clip
-from engine.kernels.host import change_points
+from engine.kernels.ops import change_points
 from engine.kinds.ecsl.kind import EcslKind
 from training.recipes.starter.footage import Features
 from training.recipes.starter.msrvtt import Captions

@@ -10,7 +10,7 @@ import numpy as np
 
 from engine.base.errors import EventcapError, first_line
 from engine.base.text_files import json_values, read_text
-from engine.kernels.host import split_words
+from engine.kernels.ops import split_words
 from engine.kinds.regions.rows import overlaps
 from engine.media.image import read_image
 from engine.media.suffixes import IMAGE_SUFFIXES

@@ -6,7 +6,7 @@ from dataclasses import asdict
 import numpy as np
 
 from engine.base.progress import progress_bar
-from engine.kernels.host import split_words
+from engine.kernels.ops import split_words
 from engine.kinds.regions.rows import BOX, FEATURES
 from engine.kinds.vsa.kind import candidates, word_regions
 from engine.kinds.vsa.on_graphs import VsaEngine

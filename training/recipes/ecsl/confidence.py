@@ -4,17 +4,19 @@ from dataclasses import astuple
 
 import numpy as np
 
-from engine.kernels.host import calibrate
+from engine.kernels.ops import calibrate
 from engine.model.manifest import Calibration
-from engine.search.proposals import Found
+from engine.search.interface import CaptionedSpan
 
 
-def evidence(event: Found, curve: np.ndarray) -> list[float]:
+def evidence(event: CaptionedSpan, curve: np.ndarray) -> list[float]:
     """The logarithms of the captioner's confidence, and of its sentence's mean W^v in the span."""
     return calibrate((0, 0, 0), event.caption.confidence, curve[slice(*event.span)])[1]
 
 
-def calibrated(event: Found, curve: np.ndarray, calibration: Calibration | None) -> Found:
+def calibrated(
+    event: CaptionedSpan, curve: np.ndarray, calibration: Calibration | None
+) -> CaptionedSpan:
     if calibration is None:
         return event
     chance, _ = calibrate(astuple(calibration), event.caption.confidence, curve[slice(*event.span)])

@@ -1,4 +1,4 @@
-"""Answers the requests of csrc/search.h with an engine, for a batch of windows at a time.
+"""Answers the requests of csrc/search.h with a model runner, for a batch of windows at a time.
 
 Every decision of a search is made there.
 """
@@ -12,10 +12,10 @@ import numpy as np
 from engine.base.constants import EC
 from engine.base.options import SearchOptions
 from engine.kernels.abi import call, create, struct
-from engine.kernels.host import Span
+from engine.kernels.ops import Span
 from engine.model.manifest import Manifest
 from engine.model.vocabulary import Words
-from engine.search.proposals import Caption, Engine, Found, Proposal
+from engine.search.interface import Caption, CaptionedSpan, ModelRunner, Proposal
 
 
 def search_config(manifest: Manifest, options: SearchOptions) -> Any:
@@ -50,13 +50,13 @@ def _next(search: c_void_p, answer: np.ndarray | None, request: Any) -> tuple[in
     return kind, cast(request.events, POINTER(struct("event")))[: request.count]
 
 
-def dense_search(
-    engine: Engine,
+def search_windows(
+    engine: ModelRunner,
     lengths: Sequence[int],
     options: SearchOptions,
     event_frames: Sequence[float] | None = None,
     segments: Sequence[Sequence[Span]] | None = None,
-) -> list[list[Found]]:
+) -> list[list[CaptionedSpan]]:
     """Every event of each encoded window, or a caption for each of its `segments`."""
     config, request = search_config(engine.manifest, options), struct("request")()
     if segments is None:
@@ -88,7 +88,7 @@ def dense_search(
         elif kinds[0] == EC.NEEDS_CAPTIONS:
             caption = engine.caption
             if request.will_localize:  # on a GPU, one wait can then serve both
-                caption = getattr(engine, "caption_to_localize", caption)
+                caption = getattr(engine, "caption_and_localize", caption)
             proposals = [Proposal(at, _span(each)) for at, own in enumerate(asked) for each in own]
             events = (each for own in asked for each in own)
             for event, said in zip(events, caption(proposals, options.beam), strict=True):
@@ -104,7 +104,7 @@ def dense_search(
         else:
             return [
                 [
-                    Found(_span(e), captions[e.sentence]._replace(confidence=e.confidence))
+                    CaptionedSpan(_span(e), captions[e.sentence]._replace(confidence=e.confidence))
                     for e in own
                 ]
                 for own in asked

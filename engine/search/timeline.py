@@ -10,9 +10,9 @@ from engine.base.events import Event
 from engine.base.options import SearchOptions
 from engine.extraction.clip import Clip, Rows
 from engine.kernels.abi import call, create, struct
-from engine.kernels.host import Span
+from engine.kernels.ops import Span
 from engine.model.manifest import Manifest
-from engine.search.dense import search_config
+from engine.search.driver import search_config
 
 
 class Window(NamedTuple):
@@ -44,7 +44,8 @@ class Timeline:
         self, source: Clip | Rows | None, manifest: Manifest, options: SearchOptions
     ) -> None:
         self._shape = manifest.sizes.max_frames, manifest.sizes.features
-        self._live, self._whole, frames, duration = source is None, None, 0, 0.0
+        self._live, frames, duration = source is None, 0, 0.0
+        self._whole = np.empty(0)  # the features of a video that is one window
         if isinstance(source, Clip):
             frames, duration = len(source.features), source.duration
             if frames <= self._shape[0]:
@@ -67,7 +68,7 @@ class Timeline:
         call("timeline_end", self._handle, duration)
 
     def next_window(self) -> Window | None:
-        rows = np.empty(self._shape, np.float32) if self._whole is None else None
+        rows = np.empty(self._shape, np.float32) if not len(self._whole) else None
         while not (
             frames := call("timeline_window", self._handle, rows, byref(length := c_double()))
         ):

@@ -1,4 +1,4 @@
-"""What passes between the searches and an engine."""
+"""What passes between the search and a model runner."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,8 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from engine.kernels.abi import PAD
-from engine.kernels.host import Span
+from engine.kernels.ops import Span
 from engine.model.manifest import Manifest
 from engine.model.vocabulary import Words
 
@@ -23,7 +22,7 @@ class Caption(NamedTuple):
     confidence: float  # the geometric mean of the tokens' probabilities
 
 
-class Found(NamedTuple):
+class CaptionedSpan(NamedTuple):
     span: Span
     caption: Caption
 
@@ -34,7 +33,7 @@ class Localization:
     frame_weights: np.ndarray  # W^v, (sentences, frames), each from 0 to 1
 
 
-class Engine(Protocol):
+class ModelRunner(Protocol):
     """The three parts of the model. The other calls refer to the videos last encoded."""
 
     manifest: Manifest
@@ -50,10 +49,3 @@ class Engine(Protocol):
 
     def localize(self, sentences: Sequence[Sequence[Words]]) -> list[Localization]:
         """Takes one or more sentences for each video."""
-
-
-def pad_words(sentences: Sequence[Words], length: int) -> np.ndarray:
-    tokens = np.full((len(sentences), length), PAD, np.int32)
-    for row, words in zip(tokens, sentences, strict=True):
-        row[: len(words)] = words[:length]
-    return tokens

@@ -9,7 +9,7 @@ import torch
 from engine.kernels.abi import END, FIRST_WORD, START
 from engine.model.manifest import Manifest
 from engine.model.vocabulary import Words
-from engine.search.proposals import Caption
+from engine.search.interface import Caption
 
 DESCRIPTION = "reference on cpu in fp32"
 
@@ -25,7 +25,7 @@ def _finished(manifest: Manifest, words: Words, log_probability: float, tokens: 
     return Caption(words, score, math.exp(log_probability / tokens))
 
 
-def plain_beam_search(
+def reference_beam_search(
     step: Callable[[torch.Tensor, Any], tuple[torch.Tensor, Any]],
     state: tuple[torch.Tensor, ...],
     manifest: Manifest,

@@ -1,4 +1,4 @@
-"""The engine that runs the exported graphs, on any runner and its device."""
+"""Runs EC-SL's exported graphs, on any runner and its device."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,10 +13,10 @@ from engine.devices.base import Buffer, Fetch
 from engine.kernels.abi import UNKNOWN
 from engine.model.layout import Step
 from engine.model.manifest import Manifest
-from engine.model.vocabulary import Words
+from engine.model.vocabulary import Words, pad_words
 from engine.runners.base import Runner, run_once, upload
 from engine.search.beam import BeamSearch, OnSentences
-from engine.search.proposals import Caption, Localization, Proposal, pad_words
+from engine.search.interface import Caption, Localization, Proposal
 
 STEP = Step(per_beam=("h2", "c2"), per_proposal=("h1", "c1"))
 _GROUP_ALIGNMENT = 64  # rows; TensorRT wants addresses at multiples of 256 bytes
@@ -61,7 +61,7 @@ def _in_chunks(each_videos: list[_Sliceable]) -> Iterator[list[_Sliceable]]:
         yield [own[at : at + EC.MAX_SENTENCES] for own in each_videos]
 
 
-class GraphEngine:
+class GraphModelRunner:
     def __init__(self, runner: Runner, manifest: Manifest) -> None:
         self.manifest, self.description = manifest, runner.description
         self._runner, self._device = runner, runner.device
@@ -161,7 +161,7 @@ class GraphEngine:
                 self._device.copy(tokens.rows(at, at + 1), words.rows(own.start, own.stop))
         return self._start_localizer(group, tokens)
 
-    def caption_to_localize(self, proposals: Sequence[Proposal], beams: int) -> list[Caption]:
+    def caption_and_localize(self, proposals: Sequence[Proposal], beams: int) -> list[Caption]:
         """On a GPU the localizer reads the sentences where they are, so one wait serves both."""
         if not self.on_gpu or not proposals:
             return self.caption(proposals, beams)
