@@ -26,7 +26,7 @@ from engine.base.options import Runtime
 from engine.devices.cpu import CpuDevice
 from engine.kinds.loading import open_kind
 from engine.kinds.registry import DENSEVIDCAP, VSA, open_model
-from engine.media.video import VideoReader
+from engine.media.files.video import VideoReader
 from training.recipes.ecsl.likelihood import token_losses, watch
 from training.recipes.starter.msrvtt import read_msrvtt
 from training.recipes.starter.stitched import read_plan
@@ -221,7 +221,7 @@ def race(benchmark, request, quick, headline, measured):
 def check(reference_model, threads):
     features = fresh_features(np.random.default_rng(0))  # the same whichever tests have run
     model = load_model_folder(reference_model).model
-    oracle = open_kind(reference_model, Runtime("reference", threads=threads)).engine
+    oracle = open_kind(reference_model, Runtime("reference", threads=threads)).model_runner
     wanted_words, wanted_scores = engine_round(oracle, features)
 
     @torch.inference_mode()

@@ -17,17 +17,16 @@ from pathlib import Path
 
 import numpy as np
 
-from engine.base.ahead import ahead
 from engine.base.errors import EventcapError
 from engine.base.options import Runtime
+from engine.base.prefetch import prefetch_map
 from engine.cli.command import Parser, run_command
 from engine.cli.demo import demo_videos
 from engine.devices.base import Buffer
 from engine.devices.cpu import CpuDevice
 from engine.devices.cuda import CudaDevice
 from engine.extraction.batcher import IN_FLIGHT
-from engine.extraction.extractor import Backbone, Extractor
-from engine.extraction.feeding import Feeding
+from engine.extraction.extractor import Backbone, Extractor, GpuBatching
 from engine.jobs.diagnosis import inventory
 
 _SIDE, _WIDTH = 224, 768
@@ -69,10 +68,10 @@ def _footage(folder: Path, clips: int) -> dict[str, list[Path]]:
 
 def _ours(videos: list[Path], threads: int) -> int:
     runner = FreeBackbone()
-    feeding = Feeding(threads, runner.device.max_pictures)
-    backbone = Backbone(lambda: runner, "fp32", IN_FLIGHT, feeding=feeding)
+    feeding = GpuBatching(threads, runner.device.max_pictures)
+    backbone = Backbone(lambda: runner, "fp32", IN_FLIGHT, batching=feeding)
     extract = partial(Extractor(backbone, _SIDE, _WIDTH), fps=1.0)
-    rows = sum(len(clip.features) for clip in ahead(extract, videos, feeding.videos))
+    rows = sum(len(clip.features) for clip in prefetch_map(extract, videos, feeding.videos))
     assert rows == sum(runner.batches)
     return rows
 

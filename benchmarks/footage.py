@@ -10,7 +10,7 @@ import numpy as np
 
 from engine.base.storage import atomic
 from engine.cli.demo import demo_videos
-from engine.media.video import VideoReader
+from engine.media.files.video import VideoReader
 
 HD_RATE = 30
 CARS = ((4.5, 8.5), (14.5, 18.5), (25.5, 28.0))  # the passes in car-detection.mp4, model-labelled

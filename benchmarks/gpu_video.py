@@ -10,6 +10,7 @@ import numpy as np
 
 from engine import Captioner
 from engine.base.errors import EventcapError, Unavailable
+from engine.captioner import pipeline_of
 from engine.cli.command import Parser, run_command
 
 _MOST_DISTANCE = 0.05  # between features of unit length. It leaves room for NVDEC's chroma.
@@ -18,7 +19,7 @@ _MOST_DISTANCE = 0.05  # between features of unit length. It leaves room for NVD
 def _caption(arguments: argparse.Namespace) -> int:
     video, given = arguments.video, {"backbone": arguments.backbone, "effort": "full"}
     on_gpu = Captioner(arguments.model, arguments.engine, device="cuda", **given)
-    found = on_gpu.read(video)  # which prepares the backbone
+    found = pipeline_of(on_gpu).read(video)  # which prepares the backbone
     started, events = time.perf_counter(), on_gpu.caption(video)
     print(f"{found.duration:.1f} s of video took {time.perf_counter() - started:.2f} s")
     for event in events:
@@ -26,7 +27,7 @@ def _caption(arguments: argparse.Namespace) -> int:
     if not events:
         raise EventcapError(f"{video}: no event was found")
     try:
-        wanted = Captioner(arguments.model, "ort", "fp32", **given).read(video)
+        wanted = pipeline_of(Captioner(arguments.model, "ort", "fp32", **given)).read(video)
     except Unavailable as error:
         print(f"SKIPPED comparing the features with the CPU's: {error}")
     else:

@@ -17,6 +17,7 @@ import onnx
 from onnx import TensorProto, helper
 
 from engine import Captioner, SearchOptions
+from engine.captioner import pipeline_of
 from engine.cli.command import Parser, run_command
 from engine.extraction.text import Tokenizer
 from engine.graphs.builder import GraphBuilder, save
@@ -26,9 +27,9 @@ from engine.graphs.rewrites import PRODUCTS, with_nodes
 from engine.graphs.text import tokenizer_file
 from engine.kernels.ops import resize
 from engine.kinds.ecsl.model_runner import GraphModelRunner
+from engine.kinds.loading import open_device
 from engine.kinds.registry import open_model
-from engine.media.video import VideoReader
-from engine.runners.choice import open_device
+from engine.media.files.video import VideoReader
 from engine.runners.ort import OrtRunner, open_session
 from engine.search.driver import search_windows
 from tests.support.rounding import rounding_runner, with_roundings
@@ -76,7 +77,10 @@ def _events(sources: Sequence[Path], folder: Path) -> str:
     engines = [GraphModelRunner(each, files.model.manifest) for each in runners]
     total = spans = sentences = 0
     for source in sources:
-        rows, found = reader.read(source).features[: files.model.manifest.sizes.max_frames], []
+        rows, found = (
+            pipeline_of(reader).read(source).features[: files.model.manifest.sizes.max_frames],
+            [],
+        )
         for engine in engines:
             engine.encode([rows])
             (events,) = search_windows(engine, [len(rows)], SearchOptions())

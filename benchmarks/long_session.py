@@ -8,7 +8,7 @@ import psutil
 
 from engine import Captioner
 from engine.cli.demo import demo_videos
-from engine.media.video import VideoReader
+from engine.media.files.video import VideoReader
 
 
 def main() -> None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from engine import Captioner, SearchOptions
 from engine.cli.demo import demo_videos
-from engine.media.video import VideoReader
+from engine.media.files.video import VideoReader
 from training.scoring.events import Segment, one_to_one_f1
 
 # The kernel's own peak for the process. getrusage would count the parent's memory too.

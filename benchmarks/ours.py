@@ -15,12 +15,13 @@ import numpy as np
 from benchmarks.race import Run
 from benchmarks.results import EMBEDDED, STAGES
 from engine import Captioner, Event
-from engine.base.batch import in_groups
+from engine.base.batching import batched
 from engine.base.options import Runtime, SearchOptions
+from engine.captioner import pipeline_of
 from engine.devices.base import Buffer
 from engine.devices.cpu import CpuDevice
 from engine.extraction.clip import Clip
-from engine.extraction.extractor import embed, side_by_side
+from engine.extraction.extractor import cpu_workers, embed
 from engine.extraction.sources import Source
 from engine.graphs.files import GraphFiles
 from engine.kinds.loading import open_kind
@@ -30,14 +31,14 @@ from engine.search.interface import ModelRunner
 
 
 def engine(model: Path, runtime: Runtime) -> ModelRunner:
-    return open_kind(open_model(model), runtime).engine
+    return open_kind(open_model(model), runtime).model_runner
 
 
 def features_to_events(precision: str | None, threads: int) -> Run:
     captioner = Captioner(None, "ort", precision, threads=threads)
 
     def run(videos: Sequence[np.ndarray], batch: int) -> list[list[Event]]:
-        return [own for group in in_groups(videos, batch) for own in captioner.caption_many(group)]
+        return [own for group in batched(videos, batch) for own in captioner.caption_many(group)]
 
     return run
 
@@ -102,9 +103,9 @@ def videos_to_events(threads: int, effort: str) -> Run:
     captioner = Captioner(None, "ort", device="cpu", threads=threads, effort=effort)
 
     def one(path: Path) -> VideoTiming:
-        with _backbone_calls(threads // side_by_side(threads)) as calls:
+        with _backbone_calls(threads // cpu_workers(threads)) as calls:
             started = time.process_time()
-            clip = captioner.read(path)
+            clip = pipeline_of(captioner).read(path)
             read = time.process_time()
         events, (frames, seconds) = captioner.caption(clip), map(sum, zip(*calls, strict=True))
         return VideoTiming(

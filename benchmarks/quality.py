@@ -10,6 +10,7 @@ from safetensors.numpy import load_file
 from benchmarks.natural.likeness import likeness
 from benchmarks.results import F1, LIKENESS, MIOU
 from engine import Captioner, Event
+from engine.captioner import pipeline_of
 from engine.extraction.clip import Clip
 from engine.model.folder import STARTER, WEIGHTS
 from training.recipes.starter.msrvtt import Captions
@@ -45,7 +46,7 @@ class Judge:
 
     def __init__(self, references: Videos, threads: int) -> None:
         self._references, self._captioner = references, Captioner(None, "ort", threads=threads)
-        self._query = cache(self._captioner.query)
+        self._query = cache(pipeline_of(self._captioner).query)
         self._seen: dict[tuple[str, bytes], tuple[list[Event], np.ndarray, list[float]]] = {}
 
     def _of(self, name: str, clip: Clip) -> tuple[list[Event], np.ndarray, list[float]]:

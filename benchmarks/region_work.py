@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.race import Run
-from engine.base.batch import in_groups
+from engine.base.batching import batched
 from engine.base.events import Event
 from engine.base.options import Runtime, SearchOptions
 from engine.extraction.clip import Clip
 from engine.kernels.abi import FIRST_WORD
+from engine.kinds.base import Kind
 from engine.kinds.loading import open_kind
-from engine.kinds.protocol import Kind
 from engine.kinds.regions.rows import EXTRA, grid
 from engine.kinds.registry import VSA
 from engine.model.manifest import Alignment, Manifest, RegionSpec, Sequences, Sizes, Tuning
@@ -65,7 +65,7 @@ def random_rows(manifest: Manifest, random: np.random.Generator) -> np.ndarray:
 
 def captioning(pipeline: Kind) -> Run:
     def run(inputs: Sequence[np.ndarray], batch: int) -> list[list[Event]]:
-        groups: Iterable[list[Clip]] = in_groups(map(pipeline.read, inputs), batch)
+        groups: Iterable[list[Clip]] = batched(map(pipeline.read, inputs), batch)
         return [own for group in groups for own in pipeline.caption(group, SearchOptions())]
 
     return run

@@ -27,7 +27,7 @@ VIDEOS = 64
 
 def on_gpu(model, engine, precision):
     try:
-        return open_kind(model, Runtime(engine, "cuda", precision)).engine
+        return open_kind(model, Runtime(engine, "cuda", precision)).model_runner
     except Unavailable as error:
         pytest.skip(str(error))
 

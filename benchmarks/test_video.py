@@ -17,6 +17,7 @@ from benchmarks.race import Contender, Course
 from benchmarks.results import DEFAULT, EVERY_FRAME, VIDEO_TABLE, Contest, best_batch
 from engine import Captioner
 from engine.base.storage import atomic
+from engine.captioner import pipeline_of
 from engine.extraction.clip import Clip
 from training.recipes.starter import stitched
 from training.scoring.events import one_to_one_f1, tiou
@@ -123,7 +124,7 @@ def judged(every_frame, work, threads):
         def kept(video):
             if not (path := work / "every-frame" / folder / f"{video.stem}.npy").exists():
                 with atomic(path) as scratch:
-                    np.save(scratch, every_frame.read(video).features)
+                    np.save(scratch, pipeline_of(every_frame).read(video).features)
             return Clip(features := np.load(path), len(features))
 
         def on_whole_seconds(clip):  # as the kept ones are

@@ -9,7 +9,7 @@ from PIL import Image, ImageOps
 
 from engine import run
 from engine.cli.demo import demo_videos
-from engine.media.video import VideoReader
+from engine.media.files.video import VideoReader
 from tests.support import browser, media
 
 PICTURE = Path(__file__).with_name("page.jpg")

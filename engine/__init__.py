@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from engine.base.options import SearchOptions
     from engine.base.watch import Watch
     from engine.captioner import Captioner
-    from engine.media.frames import Frames
+    from engine.media.pictures.frames import Frames
     from engine.session import Session
 
 __all__ = [
@@ -33,7 +33,7 @@ __all__ = [
 # Imported on first use, so that a command is ready for Ctrl-C before anything slow loads.
 _MODULES = {
     "Captioner": "captioner",
-    "Frames": "media.frames",
+    "Frames": "media.pictures.frames",
     "SearchOptions": "base.options",
     "Session": "session",
     "Watch": "base.watch",

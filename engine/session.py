@@ -12,12 +12,12 @@ from engine.base.errors import BadInput, EventcapError
 from engine.base.events import Event
 from engine.base.forks import require_same_process
 from engine.base.options import SearchOptions
-from engine.base.watch import Watch, report, stage, watching
+from engine.base.watch import Watch, report_progress, stage, use_watch
 from engine.extraction.clip import checked_features
 from engine.kernels.ops import FrameSelector, resize
+from engine.kinds.base import Kind
 from engine.kinds.ecsl.kind import EcslKind
-from engine.kinds.protocol import Kind
-from engine.media.frames import NAME, Feed, check_rate
+from engine.media.pictures.frames import NAME, FrameSampler, check_rate
 from engine.search.timeline import Timeline
 
 
@@ -111,12 +111,12 @@ class Session:
         watch: Watch | None,
     ) -> None:
         check_rate(fps)
-        self._follower, self._watch, self._process = (
+        self._live, self._watch, self._process = (
             LiveCaptioner(kind, options),
             watch,
             os.getpid(),
         )
-        self._feed = Feed(kind.model.manifest.fps, fps)
+        self._feed = FrameSampler(kind.model.manifest.fps, fps)
         self._width, self._takes = kind.model.manifest.sizes.features, ""
 
     @contextmanager
@@ -124,15 +124,15 @@ class Session:
         require_same_process(self._process, "session")
         if self._takes not in ("", takes):
             raise EventcapError(f"this session has been given {self._takes}, so takes no {takes}")
-        with watching(self._watch), stage("read"):
+        with use_watch(self._watch), stage("read"):
             yield
             self._takes = takes
 
     def _show(self, sampled: tuple[np.ndarray, int] | None) -> None:
-        self._follower.origin = self._feed.origin
+        self._live.origin = self._feed.origin
         if sampled:
-            self._follower.hold(self._follower.features_of(sampled[0]), sampled[1])
-            report(self._follower.seconds, None)
+            self._live.hold(self._live.features_of(sampled[0]), sampled[1])
+            report_progress(self._live.seconds, None)
 
     def add(self, frame: Any, time: float | None = None) -> list[Event]:
         """Takes an RGB array, a Pillow image or a PyAV frame, which is on show from `time` on.
@@ -140,26 +140,26 @@ class Session:
         Without `time`, it goes by the session's `fps`, or else by a PyAV frame's own.
         """
         with self._call("frames"):
-            _ = self._follower.side  # which refuses a model without a backbone
+            _ = self._live.side  # which refuses a model without a backbone
             self._show(self._feed.add(frame, time))
-        return self._follower.take()
+        return self._live.take()
 
     def add_features(self, rows: np.ndarray) -> list[Event]:
         """Takes (frames, width) of features, at the model's frame rate."""
         with self._call("features"):
-            self._follower.add(checked_features(rows, "the input", self._width))
-            report(self._follower.seconds, None)
-        return self._follower.take()
+            self._live.add(checked_features(rows, "the input", self._width))
+            report_progress(self._live.seconds, None)
+        return self._live.take()
 
     def finish(self) -> list[Event]:
         """Closes the events that are open. More may be added, as after a camera was off."""
         with self._call(self._takes):
-            follower = self._follower
+            live = self._live
             if self._takes == "frames":
                 self._show(self._feed.finish())
-                follower.finish(self._feed.end)
+                live.finish(self._feed.end)
                 self._feed.restart()
             else:
-                follower.finish(seconds := follower.seconds)
-                follower.origin += seconds
-        return follower.take()
+                live.finish(seconds := live.seconds)
+                live.origin += seconds
+        return live.take()

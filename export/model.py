@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from engine.base.progress import progress_bar
+from engine.base.console import progress_bar
 from engine.kernels.ops import fixed_proposals
-from engine.kinds.answers import write_answers
+from engine.kinds.golden import write_golden
 from engine.kinds.registry import kind_of
 from engine.model import folder
 from export.folder import write_manifest
@@ -45,5 +45,5 @@ def write_model(trained: Trained, target: Path) -> None:
         (target / f"{name}.onnx").write_bytes(traced.SerializeToString())
         verify_graph(target / f"{name}.onnx", graph, sizes)
     oracle = kind_of(trained.manifest).reference(model, trained.manifest)
-    write_answers(oracle, _question(trained), target / folder.ANSWERS)
+    write_golden(oracle, _question(trained), target / folder.GOLDEN)
     write_manifest(trained.manifest, target)

@@ -13,8 +13,9 @@ import numpy as np
 from benchmarks.natural.bench import Bench, Features, with_interval
 from benchmarks.natural.events import _CARS
 from benchmarks.natural.likeness import likeness
+from engine.captioner import pipeline_of
 from engine.kernels.ops import replay, resize
-from engine.media.video import VideoReader
+from engine.media.files.video import VideoReader
 from training.scoring.events import one_to_one_f1, tiou
 
 _CHEAPER = ("quick", "careful")
@@ -26,7 +27,7 @@ def _sampled(
     bench: Bench, videos: Mapping[str, Path], folder: str
 ) -> dict[str, tuple[Features, dict[str, int]]]:
     """For each effort, each video's rows and how many of its frames are embedded."""
-    manifest = bench.captioner.manifest()
+    manifest = pipeline_of(bench.captioner).manifest
     assert manifest.backbone is not None
     every = bench.features_of(videos.values(), f"every-frame/{folder}", "full")
     found = {"full": (every, {name: len(own) for name, own in every.items()})}

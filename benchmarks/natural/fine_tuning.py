@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.natural.bench import Bench, with_interval
 from benchmarks.natural.likeness import embed, likeness
 from engine import Captioner, Event, EventcapError
-from engine.base.options import KEPT_EFFORT
+from engine.base.options import SAVED_EFFORT
 from engine.kernels.ops import split_words
 from export.__main__ import main as export
 from training.recipes.starter.msrvtt import Captions, read_msrvtt
@@ -102,7 +102,7 @@ def report(bench: Bench) -> Iterator[str]:
     data = read_msrvtt(bench.data / "msrvtt")
     lesson = _lesson(data.train)
     others = {clip: own for clip, own in data.val.items() if not _KINDRED.search(" ".join(own))}
-    taught = bench.features_of(map(data.video, lesson), "fine-tuning", KEPT_EFFORT)
+    taught = bench.features_of(map(data.video, lesson), "fine-tuning", SAVED_EFFORT)
     unrelated = bench.features_of(map(data.video, others), "msrvtt-val")
 
     def answers(model: Captioner) -> _Answers:

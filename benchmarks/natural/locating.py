@@ -7,6 +7,7 @@ import numpy as np
 
 from benchmarks.natural.bench import Bench, Features, with_interval
 from engine import Event
+from engine.captioner import pipeline_of
 from engine.kinds.queries import MATCH, Query
 from training.scoring.events import tiou
 from training.scoring.files import Videos, read_references
@@ -51,7 +52,7 @@ def _contenders(bench: Bench) -> dict[str, Answer]:
 
 def _overlaps(answer: Answer, videos: Features, truth: Videos, bench: Bench) -> Scores:
     def overlap(video: str, sentence: str, segment: tuple[float, float]) -> float:
-        found = answer(videos[video], bench.captioner.query(sentence), 0.0)
+        found = answer(videos[video], pipeline_of(bench.captioner).query(sentence), 0.0)
         return tiou(segment, (found[0].start, found[0].end)) if found else 0.0
 
     return {
@@ -70,7 +71,9 @@ def _confidences(answer: Answer, bench: Bench) -> Scores:
         return [each[0].confidence if each else -1.0 for each in found]
 
     return {
-        video: np.array([row(video, bench.captioner.query(each.sentence)) for each in own])
+        video: np.array(
+            [row(video, pipeline_of(bench.captioner).query(each.sentence)) for each in own]
+        )
         for video, own in bench.references.items()
     }
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from engine.base.storage import atomic
 from engine.kernels.ops import resize
-from engine.media.video import VideoReader
+from engine.media.files.video import VideoReader
 from training.scoring.events import Segment
 
 SHORTEST, LONGEST = 20, 40  # seconds of a stretch

@@ -128,5 +128,5 @@ def batched_torch(model: Path, threads: int) -> Run:
     pipeline = open_kind(model, Runtime("reference", threads=threads))
     manifest = pipeline.model.manifest
     batched = _BatchedVsa if manifest.alignment else _BatchedSequences
-    pipeline.engine = batched(load_model_folder(pipeline.model).model, manifest)
+    pipeline.model_runner = batched(load_model_folder(pipeline.model).model, manifest)
     return captioning(pipeline)

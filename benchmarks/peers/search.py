@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from benchmarks.race import Run
-from engine.base.batch import in_groups
+from engine.base.batching import batched
 from engine.base.events import Event
 from engine.base.options import SearchOptions
 from engine.kernels.abi import END, FIRST_WORD, START, UNKNOWN
@@ -105,7 +105,7 @@ def features_to_events(open_engine: Callable[[], ModelRunner]) -> Run:
     def run(videos: Sequence[np.ndarray], batch: int) -> list[list[Event]]:
         events = {}
         by_length = sorted(range(len(videos)), key=lambda video: len(videos[video]))  # to pad less
-        for group in in_groups(by_length, batch):
+        for group in batched(by_length, batch):
             engine.encode([videos[video] for video in group])
             found = search_windows(engine, [len(videos[video]) for video in group], SearchOptions())
             for video, own in zip(group, found, strict=True):

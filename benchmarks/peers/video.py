@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 
 from benchmarks.race import Run
-from engine.base.batch import in_groups
+from engine.base.batching import batched
 from engine.graphs.pretrained import SIGLIP, download
 
 SMOLVLM = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
@@ -66,7 +66,7 @@ def pictures_to_features(threads: int, precision: str = "fp32") -> Run:
     @torch.inference_mode()
     def run(pictures: Iterable[np.ndarray], batch: int) -> np.ndarray:
         rows = []
-        for group in in_groups(pictures, batch):
+        for group in batched(pictures, batch):
             pixels = processor(list(map(Image.fromarray, group)), return_tensors="pt")
             rows.append(model(pixels["pixel_values"].to(dtype)).pooler_output.float())
         return torch.nn.functional.normalize(torch.cat(rows)).numpy()

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from engine.annotations.entries import Entry, Said
+from engine.annotations.entries import Entry, RawCaption
 from engine.base.errors import EventcapError
 
 _LINE = re.compile(
@@ -19,6 +19,6 @@ def is_charades(text: str) -> bool:
 def charades_entries(path: Path, text: str) -> Iterator[Entry]:
     for number, line in enumerate(text.split("\n"), 1):
         if found := _LINE.match(line):
-            yield Entry(number, found[1], [Said(found[4].strip(), (found[2], found[3]))])
+            yield Entry(number, found[1], [RawCaption(found[4].strip(), (found[2], found[3]))])
         elif line.strip() and not line.lstrip().startswith(("#", "```")):
             raise EventcapError(f"{path}: line {number}: expected `ID START END##sentence`")

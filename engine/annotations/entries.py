@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from engine.annotations.names import Columns, find_columns, is_usual
+from engine.annotations.columns import Columns, find_columns, is_known_subset
 from engine.base.errors import EventcapError
 from engine.base.text_files import line_of_key
 
 
-class Said(NamedTuple):
+class RawCaption(NamedTuple):
     sentence: object
     times: object = None  # as stored, since training must not depend on them
 
@@ -17,14 +17,14 @@ class Said(NamedTuple):
 class Entry(NamedTuple):
     line: int | None  # None in a JSON object of videos, where it is looked up if it is needed
     video: str
-    said: Sequence[Said] = ()
+    captions: Sequence[RawCaption] = ()
     subset: str = ""
     duration: object = None
     unread: tuple[str, ...] = ()
     predicted: bool = False  # so it may well have no sentence
 
 
-class Source(NamedTuple):
+class AnnotationFile(NamedTuple):
     """A file's entries, with what it takes to point at one in a message."""
 
     path: Path
@@ -36,18 +36,18 @@ class Source(NamedTuple):
         return EventcapError(f"{self.path}: {where}{entry.video!r} {cause}")
 
 
-def said_in(stored: object, times: object = None) -> Iterator[Said]:
+def captions_in(stored: object, times: object = None) -> Iterator[RawCaption]:
     """Of a sentence, a list of them, or a list of events that each have a sentence and times."""
     if not isinstance(stored, list):
-        yield Said(stored, times)
+        yield RawCaption(stored, times)
         return
     paired = times if isinstance(times, list) and len(times) == len(stored) else None
     for at, each in enumerate(stored):
         if isinstance(each, dict):
             inner = entry_of(None, "", find_columns(tuple(each)), list(each.values()))
-            yield from inner.said or [Said(None)]
+            yield from inner.captions or [RawCaption(None)]
         else:
-            yield Said(each, paired[at] if paired else times)
+            yield RawCaption(each, paired[at] if paired else times)
 
 
 def entry_of(line: int | None, video: str, columns: Columns, values: Sequence[Any]) -> Entry:
@@ -55,7 +55,7 @@ def entry_of(line: int | None, video: str, columns: Columns, values: Sequence[An
         return None if at is None else values[at]
 
     subset, duration = value(columns.subset), value(columns.duration)
-    if subset is None and is_usual(str(value(columns.maybe_subset))):
+    if subset is None and is_known_subset(str(value(columns.maybe_subset))):
         subset = value(columns.maybe_subset)
     if columns.start is not None and columns.end is None:  # then it is how long the event lasts
         duration = None
@@ -63,6 +63,6 @@ def entry_of(line: int | None, video: str, columns: Columns, values: Sequence[An
     times = (value(columns.start), value(columns.end)) if apart else value(columns.span)
     cells = [values[at] for at in columns.sentences]
     filled = [each for each in cells if each not in ("", None)] or cells[:1]
-    said = [each for cell in filled for each in said_in(cell, times)]
+    captions = [each for cell in filled for each in captions_in(cell, times)]
     subset = "" if subset is None else str(subset).strip()
-    return Entry(line, video, said, subset, duration, columns.unread)
+    return Entry(line, video, captions, subset, duration, columns.unread)

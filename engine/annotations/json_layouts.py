@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from engine.annotations.entries import Entry, Said, entry_of, said_in
-from engine.annotations.names import Unclear, find_columns, is_usual
+from engine.annotations.columns import ParseError, find_columns, is_known_subset
+from engine.annotations.entries import Entry, RawCaption, captions_in, entry_of
 from engine.base.errors import EventcapError
 from engine.base.text_files import json_values
 
@@ -23,26 +23,26 @@ def _first(stored: object) -> dict[str, Any]:
 
 def _coco(stored: dict[str, Any]) -> Iterator[Entry]:
     """COCO's own file of captions, or Karpathy's file of its splits."""
-    captions: dict[str, list[Said]] = {}
+    captions: dict[str, list[RawCaption]] = {}
     for each in stored.get("annotations") or ():
-        captions.setdefault(str(each["image_id"]), []).append(Said(each.get("caption")))
+        captions.setdefault(str(each["image_id"]), []).append(RawCaption(each.get("caption")))
     for image in stored["images"]:
         if "file_name" in image:
             yield Entry(None, str(image["file_name"]), captions.get(str(image["id"]), []))
         else:
             subset = "train" if image.get("split") == "restval" else str(image.get("split", ""))
-            said = [Said(each["raw"]) for each in image["sentences"]]
-            yield Entry(None, str(image["filename"]), said, subset)
+            own = [RawCaption(each["raw"]) for each in image["sentences"]]
+            yield Entry(None, str(image["filename"]), own, subset)
 
 
 def _msrvtt(stored: dict[str, Any]) -> Iterator[Entry]:
-    captions: dict[str, list[Said]] = {str(each["video_id"]): [] for each in stored["videos"]}
+    captions: dict[str, list[RawCaption]] = {str(each["video_id"]): [] for each in stored["videos"]}
     for each in stored["sentences"]:
-        captions[str(each["video_id"])].append(Said(each["caption"]))
+        captions[str(each["video_id"])].append(RawCaption(each["caption"]))
     for each in stored["videos"]:
         video = str(each["video_id"])
         own = entry_of(None, video, find_columns(tuple(each)), list(each.values()))
-        yield own._replace(said=captions[video])
+        yield own._replace(captions=captions[video])
 
 
 def _record(stored: object, line: int | None) -> Entry | None:
@@ -67,12 +67,12 @@ def _records(stored: list[Any], line: int | None, subset: str = "") -> Iterator[
             yield from _by_video(each, line, subset)
         else:
             item = f"item {number}: " * (len(stored) > 1)
-            raise Unclear(item + 'expected {"video": ..., "sentence": ...}')
+            raise ParseError(item + 'expected {"video": ..., "sentence": ...}')
 
 
 def _by_video(stored: dict[str, Any], line: int | None, subset: str = "") -> Iterator[Entry]:
     for key, own in stored.items():
-        may_be_subset = is_usual(key) and not subset
+        may_be_subset = is_known_subset(key) and not subset
         if isinstance(own, dict):
             columns = find_columns(tuple(own)) if len(own) < _MOST_KEYS else None
             if columns and (columns.describe or not may_be_subset):
@@ -86,7 +86,7 @@ def _by_video(stored: dict[str, Any], line: int | None, subset: str = "") -> Ite
             yield from _records(own, line, key)
         else:
             timed = isinstance(own, int | float) or (isinstance(own, str) and _TIME.fullmatch(own))
-            yield Entry(line, key, list(said_in(own)), subset, own if timed else None)
+            yield Entry(line, key, list(captions_in(own)), subset, own if timed else None)
 
 
 def _whole(stored: dict[str, Any]) -> Iterator[Entry]:
@@ -99,7 +99,7 @@ def _whole(stored: dict[str, Any]) -> Iterator[Entry]:
             try:
                 yield from layout(stored)
             except (KeyError, TypeError, AttributeError) as error:
-                raise Unclear(f"not in {name}'s layout throughout ({error!r})") from error
+                raise ParseError(f"not in {name}'s layout throughout ({error!r})") from error
             return
     if record := _record(stored, None):
         yield record
@@ -125,7 +125,7 @@ def json_entries(path: Path, text: str) -> Iterator[Entry]:
                 yield from _whole(value)
             else:
                 yield from _records(value if isinstance(value, list) else [value], own_line)
-        except Unclear as error:
+        except ParseError as error:
             where = f"line {line}: " if own_line else ""
             raise EventcapError(f"{path}: {where}{error}") from error
         except RecursionError as error:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from engine.annotations.charades import charades_entries, is_charades
-from engine.annotations.entries import Entry, Source
+from engine.annotations.columns import canonical_subset
+from engine.annotations.entries import AnnotationFile, Entry
 from engine.annotations.json_layouts import json_entries
-from engine.annotations.names import usual_name
 from engine.annotations.subsets import choose_subset
 from engine.annotations.tables import table_entries
 from engine.base.errors import EventcapError
@@ -17,13 +17,13 @@ from engine.base.text_files import read_json, read_text
 from engine.base.times import parse_time
 from engine.kernels.ops import split_words
 
-__all__ = ["Annotated", "read_annotated", "read_annotations", "read_json", "read_source"]
+__all__ = ["Annotations", "read_annotated", "read_annotations", "read_json", "read_source"]
 
 _log = logging.getLogger("eventcap")
 
 
 @dataclass(frozen=True)
-class Annotated:
+class Annotations:
     sentences: dict[str, list[str]]
     durations: dict[str, float]  # of the videos for which the file gives one
     subsets: frozenset[str] = frozenset()  # all that the file has, with train as training
@@ -34,7 +34,7 @@ def _composed(text: str) -> str:
     return unicodedata.normalize("NFC", text.encode(errors="replace").decode())
 
 
-def read_source(path: Path, subset: str | None = None) -> Source:
+def read_source(path: Path, subset: str | None = None) -> AnnotationFile:
     """Takes every layout in docs/annotations.md. `subset` chooses one, if the file has several."""
     text, suffix = read_text(path), path.suffix.lower()
     is_json = suffix in (".json", ".jsonl") or (
@@ -44,18 +44,18 @@ def read_source(path: Path, subset: str | None = None) -> Source:
     entries = [each._replace(video=_composed(each.video).strip()) for each in read(path, text)]
     if not entries:
         raise EventcapError(f"{path}: it holds no video")
-    source = Source(path, text, entries)
+    source = AnnotationFile(path, text, entries)
     return choose_subset(source, subset) if subset else source
 
 
-def sentences_of(source: Source, entry: Entry) -> list[str]:
-    sentences = [each.sentence for each in entry.said if isinstance(each.sentence, str)]
-    if len(sentences) < len(entry.said):
+def sentences_of(source: AnnotationFile, entry: Entry) -> list[str]:
+    sentences = [each.sentence for each in entry.captions if isinstance(each.sentence, str)]
+    if len(sentences) < len(entry.captions):
         raise source.fault(entry, "needs a list of sentences, with none missing or null")
     return list(map(_composed, sentences))
 
 
-def warn_of_unread(source: Source) -> None:
+def warn_of_unread(source: AnnotationFile) -> None:
     if names := dict.fromkeys(name for each in source.entries for name in each.unread):
         _log.warning(
             "%s: taking no sentences from %s; to take several columns, number one name, as in "
@@ -65,7 +65,7 @@ def warn_of_unread(source: Source) -> None:
         )
 
 
-def _sure_durations(source: Source) -> dict[str, float]:
+def _sure_durations(source: AnnotationFile) -> dict[str, float]:
     """Training does without them, so a doubtful one is no error here."""
     durations: dict[str, float] = {}
     for entry in source.entries:
@@ -76,17 +76,17 @@ def _sure_durations(source: Source) -> dict[str, float]:
     return durations
 
 
-def read_annotated(path: Path, subset: str | None = None) -> Annotated:
+def read_annotated(path: Path, subset: str | None = None) -> Annotations:
     whole = read_source(path)
     source = choose_subset(whole, subset) if subset else whole
-    entries = [each for each in source.entries if each.said or not each.predicted]
+    entries = [each for each in source.entries if each.captions or not each.predicted]
     sentences: dict[str, list[str]] = {}
     blank = []
     for entry in entries:
         worded = list(filter(split_words, sentences_of(source, entry)))
         sentences.setdefault(entry.video, []).extend(worded)
-        blank += [entry] * (max(len(entry.said), 1) - len(worded))
-    if not any(each.said for each in entries):
+        blank += [entry] * (max(len(entry.captions), 1) - len(worded))
+    if not any(each.captions for each in entries):
         raise EventcapError(f"{path}: it holds no video with a `sentence` or `sentences`")
     if silent := next((each for each in entries if not sentences[each.video]), None):
         raise source.fault(silent, "has no sentence")
@@ -94,8 +94,8 @@ def read_annotated(path: Path, subset: str | None = None) -> Annotated:
         first = source.fault(blank[0], "has a sentence without a word")
         _log.warning("%s; leaving out %d such", first, len(blank))
     warn_of_unread(source)
-    subsets = frozenset(usual_name(each.subset) for each in whole.entries if each.subset)
-    return Annotated(sentences, _sure_durations(source), subsets)
+    subsets = frozenset(canonical_subset(each.subset) for each in whole.entries if each.subset)
+    return Annotations(sentences, _sure_durations(source), subsets)
 
 
 def read_annotations(path: Path) -> dict[str, list[str]]:

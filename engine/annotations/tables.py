@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from engine.annotations.columns import Columns, ParseError, find_columns, is_known_subset
 from engine.annotations.entries import Entry, entry_of
-from engine.annotations.names import Columns, Unclear, find_columns, is_usual
 from engine.base.errors import EventcapError
 
 _log = logging.getLogger("eventcap")
@@ -54,7 +54,7 @@ def _header(path: Path, lines: Sequence[str]) -> _Header:
                 names = [each.strip() for each in cells]
                 try:
                     columns = find_columns(tuple(names))
-                except Unclear as error:
+                except ParseError as error:
                     raise EventcapError(f"{path}: line {number}: {error}") from error
                 if columns.video is not None and columns.describe:
                     return _Header(number, separator, names, columns, f"{separator} " in line)
@@ -98,7 +98,7 @@ def _without_units_and_total(rows: list[_Row], columns: Columns) -> list[_Row]:
     return rows
 
 
-def _doubt_of_quotes(cells: Sequence[str], header: _Header) -> str | None:
+def _check_stray_quote(cells: Sequence[str], header: _Header) -> str | None:
     """A stray quote that a later one closes is valid CSV, but it swallows the rows between."""
     separator, last = header.separator, max(header.columns.video or 0, *header.columns.sentences, 0)
     inner = [line for cell in cells for line in cell.split("\n")[1:] if line.strip()]
@@ -107,21 +107,23 @@ def _doubt_of_quotes(cells: Sequence[str], header: _Header) -> str | None:
     cause = "a quote opens here and takes in lines that look like rows of their own"
     tight = re.compile(rf"\S{re.escape(separator)}\S")  # prose has a space after its commas
     if all(line.count(separator) >= last and tight.search(line) for line in inner):
-        raise Unclear(f"{cause}; close it, or put the sentence on one line")
+        raise ParseError(f"{cause}; close it, or put the sentence on one line")
     return cause
 
 
-def _doubt_of_cuts(cells: Sequence[str], text: str, header: _Header, ragged: bool) -> str | None:
+def _check_unquoted_separator(
+    cells: Sequence[str], text: str, header: _Header, ragged: bool
+) -> str | None:
     """A sentence with an unquoted comma runs over into the next column, if there is one."""
     separator, doubt = header.separator, None
     for at in header.columns.sentences if separator in ",;" else ():
         sentence, rest = [*cells[at : at + 2], "", ""][:2]
-        if not sentence or not re.search(r"[^\W\d]", rest) or is_usual(rest):
+        if not sentence or not re.search(r"[^\W\d]", rest) or is_known_subset(rest):
             continue
         cause = f"{rest[:30]!r} may be the rest of the sentence, and not {header.names[at + 1]!r}"
         spaced = f"{separator} {sentence}" in text if at else header.spaced
         if f"{sentence}{separator} {rest}" in text and not spaced:
-            raise Unclear(f"{cause}; {header.advice}, or take out the space")
+            raise ParseError(f"{cause}; {header.advice}, or take out the space")
         if ragged and f"{sentence}{separator}" in text:  # other rows leave their last cells out
             doubt = f"{cause}; {header.advice}"
     return doubt
@@ -132,14 +134,16 @@ def _entry(line: int, cells: list[str], header: _Header) -> Entry:
     cells = [_KEPT_AS_TEXT.sub("", each) for each in cells] + [""] * header.width
     video = cells[columns.video or 0]
     if not video:
-        raise Unclear("no video is named; every row needs its own")
+        raise ParseError("no video is named; every row needs its own")
     if _MANGLED.fullmatch(video):
-        raise Unclear(f"a spreadsheet has turned the id into {video}; format that column as text")
+        raise ParseError(
+            f"a spreadsheet has turned the id into {video}; format that column as text"
+        )
     for at in columns.sentences:
         if _MANGLED.fullmatch(cells[at]):
-            raise Unclear(f"a spreadsheet has turned the sentence into {cells[at]}")
+            raise ParseError(f"a spreadsheet has turned the sentence into {cells[at]}")
         if _LIST.fullmatch(cells[at]):
-            raise Unclear("a list stands in one cell; give each sentence a row or a column")
+            raise ParseError("a list stands in one cell; give each sentence a row or a column")
     if header.separator == ";":  # as spreadsheets save where the comma marks decimals
         for place in (columns.duration, columns.start, columns.end):
             if place is not None and "." not in cells[place]:
@@ -157,14 +161,14 @@ def table_entries(path: Path, text: str) -> Iterator[Entry]:
         try:
             spills = len(cells) > len(header.names) and width - 1 not in header.columns.sentences
             if any(cells[width:]) or spills:
-                raise Unclear(f"more cells than the header's {width}; {header.advice}")
+                raise ParseError(f"more cells than the header's {width}; {header.advice}")
             whole_row = len(cells) >= width
-            if doubt := _doubt_of_quotes(cells, header) or _doubt_of_cuts(
+            if doubt := _check_stray_quote(cells, header) or _check_unquoted_separator(
                 cells, raw, header, ragged and whole_row
             ):
                 doubts.append(f"line {line}: {doubt}")
             yield _entry(line, cells, header)
-        except Unclear as error:
+        except ParseError as error:
             raise EventcapError(f"{path}: line {line}: {error}") from error
     if doubts:
         _log.warning("%s: %s (%d such rows)", path, doubts[0], len(doubts))

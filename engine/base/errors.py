@@ -21,7 +21,7 @@ class OutOfMemory(EventcapError):
     """The GPU's memory ran out. A smaller batch may fit."""
 
 
-class WrongAnswer(EventcapError):
+class GoldenMismatch(EventcapError):
     """An engine runs, but does not give the answers that it is known to have."""
 
 

@@ -32,7 +32,7 @@ os.register_at_fork(
 )
 
 
-def never_freed_in_a_child(open_: Callable[[], T]) -> T:
+def leak_on_fork(open_: Callable[[], T]) -> T:
     with _opening:
         _threaded.add(opened := open_())
     return opened
@@ -47,23 +47,23 @@ class PerProcess(Generic[T]):
     """A value. A forked child gets its own, `reopen(the parent's)`, when it first asks."""
 
     def __init__(self, value: T, reopen: Callable[[T], T]) -> None:
-        self._value, self._process = never_freed_in_a_child(lambda: value), os.getpid()
+        self._value, self._process = leak_on_fork(lambda: value), os.getpid()
         self._reopen = reopen
 
     def get(self) -> T:
         if self._process != os.getpid():
             with _opening:
                 if self._process != os.getpid():
-                    self._value = never_freed_in_a_child(lambda: self._reopen(self._value))
+                    self._value = leak_on_fork(lambda: self._reopen(self._value))
                     self._process = os.getpid()
         return self._value
 
 
-def in_this_process(steps: Generator[T, None, None]) -> Generator[T, None, None]:
+def fork_guarded(steps: Generator[T, None, None]) -> Generator[T, None, None]:
     """`steps`, which a forked child may neither take nor close."""
     process = os.getpid()
     try:
-        for item in never_freed_in_a_child(lambda: steps):
+        for item in leak_on_fork(lambda: steps):
             yield item
             require_same_process(process, "stream")
     finally:

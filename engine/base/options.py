@@ -12,7 +12,7 @@ ENGINES = ("auto", "ort", "trt", "torch", "reference")
 DEVICES = ("cpu", "cuda")
 PRECISIONS = ("fp32", "fp16", "int8")
 EFFORTS = ("quick", "careful", "full")  # in the order of csrc/input/frame_selector.h
-KEPT_EFFORT = "careful"  # by default, of saved features: each row is then a real frame's
+SAVED_EFFORT = "careful"  # by default, of saved features: each row is then a real frame's
 SEARCHES = ("dense", "paper")
 MAX_THREADS = EC.MAX_THREADS
 

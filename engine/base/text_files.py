@@ -48,7 +48,7 @@ def read_text(path: Path) -> str:
     return as_text(read_bytes(path), path)
 
 
-class _Twice(ValueError):
+class _DuplicateKey(ValueError):
     pass
 
 
@@ -56,7 +56,7 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     seen: dict[str, Any] = {}
     for key, value in pairs:
         if key in seen:  # json would silently keep the last
-            raise _Twice(key)
+            raise _DuplicateKey(key)
         seen[key] = value
     return seen
 
@@ -77,7 +77,7 @@ def json_values(path: Path, text: str) -> Iterator[tuple[int, Any]]:
         counted = start.start()
         try:
             value, at = decoder.raw_decode(text, counted)
-        except _Twice as error:
+        except _DuplicateKey as error:
             where = f"line {line}: " if line > 1 else line_of_key(text, error.args[0], 2)
             raise EventcapError(f"{path}: {where}{error.args[0]!r} is there twice") from error
         except (ValueError, RecursionError) as error:

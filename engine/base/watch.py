@@ -57,12 +57,12 @@ def _set(variable: ContextVar[T], value: T) -> Iterator[None]:
         variable.reset(token)
 
 
-def watching(watch: Watch | None) -> AbstractContextManager[None]:
+def use_watch(watch: Watch | None) -> AbstractContextManager[None]:
     """None keeps the one in force. Like `stage`, it must not be held across a yield."""
     return _set(_watch, watch or _watch.get())
 
 
-def until(stop: threading.Event) -> AbstractContextManager[None]:
+def cancel_on(stop: threading.Event) -> AbstractContextManager[None]:
     """Work in this scope is cancelled by `stop` too."""
     return _set(_stop, stop)
 
@@ -72,14 +72,14 @@ def check_cancelled() -> None:
         raise Cancelled("cancelled")
 
 
-def report(done: float, total: float | None) -> None:
+def report_progress(done: float, total: float | None) -> None:
     if (watch := _watch.get()) and watch._progress and not _quiet.get():
         with _set(_watch, None):  # the callback may make calls of its own
             watch._progress(done, total)
     check_cancelled()
 
 
-def unreported() -> AbstractContextManager[None]:
+def mute_progress() -> AbstractContextManager[None]:
     """For a part of a call whose progress is counted in other units."""
     return _set(_quiet, True)
 
@@ -100,7 +100,7 @@ def stage(name: str) -> Iterator[None]:
             outer[0] += spent
 
 
-def stepwise(
+def scoped_steps(
     scope: Callable[[], AbstractContextManager[Any]], steps: Generator[T, None, R]
 ) -> Generator[T, None, R]:
     """`steps`, with each one taken inside `scope()`."""
@@ -116,10 +116,10 @@ def stepwise(
         steps.close()
 
 
-def watched(frames: Iterable[T], fps: float, duration: float) -> Generator[T, None, None]:
+def with_progress(frames: Iterable[T], fps: float, duration: float) -> Generator[T, None, None]:
     """A video's sampled frames, timed and reported as they are read. `duration` may be 0."""
-    report(0.0, duration or None)
-    for count, frame in enumerate(stepwise(lambda: stage("read"), (each for each in frames))):
+    report_progress(0.0, duration or None)
+    for count, frame in enumerate(scoped_steps(lambda: stage("read"), (each for each in frames))):
         if count:
-            report(count / fps, max(duration, count / fps) if duration else None)
+            report_progress(count / fps, max(duration, count / fps) if duration else None)
         yield frame

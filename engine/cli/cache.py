@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from engine.base.printing import printable
+from engine.base.console import printable
 from engine.cli.command import Parser, run_command
 from engine.extraction.index import FeatureIndex
-from engine.extraction.inventory import Listed, list_videos, named, remove_videos
-from engine.extraction.places import STATES
+from engine.extraction.inventory import CachedVideo, list_videos, named, remove_videos
+from engine.extraction.locations import STATES
 
 _log = logging.getLogger("eventcap")
 
@@ -20,7 +20,7 @@ def _how(made_by: FeatureIndex | None) -> str:
     return f"{made_by.effort} {made_by.precision} {made_by.fps:g}/s" if made_by else "unknown"
 
 
-def _line(video: Listed, format: str) -> str:
+def _line(video: CachedVideo, format: str) -> str:
     duration = max(each.entry.duration for each in video.copies)
     damage = next(filter(None, (each.entry.damage for each in video.copies)), None)
     features = sorted({_how(each.store.made_by) for each in video.copies})

@@ -11,10 +11,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from typing import NoReturn, TextIO
 
+from engine.base.console import clear_of_bars, printable
 from engine.base.errors import EventcapError
-from engine.base.printing import printable
-from engine.base.progress import clear_of_bars
-from engine.base.watch import Watch, watching
+from engine.base.watch import Watch, use_watch
 
 _TRAIN_EXTRA = {
     "torch",
@@ -94,7 +93,7 @@ def _timed() -> Iterator[None]:
         logging.getLogger("eventcap").info("timings: %s", line)
 
     try:
-        with watching(watch):
+        with use_watch(watch):
             yield
     except KeyboardInterrupt:  # which is how a live video ends
         tell()

@@ -3,9 +3,9 @@
 import argparse
 from collections.abc import Sequence
 
-from engine.base.printing import printable
+from engine.base.console import printable
 from engine.cli.command import Parser, run_command
-from engine.jobs.diagnosis import inventory, verdicts
+from engine.jobs.diagnosis import check_engines, inventory
 from engine.kinds.registry import open_model
 
 
@@ -14,7 +14,7 @@ def _examine(arguments: argparse.Namespace) -> int:
         print(f"{name:<20}{printable(found)}")
     print(flush=True)
     states = set()
-    for engine, state, detail in verdicts(open_model(arguments.model)):
+    for engine, state, detail in check_engines(open_model(arguments.model)):
         print(f"{engine:<20}{state}: {printable(detail)}", flush=True)
         states.add(state)
     return int("FAILED" in states or "ok" not in states)

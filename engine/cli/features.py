@@ -4,11 +4,11 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from engine.base.options import KEPT_EFFORT
-from engine.base.printing import printable
+from engine.base.console import printable
+from engine.base.options import SAVED_EFFORT
 from engine.cli.command import Parser, run_command
 from engine.cli.flags import add_input_flags, add_model_flags, chosen_items, plain_job
-from engine.jobs.saving import save_features
+from engine.jobs.execution import save_features
 from engine.kinds.registry import open_model
 
 
@@ -16,7 +16,7 @@ def _extract(arguments: argparse.Namespace) -> int:
     model = open_model(arguments.model)
     items, failed = chosen_items(arguments, model, features=False)
     failed += len(items)
-    arguments.effort = arguments.effort or KEPT_EFFORT
+    arguments.effort = arguments.effort or SAVED_EFFORT
     for written in save_features(plain_job(arguments).captioner(model), items, arguments.output):
         print(printable(str(written)), flush=True)
         failed -= 1
@@ -29,6 +29,6 @@ def main(argv: Sequence[str] | None, prog: str) -> int:
     parser.add_argument(
         "--output", type=Path, required=True, metavar="DIR", help="gets a NAME.npy for each video"
     )
-    add_model_flags(parser, KEPT_EFFORT)
+    add_model_flags(parser, SAVED_EFFORT)
     parser.set_defaults(cache=None, gpus_per_worker=None)
     return run_command(parser, _extract, argv)

@@ -10,10 +10,9 @@ from pathlib import Path
 from engine.base.errors import BadInput, EventcapError
 from engine.base.options import DEVICES, EFFORTS, ENGINES, PRECISIONS, Runtime, check_count
 from engine.base.times import parse_time
-from engine.jobs.finding import find_files, read_list
-from engine.jobs.items import annotated, name_items
+from engine.jobs.execution import Executor, run_locally
+from engine.jobs.inputs import annotated, find_files, name_items, read_list
 from engine.jobs.job import Job
-from engine.jobs.running import Executor, in_this_process
 from engine.model.folder import ModelFolder
 from engine.output.destinations import Destination, open_destination
 from engine.output.formats import FORMATS
@@ -171,7 +170,7 @@ def chosen_executor(arguments: argparse.Namespace) -> Executor:
     if workers is None and arguments.ray is None:
         if gpus is not None:
             raise EventcapError("--gpus-per-worker needs --workers or --ray")
-        return in_this_process
+        return run_locally
     if workers is not None:
         check_count("--workers", workers, 1)
     if gpus is not None and not 0 <= gpus <= 1:

@@ -17,19 +17,19 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from engine.base.byte_source import ByteSource
 from engine.base.errors import EventcapError
 from engine.base.events import Event
-from engine.base.opened import Opened
-from engine.captioner import Captioner
+from engine.captioner import Captioner, pipeline_of
 from engine.jobs.job import Job
 from engine.model.folder import ModelFolder
-from engine.output.appending import LIVE_FORMATS, EventLog, stream_events
 from engine.output.destinations import Destination, OneFile, Stdout, open_destination
+from engine.output.event_log import LIVE_FORMATS, EventLog, stream_events
 from engine.output.results import Item, Result
 from engine.session import LiveCaptioner
 
 if TYPE_CHECKING:
-    from engine.media.feeds import LiveSource
+    from engine.media.live.sources import LiveSource
 
 _log = logging.getLogger("eventcap")
 
@@ -181,26 +181,26 @@ def _write(
 def _follow(
     arguments: argparse.Namespace,
     source: "LiveSource",
-    follower: LiveCaptioner,
+    live: LiveCaptioner,
     stop: threading.Event,
 ) -> Iterator[Event]:
     from engine.jobs.live import follow
-    from engine.media.receiving import Receiver
+    from engine.media.live.receiver import Receiver
 
-    follower.warm_up()
+    live.warm_up()
     reconnect = 60 if arguments.reconnect is None else arguments.reconnect
-    return follow(follower, Receiver(source, reconnect, stop), stop)
+    return follow(live, Receiver(source, reconnect, stop), stop)
 
 
-def _unasked_follower(captioner: Captioner, job: Job) -> LiveCaptioner | None:
+def _unasked_live(captioner: Captioner, job: Job) -> LiveCaptioner | None:
     with suppress(EventcapError):
-        return None if job.segments else captioner.follower(job.options)
+        return None if job.segments else LiveCaptioner(pipeline_of(captioner).kind, job.options)
     return None
 
 
 def _read_pipe(arguments: argparse.Namespace, job: Job, model: ModelFolder) -> None:
     """It gives what the file would, unless it is live."""
-    from engine.media import feeds
+    from engine.media.live import sources
 
     item, duration = Item(Path(os.devnull), _STDIN, _STDIN), arguments.duration
     destination = _destination(arguments, item)
@@ -209,16 +209,16 @@ def _read_pipe(arguments: argparse.Namespace, job: Job, model: ModelFolder) -> N
     in_order = (options.no_overlaps and options.search == "dense") or not chosen.for_player
     is_file = stat.S_ISREG(os.fstat(0).st_mode) and not arguments.live
     with nullcontext(threading.Event()) if is_file else _stopping() as stop:
-        source = Opened(sys.stdin.buffer if is_file else _Stdin(stop), _STDIN)
+        source = ByteSource(sys.stdin.buffer if is_file else _Stdin(stop), _STDIN)
         may_be_live = arguments.live is None and chosen.name in LIVE_FORMATS and duration is None
-        seems_live = may_be_live and feeds.comes_as_it_plays(source)
+        seems_live = may_be_live and sources.is_real_time(source)
         captioner = job.captioner(model)
-        follower = captioner.follower(options) if arguments.live else None
-        if seems_live and (follower := _unasked_follower(captioner, job)):
+        live = LiveCaptioner(pipeline_of(captioner).kind, options) if arguments.live else None
+        if seems_live and (live := _unasked_live(captioner, job)):
             _log.info("stdin comes as it plays, so it is followed live (or give --no-live)")
         events: Iterable[Event]
-        if follower:
-            events = _follow(arguments, feeds.pipe(source), follower, stop)
+        if live:
+            events = _follow(arguments, sources.pipe(source), live, stop)
             return _write_live(destination, item, events, arguments.output)
         if job.segments:
             events = captioner.describe(source, job.segments, duration, options=options)
@@ -230,19 +230,19 @@ def _read_pipe(arguments: argparse.Namespace, job: Job, model: ModelFolder) -> N
 
 
 def _read_named(arguments: argparse.Namespace, job: Job, model: ModelFolder) -> None:
-    from engine.media import feeds
+    from engine.media.live import sources
 
     if arguments.stream is not None:
-        source = feeds.stream(arguments.stream, not arguments.insecure, arguments.name)
+        source = sources.stream(arguments.stream, not arguments.insecure, arguments.name)
     else:
-        source = feeds.camera(arguments.camera, arguments.name)
+        source = sources.camera(arguments.camera, arguments.name)
     item = Item(Path(os.devnull), source.name, source.name)
-    destination, follower = (
+    destination, live = (
         _destination(arguments, item),
-        job.captioner(model).follower(job.options),
+        LiveCaptioner(pipeline_of(job.captioner(model)).kind, job.options),
     )
     with _stopping() as stop:
-        events = _follow(arguments, source, follower, stop)
+        events = _follow(arguments, source, live, stop)
         _write_live(destination, item, events, arguments.output)
 
 

@@ -13,9 +13,9 @@ from engine.base.options import Ranking, check_count
 from engine.base.text_files import as_text, read_text
 from engine.cli import flags
 from engine.cli.command import Parser, run_command
+from engine.jobs.execution import JobRun
 from engine.jobs.job import Job
-from engine.jobs.ranking import BestPlaces, search_cache
-from engine.jobs.running import Run
+from engine.jobs.ranking import TopHits, search_cache
 from engine.kinds.queries import MATCH
 from engine.kinds.registry import open_model
 from engine.model.folder import ModelFolder
@@ -54,9 +54,9 @@ def _ranking(arguments: argparse.Namespace, many: bool) -> Ranking:
 
 def _destination(
     arguments: argparse.Namespace, items: Sequence[Item], job: Job, model: ModelFolder
-) -> BestPlaces:
+) -> TopHits:
     final = flags.chosen_destination(arguments, items, model, [str(each) for each in job.wanted])
-    return BestPlaces(final, items, job.ranking.top_k)
+    return TopHits(final, items, job.ranking.top_k)
 
 
 def _in_cache(arguments: argparse.Namespace, job: Job, model: ModelFolder) -> int:
@@ -77,7 +77,7 @@ def _locate(arguments: argparse.Namespace) -> int:
     destination = _destination(arguments, items, job, model)
     if not job.cache and sum(item.is_video for item in items) > 1:
         _log.info("with --cache DIR, the next search would not have to read the videos again")
-    run = Run(job, model, destination, kept=None)
+    run = JobRun(job, model, destination, kept=None)
     run(items, executor)
     return 2 if failed or run.failed else 0
 

@@ -11,8 +11,8 @@ from engine.base.times import parse_span
 from engine.cli import flags, live
 from engine.cli.command import Parser, run_command
 from engine.cli.demo import demo_videos
+from engine.jobs.execution import caption_library
 from engine.jobs.job import Job
-from engine.jobs.running import caption_library
 from engine.kinds.registry import kind_of, open_model
 
 

@@ -23,7 +23,7 @@ _LIMITS = {
 def _serve(arguments: argparse.Namespace) -> None:
     try:
         from engine.server.app import create_app
-        from engine.server.listening import listen, serve
+        from engine.server.listener import listen, serve
     except ModuleNotFoundError as error:
         raise Unavailable(
             f"the server needs {error.name}; install eventcap with its [serve] extra"

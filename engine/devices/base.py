@@ -42,7 +42,7 @@ class Buffer:
 
 
 @dataclass(frozen=True)
-class Resident:
+class GpuFeatures:
     """Features that another library holds on our GPU. To NumPy they are a checked copy."""
 
     buffer: Buffer

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from engine.base.errors import EventcapError, OutOfMemory, Unavailable
-from engine.devices.base import Buffer, Fetch, Resident
+from engine.devices.base import Buffer, Fetch, GpuFeatures
 from engine.devices.cuda_kernels import CudaKernels
 from engine.devices.driver import CAPTURE_LOCK, Gpu, bindings, call, find_gpu, using
 from engine.devices.memory import Block, Pool, on_collection
@@ -116,9 +116,9 @@ class CudaDevice:
         self._work.hold(staged)
         call("cuMemcpyHtoDAsync", target.address, staged.address, target.nbytes, stream.handle)
 
-    def write(self, buffer: Buffer, array: np.ndarray | Resident) -> None:
+    def write(self, buffer: Buffer, array: np.ndarray | GpuFeatures) -> None:
         with self.active():
-            if isinstance(array, Resident):
+            if isinstance(array, GpuFeatures):
                 self._work.follow_context(self._context)
                 self._work.hold(array)
                 self.copy(buffer, array.buffer)

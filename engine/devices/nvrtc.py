@@ -3,7 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from engine.base.derived import cached
+from engine.base.build_cache import cached
 from engine.base.errors import EventcapError, Unavailable
 from engine.devices.driver import bindings
 from engine.kernels.abi import CUDA_SOURCE

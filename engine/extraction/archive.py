@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from engine.base.errors import BadInput
-from engine.extraction.cache import Cached, CacheStore, FeatureCache
+from engine.extraction.cache import CacheStore, FeatureCache, StoredEntry
 from engine.extraction.clip import Clip
 from engine.extraction.compact import Shard, shards
 from engine.extraction.fingerprints import signature
@@ -83,14 +83,14 @@ class Archive:
     def read(self, source: str) -> Clip | None:
         return self._read(*self.videos[source])
 
-    def whereabouts(self, sources: Iterable[str]) -> dict[str, tuple[Path, bool]]:
+    def find_location(self, sources: Iterable[str]) -> dict[str, tuple[Path, bool]]:
         """Each one's path, and whether it is offline."""
-        videos: dict[str, list[Cached]] = {source: [] for source in sources}
+        videos: dict[str, list[StoredEntry]] = {source: [] for source in sources}
         for store, entries in self._entries.items() if videos else ():
             for entry in entries:
                 if entry.source in videos:
-                    videos[entry.source].append(Cached(store, entry))
-        found = {source: self._cache.whereabouts(own) for source, own in videos.items()}
+                    videos[entry.source].append(StoredEntry(store, entry))
+        found = {source: self._cache.find_location(own) for source, own in videos.items()}
         return {source: (path, state != "online") for source, (path, state) in found.items()}
 
     def _features(
@@ -110,7 +110,7 @@ class Archive:
                 found += [(s, entries) for s in shards(store.folder, fps, keys, self._width, read)]
         return found
 
-    def likeliest(
+    def top_videos(
         self, direction: np.ndarray, picture: bool, count: int, among: Collection[str]
     ) -> list[str]:
         """By a first pass over every frame, the likeliest first."""

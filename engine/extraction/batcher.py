@@ -7,7 +7,7 @@ from concurrent.futures import Future
 
 import numpy as np
 
-from engine.base.batch import Halving
+from engine.base.batching import OomBackoff
 
 IN_FLIGHT = 2  # batches: one is uploaded while the other computes
 
@@ -15,17 +15,17 @@ Embed = Callable[[np.ndarray], np.ndarray]
 _Request = tuple[np.ndarray, Future[np.ndarray]]
 
 
-class Batcher:
+class FrameBatcher:
     """Nobody waits for a batch to fill: it is whatever came while the GPU was busy."""
 
     def __init__(self, most: int) -> None:
-        self._halving = Halving(most, "pictures")
+        self._backoff = OomBackoff(most, "pictures")
         self._waiting, self._lock = deque[_Request](), threading.Lock()
         self._slots = threading.Semaphore(IN_FLIGHT)
 
     def _take(self, own: Future[np.ndarray]) -> list[_Request]:
         """The oldest requests that fit, unless another thread has taken this one's."""
-        taken, room = list[_Request](), self._halving.most
+        taken, room = list[_Request](), self._backoff.most
         with self._lock:
             if own.running() or own.done():
                 return taken
@@ -38,7 +38,7 @@ class Batcher:
     def _run(self, embed: Embed, requests: list[_Request]) -> None:
         try:
             pictures = [picture for pixels, _ in requests for picture in pixels]
-            rows = iter(self._halving(lambda batch: list(embed(np.stack(batch))), pictures))
+            rows = iter(self._backoff(lambda batch: list(embed(np.stack(batch))), pictures))
             answers = [np.stack([next(rows) for _ in pixels]) for pixels, _ in requests]
         except BaseException as error:
             for _, future in requests:

@@ -20,9 +20,9 @@ from engine.extraction.clip import Clip, warn_of_damage
 from engine.extraction.files import CACHED
 from engine.extraction.fingerprints import ContentHashes, is_content_hash
 from engine.extraction.index import READING, DamagedIndex, FeatureIndex, IndexEntry
+from engine.extraction.locations import best_location, location_of
 from engine.extraction.migrations import keys
 from engine.extraction.migrations.features import upgrade_metadata
-from engine.extraction.places import best_place, place_of
 from engine.extraction.store import Extract, FeatureStore
 
 _log = logging.getLogger("eventcap")
@@ -66,7 +66,7 @@ class CacheStore(FeatureStore):
         return list({os.path.basename(path) for entry in old for path in entry.places})
 
 
-class Cached(NamedTuple):
+class StoredEntry(NamedTuple):
     """A video's features in one store."""
 
     store: CacheStore
@@ -120,28 +120,28 @@ class CacheFolder:
         for store in stores:
             if store not in found and (entry := self._migrated(store, video, content, not found)):
                 found[store] = entry
-        here = place_of(video)
+        here = location_of(video)
         for store, entry in found.items():
             store.update(entry, msgspec.structs.replace(entry, places=entry.places | here))
         return found
 
-    def videos(self) -> dict[str, list[Cached]]:
+    def videos(self) -> dict[str, list[StoredEntry]]:
         """By source."""
-        videos: dict[str, list[Cached]] = {}
+        videos: dict[str, list[StoredEntry]] = {}
         for store in self.stores():
             for entry in store.entries():
-                videos.setdefault(entry.source, []).append(Cached(store, entry))
+                videos.setdefault(entry.source, []).append(StoredEntry(store, entry))
         return videos
 
-    def whereabouts(self, video: list[Cached]) -> tuple[Path, str]:
+    def find_location(self, video: list[StoredEntry]) -> tuple[Path, str]:
         """Its path and state. If no path was ever kept, that of its features stands in."""
         store, name, source = video[0].store, video[0].entry.name, video[0].entry.source
         places = {path: own for each in video for path, own in each.entry.places.items()}
         if not places:
             return store.file(name), "offline"
         if is_content_hash(source):
-            return best_place(places, lambda path: self.hashes.matches(path, source))
-        return best_place(places, lambda path: keys.stamp(path) == source)
+            return best_location(places, lambda path: self.hashes.matches(path, source))
+        return best_location(places, lambda path: keys.stamp(path) == source)
 
 
 class FeatureCache(CacheFolder):
@@ -196,5 +196,5 @@ class FeatureCache(CacheFolder):
         with locked(self.own.folder):
             before = self.own.find(content)
             name, places = (before.name, before.places) if before else (content, {})
-            self.own.write(name, content, clip, places | place_of(video))
+            self.own.write(name, content, clip, places | location_of(video))
         return clip

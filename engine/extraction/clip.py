@@ -59,15 +59,15 @@ class Clip:
 
 
 @dataclass
-class Lead:
+class StreamInfo:
     """The time before a video's picture begins. It is known once the first rows have come."""
 
-    seconds: float = 0.0
+    start: float = 0.0
     damage: str | None = None  # as for a Clip, once the last rows have come
 
-    def cut_from(self, events: Iterable[Event]) -> list[Event]:
-        shown = (each for each in events if not 0 < each.end <= self.seconds)
-        return [replace(each, start=max(each.start, self.seconds)) for each in shown]
+    def trim(self, events: Iterable[Event]) -> list[Event]:
+        shown = (each for each in events if not 0 < each.end <= self.start)
+        return [replace(each, start=max(each.start, self.start)) for each in shown]
 
 
 def check_shape(shape: Sequence[int], name: object, width: int | None) -> None:

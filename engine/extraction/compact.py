@@ -17,9 +17,9 @@ from typing import NamedTuple
 import numpy as np
 from xxhash import xxh3_128
 
-from engine.base.derived import writable_folder
+from engine.base.build_cache import writable_folder
+from engine.base.console import progress_bar
 from engine.base.errors import BadInput
-from engine.base.progress import progress_bar
 from engine.base.storage import atomic, locked
 from engine.extraction.fingerprints import signature
 from engine.extraction.migrations.features import COMPACT_FOLDER

@@ -27,7 +27,7 @@ from engine.extraction.index import INDEX
 from engine.media.suffixes import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 
 if TYPE_CHECKING:
-    from engine.extraction.cache import Cached
+    from engine.extraction.cache import StoredEntry
 
 _HDF5, _TORCH = (".h5", ".hdf5"), (".pth", ".pt")
 SET_SUFFIXES = (*_HDF5, *_TORCH)
@@ -190,7 +190,7 @@ class CacheSet(FeatureSet):
         self.made_by, videos = by_file_name(path)
         super().__init__(path, None, videos)
 
-    def _only(self, video: str) -> "Cached":
+    def _only(self, video: str) -> "StoredEntry":
         first, *others = self._entries[video]
         if others:
             paths = (next(iter(each.entry.places)) for each in (first, others[0]))
@@ -198,7 +198,7 @@ class CacheSet(FeatureSet):
                 "{}: {!r} could be {} or {}; give its folder too, or remove one from the "
                 "cache".format(self.path, video, *paths)
             )
-        return cast("Cached", first)
+        return cast("StoredEntry", first)
 
     def file(self, video: str) -> Path:
         """Once it has been checked."""

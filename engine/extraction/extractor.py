@@ -1,33 +1,35 @@
 """A video file's features."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from engine.base.ahead import once
-from engine.base.opened import Opened
-from engine.base.progress import progress_bar
-from engine.base.watch import report, watched
-from engine.extraction.batcher import Batcher
-from engine.extraction.clip import Clip, Lead, Rows
-from engine.extraction.feeding import Feeding
+from engine.base.byte_source import ByteSource
+from engine.base.console import progress_bar
+from engine.base.watch import report_progress, with_progress
+from engine.extraction.batcher import FrameBatcher
+from engine.extraction.clip import Clip, Rows, StreamInfo
 from engine.kernels.ops import FrameSelector, resize
-from engine.media.frames import FrameReader, Frames
+from engine.media.pictures.frames import FrameReader, Frames
 from engine.runners.base import Runner, evaluate
 
 if TYPE_CHECKING:
-    from engine.media.video import VideoReader
+    from engine.media.files.decoder_pool import DecoderPool
+    from engine.media.files.video import VideoReader
 
 _MOST_BEHIND = 64  # frames without their rows, so that a still video's rows keep coming
 _MOST_AT_ONCE = 4
 
-Video = Path | Opened | Frames
+R = TypeVar("R")
+Video = Path | ByteSource | Frames
 
 
 def embed(runner: Runner, pixels: np.ndarray, width: int) -> np.ndarray:
@@ -35,9 +37,41 @@ def embed(runner: Runner, pixels: np.ndarray, width: int) -> np.ndarray:
     return evaluate(runner, "backbone", {"pixels": pixels}, {"features": (len(pixels), width)})[0]
 
 
-def side_by_side(threads: int) -> int:
+def cpu_workers(threads: int) -> int:
     """How many frames to embed at once on a CPU. One a thread is quicker than sharing each."""
     return max(count for count in range(1, _MOST_AT_ONCE + 1) if threads % count == 0)
+
+
+def once(make: Callable[[], R]) -> Callable[[], R]:
+    """`make`'s result, made by the first thread that asks."""
+    made, lock = cache(make), threading.Lock()
+
+    def get() -> R:
+        with lock:
+            return made()
+
+    return get
+
+
+class GpuBatching:
+    """Keeps a GPU busy: several videos are decoded at once, and their frames share batches.
+
+    `gpu` makes the CUDA context current, for NVDEC.
+    """
+
+    def __init__(
+        self,
+        threads: int,
+        batch_size: int,
+        gpu: Callable[[], AbstractContextManager[None]] | None = None,
+    ) -> None:
+        def decoders() -> "DecoderPool":
+            from engine.media.files.decoder_pool import DecoderPool
+
+            return DecoderPool(threads, gpu)
+
+        self.batch_size, self.decoders = batch_size, once(decoders)
+        self.videos = threads + 1  # one extra, since some are being opened or searched
 
 
 @dataclass(frozen=True)
@@ -50,15 +84,15 @@ class Backbone:
     effort: str = "full"
     # Gives the tokenizer's file and a runner of the text graph, or raises Unavailable.
     open_text: Callable[[], tuple[Path, Runner]] | None = None
-    feeding: Feeding | None = None
+    batching: GpuBatching | None = None
 
 
 class Extractor:
     def __init__(self, backbone: Backbone, size: int, width: int) -> None:
         self._open_runner, self._size, self._width = once(backbone.open_runner), size, width
         self._workers, self._effort = backbone.workers, backbone.effort
-        self._feeding = backbone.feeding
-        self._batcher = backbone.feeding and Batcher(backbone.feeding.pictures)
+        self._batching = backbone.batching
+        self._batcher = backbone.batching and FrameBatcher(backbone.batching.batch_size)
 
     def _embed(self, pixels: np.ndarray) -> np.ndarray:
         return embed(self._open_runner(), pixels, self._width)
@@ -103,31 +137,31 @@ class Extractor:
         rough = self._effort == "quick"
         if isinstance(source, Frames):
             return FrameReader(source, fps, self._size, rough)
-        from engine.media.video import VideoReader
+        from engine.media.files.video import VideoReader
 
         file = source if isinstance(source, Path) else source.file
-        decoders = self._feeding.decoders() if self._feeding else None
+        decoders = self._batching.decoders() if self._batching else None
         return VideoReader(file, fps, self._size, source, rough, decoders)
 
-    def stream(self, source: Video, fps: float, lead: Lead) -> Rows:
+    def stream(self, source: Video, fps: float, info: StreamInfo) -> Rows:
         """Yields the rows of features, a few at a time and in order. Returns the duration."""
         # The file comes first, so that a bad one is refused before any download.
         with self._reader(source, fps) as video:
             total = round(video.duration * fps) or None
-            frames = watched(video, fps, video.duration)
+            frames = with_progress(video, fps, video.duration)
             shown = progress_bar(frames, Path(str(source)).name, "frame", total)
             with closing(self.rows(shown)) as made:
                 for rows in made:
-                    lead.seconds = 0.0 if isinstance(video, FrameReader) else video.start
+                    info.start = 0.0 if isinstance(video, FrameReader) else video.start
                     yield rows
-            lead.damage = None if isinstance(video, FrameReader) else video.damage
-            report(video.duration, video.duration)
+            info.damage = None if isinstance(video, FrameReader) else video.damage
+            report_progress(video.duration, video.duration)
             return video.duration
 
     def __call__(self, source: Video, fps: float) -> Clip:
-        rows, stream = [], self.stream(source, fps, lead := Lead())
+        rows, stream = [], self.stream(source, fps, info := StreamInfo())
         try:
             while True:
                 rows.append(next(stream))
         except StopIteration as end:
-            return Clip(np.concatenate(rows), end.value, start=lead.seconds, damage=lead.damage)
+            return Clip(np.concatenate(rows), end.value, start=info.start, damage=info.damage)

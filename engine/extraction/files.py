@@ -11,8 +11,8 @@ from numpy.lib import format as npy
 from safetensors import safe_open
 from safetensors.numpy import load, save
 
+from engine.base.byte_source import ByteSource
 from engine.base.errors import BadInput, EventcapError, first_line
-from engine.base.opened import Opened
 from engine.base.storage import atomic, require_file
 from engine.extraction.clip import check_shape, checked_features
 
@@ -73,7 +73,7 @@ def read_array(path: Path, width: int | None = None) -> object:
         return _array(path, width)
 
 
-def read_opened(opened: Opened, width: int | None = None) -> object:
+def read_opened(opened: ByteSource, width: int | None = None) -> object:
     with reading_features(opened):
         opened.file.seek(0)
         if not opened.is_safetensors:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from xxhash import xxh3_128, xxh3_128_hexdigest
 
-from engine.base.derived import writable_folder
+from engine.base.build_cache import writable_folder
 from engine.base.errors import BadInput, EventcapError, first_line
 from engine.base.json_lines import JsonLines
 from engine.base.storage import require_file
@@ -28,7 +28,7 @@ hashed: dict[str, str] = {}
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[BufferedReader]:
+def open_binary(path: Path) -> Iterator[BufferedReader]:
     require_file(path)
     try:
         with path.open("rb") as file:
@@ -44,7 +44,7 @@ class Signature(NamedTuple):
 
 def signature(path: Path) -> Signature:
     """Programs can set a file's mtime, but not its ctime. FAT has none, so the blocks count too."""
-    with opened(path) as file:
+    with open_binary(path) as file:
         status = os.fstat(file.fileno())
         # A write within the same tick of the file system's clock would leave the times as they are.
         tick = 0.02 if status.st_ctime_ns % 10**9 else 2.0
@@ -60,7 +60,7 @@ def signature(path: Path) -> Signature:
 
 def _hash(path: Path) -> str:
     hasher, size = xxh3_128(), 0
-    with opened(path) as file:
+    with open_binary(path) as file:
         while chunk := file.read(_CHUNK_BYTES):
             check_cancelled()
             hasher.update(chunk)
@@ -117,7 +117,7 @@ class ContentHashes:
 
 def fingerprint(path: Path) -> str:
     """Of the size and the two ends. Clips carry it, and so do feature folders up to format 4."""
-    with opened(path) as file:
+    with open_binary(path) as file:
         size, head = os.fstat(file.fileno()).st_size, file.read(1 << 20)
         file.seek(max(size - (1 << 20), 0))
         return f"{size}-{hashlib.sha256(head + file.read(1 << 20)).hexdigest()[:16]}"

@@ -5,41 +5,41 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from engine.base.console import progress_bar
 from engine.base.errors import BadInput
 from engine.base.options import EFFORTS
-from engine.base.progress import progress_bar
 from engine.base.storage import locked
-from engine.extraction.cache import Cached, CacheFolder, CacheStore
+from engine.extraction.cache import CacheFolder, CacheStore, StoredEntry
 from engine.extraction.compact import remove_shards
 from engine.extraction.files import CACHED
 from engine.extraction.fingerprints import short_id
 from engine.extraction.index import FeatureIndex
 
 
-class Listed(NamedTuple):
+class CachedVideo(NamedTuple):
     id: str
     path: Path
     state: str  # one of places.STATES
-    copies: list[Cached]  # of its features, one for each way in which they were made
+    copies: list[StoredEntry]  # of its features, one for each way in which they were made
 
     @property
     def paths(self) -> list[str]:
         return list(dict.fromkeys(path for each in self.copies for path in each.entry.places))
 
 
-def list_videos(root: Path) -> list[Listed]:
+def list_videos(root: Path) -> list[CachedVideo]:
     cache = CacheFolder(root)
     if not cache.stores():
         raise BadInput(f"{root}: {'not a feature cache' if root.is_dir() else 'no such folder'}")
     videos = cache.videos()
     listed = (
-        Listed(short_id(source), *cache.whereabouts(videos[source]), videos[source])
+        CachedVideo(short_id(source), *cache.find_location(videos[source]), videos[source])
         for source in progress_bar(videos, "checking", "video")
     )
     return sorted(listed, key=lambda each: (each.path, each.id))
 
 
-def named(videos: Sequence[Listed], name: str) -> list[Listed]:
+def named(videos: Sequence[CachedVideo], name: str) -> list[CachedVideo]:
     """By an id, a path where a video was seen, or a folder above one."""
     path = os.path.abspath(name)
     below = os.path.join(path, "")
@@ -53,7 +53,7 @@ def named(videos: Sequence[Listed], name: str) -> list[Listed]:
     return found
 
 
-def remove_videos(videos: Iterable[Listed]) -> None:
+def remove_videos(videos: Iterable[CachedVideo]) -> None:
     """Their features and their paths. The videos' own files are never touched."""
     names: dict[CacheStore, set[str]] = {}
     for store, entry in (each for video in videos for each in video.copies):
@@ -68,7 +68,7 @@ def remove_videos(videos: Iterable[Listed]) -> None:
         remove_shards(store.folder, own)
 
 
-def by_file_name(folder: Path) -> tuple[FeatureIndex, dict[str, list[Cached]]]:
+def by_file_name(folder: Path) -> tuple[FeatureIndex, dict[str, list[StoredEntry]]]:
     """How a cache's features were made, and the videos that each of `stem` and `folder-stem` may
     mean. A video gives its most exact features. `folder` may be one store of a cache."""
     is_store = any(folder.glob(f"*{CACHED}"))
@@ -79,20 +79,20 @@ def by_file_name(folder: Path) -> tuple[FeatureIndex, dict[str, list[Cached]]]:
         choices = (f"{s.folder} ({by.backbone.name}, {by.fps:g} a second)" for s, by in how.items())
         raise BadInput(f"{folder}: holds several sorts of features; give {' or '.join(choices)}")
     order = sorted(how, key=lambda s: (EFFORTS.index(how[s].effort), how[s].precision == "fp32"))
-    videos, names = dict[str, list[Cached]](), dict[str, dict[str, None]]()
+    videos, names = dict[str, list[StoredEntry]](), dict[str, dict[str, None]]()
     for store in order:
         for entry in store.entries():
-            videos.setdefault(entry.source, []).append(Cached(store, entry))
+            videos.setdefault(entry.source, []).append(StoredEntry(store, entry))
             for path in map(Path, entry.places):
                 for name in (path.stem, f"{path.parent.name}-{path.stem}"):
                     names.setdefault(name, {})[entry.source] = None
     if not names:
         raise BadInput(f"{folder}: this cache does not know its videos' names; run on them again")
 
-    def meant(sources: Collection[str]) -> list[Cached]:
+    def meant(sources: Collection[str]) -> list[StoredEntry]:
         """An edited video's name means what is there now."""
         if len(sources) > 1:
-            there = [each for each in sources if cache.whereabouts(videos[each])[1] != "replaced"]
+            there = [each for each in sources if cache.find_location(videos[each])[1] != "replaced"]
             sources = there or sources
         return [videos[each][-1] for each in sources]
 

@@ -13,18 +13,18 @@ from typing import IO, Any, Protocol, TypeGuard, cast
 
 import numpy as np
 
+from engine.base.byte_source import ByteSource
 from engine.base.errors import BadInput, EventcapError, first_line
 from engine.base.limits import LONGEST_DURATION, check_feature_size
-from engine.base.opened import Opened
 from engine.base.storage import require_file
-from engine.base.watch import stage, stepwise
-from engine.devices.base import Resident
-from engine.extraction.clip import Clip, Lead, Rows, checked_features, warn_of_damage
+from engine.base.watch import scoped_steps, stage
+from engine.devices.base import GpuFeatures
+from engine.extraction.clip import Clip, Rows, StreamInfo, checked_features, warn_of_damage
 from engine.extraction.datasets import SET_SUFFIXES, read_streams
 from engine.extraction.extractor import Backbone, Extractor, Video
 from engine.extraction.files import SUFFIXES, read_opened
 from engine.extraction.index import FeatureIndex, IndexEntry, IndexFiles
-from engine.media.frames import Frames, is_frame
+from engine.media.pictures.frames import Frames, is_frame
 from engine.model.manifest import Manifest
 
 _log = logging.getLogger("eventcap")
@@ -38,16 +38,16 @@ class GpuArray(Protocol):
 # An iterable is of frames that have times of their own.
 Source = (
     str | os.PathLike[str] | bytes | IO[bytes] | np.ndarray | GpuArray | Frames | Iterable[Any]
-    | Opened | Clip
+    | ByteSource | Clip
 )  # fmt: skip
 
 
-def recognized(source: Source) -> Source:
-    """Bytes and file objects become an Opened, and frames a Frames. The rest stays as it is."""
+def resolve_source(source: Source) -> Source:
+    """Bytes and file objects become an ByteSource, and frames a Frames. The rest stays as it is."""
     if isinstance(source, bytes | bytearray | memoryview):
-        return Opened(io.BytesIO(source))
+        return ByteSource(io.BytesIO(source))
     if hasattr(source, "read"):
-        return Opened(source)
+        return ByteSource(source)
     if isinstance(source, list | tuple) and source:
         first = source[0]
         is_frames = is_frame(first[0] if isinstance(first, tuple) and first else first)
@@ -57,8 +57,8 @@ def recognized(source: Source) -> Source:
 
 
 def for_backbone(source: object) -> Video | None:
-    """`source`, once `recognized`, unless it is features."""
-    if isinstance(source, Frames) or (isinstance(source, Opened) and not source.is_features):
+    """`source`, once `resolve_source`, unless it is features."""
+    if isinstance(source, Frames) or (isinstance(source, ByteSource) and not source.is_features):
         return source
     return Path(source) if is_video(source) else None
 
@@ -116,18 +116,18 @@ class InputReader:
             clip = self._extractor_for(path)(path, self._manifest.fps)
         return replace(clip, features=self._checked(clip.features, path))
 
-    def rows(self, path: Video, lead: Lead) -> Rows:
+    def rows(self, path: Video, info: StreamInfo) -> Rows:
         """A video's features, made only as they are taken."""
-        steps = self._extractor_for(path).stream(path, self._manifest.fps, lead)
-        keep, kept = path.keep if isinstance(path, Opened) else None, list[np.ndarray]()
-        with closing(stepwise(lambda: stage("backbone"), steps)) as stream:
+        steps = self._extractor_for(path).stream(path, self._manifest.fps, info)
+        keep, kept = path.keep if isinstance(path, ByteSource) else None, list[np.ndarray]()
+        with closing(scoped_steps(lambda: stage("backbone"), steps)) as stream:
             while True:
                 try:
                     rows = next(stream)
                 except StopIteration as end:
                     if keep:
                         whole = np.concatenate(kept)
-                        keep(Clip(whole, end.value, start=lead.seconds, damage=lead.damage))
+                        keep(Clip(whole, end.value, start=info.start, damage=info.damage))
                     return float(end.value)
                 if keep:
                     kept.append(rows)
@@ -152,11 +152,11 @@ class InputReader:
         """A Resident in place of an array that the search can take where it is."""
         if not _is_on_gpu(source):
             return source
-        from engine.devices.foreign import as_buffer
+        from engine.devices.array_interface import as_buffer
 
         buffer, sizes = as_buffer(source), self._manifest.sizes
         if buffer and 0 < buffer.shape[0] <= sizes.max_frames and buffer.shape[1] == sizes.features:
-            return cast(np.ndarray, Resident(buffer, lambda: self(source).features))
+            return cast(np.ndarray, GpuFeatures(buffer, lambda: self(source).features))
         return source
 
     def __call__(self, source: Source, duration: float | None = None) -> Clip:
@@ -169,9 +169,9 @@ class InputReader:
                 )
             return self.extract(video)
         start, damage = 0.0, None
-        if isinstance(source, Resident):
+        if isinstance(source, GpuFeatures):
             features = cast(np.ndarray, source)
-        elif isinstance(source, Opened):
+        elif isinstance(source, ByteSource):
             width = None if self._manifest.regions else self._manifest.sizes.features
             features = self._checked(read_opened(source, width), source)
         elif not isinstance(source, str | os.PathLike):
@@ -183,7 +183,7 @@ class InputReader:
                     "(frames, width); for a video's frames, pass Frames(array, fps=...)"
                 )
             if _is_on_gpu(source):
-                from engine.devices.foreign import from_gpu
+                from engine.devices.array_interface import from_gpu
 
                 described = cast(GpuArray, source).__cuda_array_interface__
                 check_feature_size(described.get("shape", ()), "the input")

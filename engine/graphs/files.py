@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from engine.base.derived import cached
+from engine.base.build_cache import cached
 from engine.graphs.pretrained import Pretrained
 from engine.model.folder import TEXT, ModelFolder
 

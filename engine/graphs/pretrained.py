@@ -9,7 +9,7 @@ from pathlib import Path
 
 from safetensors import SafetensorError
 
-from engine.base.derived import cached
+from engine.base.build_cache import cached
 from engine.base.errors import EventcapError, first_line
 from engine.base.storage import sha256
 from engine.model.manifest import BackboneSpec

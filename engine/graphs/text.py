@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from engine.base import records
-from engine.base.derived import cached
+from engine.base.build_cache import cached
 from engine.base.errors import EventcapError, Unavailable, first_line
 from engine.graphs.pretrained import download
 from engine.kernels.abi import FIRST_WORD
@@ -15,7 +15,7 @@ from engine.model.manifest import BackboneSpec
 
 TOKENIZER, SETTINGS = "spiece.model", "settings.json"
 FORMAT = 1
-_STATISTICS = Path(__file__).with_name("typical")  # by the start of the weights' SHA-256
+_STATISTICS = Path(__file__).with_name("embedding_stats")  # by the start of the weights' SHA-256
 _TAUGHT = 1 / 3  # three taught words count as much as one new word
 
 

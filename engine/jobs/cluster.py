@@ -15,14 +15,14 @@ from itertools import groupby
 from typing import Any
 from unittest import mock
 
-from engine.base.batch import in_groups
+from engine.base.batching import batched
 from engine.base.errors import BadInput, EventcapError, Unavailable, first_line
 from engine.base.options import Runtime
 from engine.extraction.fingerprints import hashed
+from engine.jobs.execution import Outcomes
 from engine.jobs.job import Job
 from engine.jobs.ray_worker import Attempts, RayWorker
-from engine.jobs.running import Outcomes
-from engine.kinds.protocol import VIDEOS_PER_BATCH
+from engine.kinds.base import VIDEOS_PER_BATCH
 from engine.model.folder import ModelFolder
 from engine.output.results import Item
 
@@ -103,7 +103,7 @@ def _tasks(items: Sequence[Item], workers: int) -> Iterator[dict[str, bytes]]:
     """A video is a task by itself. Features go in batches, small enough to reach every worker."""
     size = min(VIDEOS_PER_BATCH, -(-len(items) // workers))
     for is_video, run in groupby(enumerate(items), lambda each: each[1].is_video):
-        for group in in_groups(run, 1 if is_video else size):
+        for group in batched(run, 1 if is_video else size):
             places = {replace(item, path=item.path.absolute()): at for at, item in group}
             yield {"task": pickle.dumps(places)}
 

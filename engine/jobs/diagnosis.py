@@ -7,16 +7,15 @@ from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
-from engine.base.derived import cache_root
+from engine.base.build_cache import cache_root
 from engine.base.errors import EventcapError, Unavailable
 from engine.base.options import Runtime
 from engine.devices.driver import find_gpu
 from engine.devices.nvrtc import nvrtc_version
 from engine.kernels.abi import chosen_cpu_kernels, cpu_kernels
-from engine.kinds.answers import check_answers
-from engine.kinds.loading import open_kind
+from engine.kinds.golden import check_golden
+from engine.kinds.loading import SUPPORTED, open_kind
 from engine.model.folder import ModelFolder
-from engine.runners.choice import SUPPORTED
 
 _PACKAGES = (
     "eventcap",
@@ -32,7 +31,7 @@ _PACKAGES = (
 )
 
 
-class Verdict(NamedTuple):
+class CheckResult(NamedTuple):
     engine: str
     state: str  # ok, unavailable or FAILED
     detail: str
@@ -77,20 +76,22 @@ def inventory() -> dict[str, str]:
     return found
 
 
-def verdicts(model: ModelFolder) -> Iterator[Verdict]:
+def check_engines(model: ModelFolder) -> Iterator[CheckResult]:
     for (engine, device), precisions in SUPPORTED.items():
         reasons = set()
         for precision in precisions:
             name = f"{engine} {device} {precision}"
             try:
-                check_answers(
-                    open_kind(model, Runtime(engine, device, precision)).engine, model, precision
+                check_golden(
+                    open_kind(model, Runtime(engine, device, precision)).model_runner,
+                    model,
+                    precision,
                 )
             except Unavailable as error:
                 if str(error) not in reasons:  # it may be this precision's alone
-                    yield Verdict(f"{engine} {device}", "unavailable", str(error))
+                    yield CheckResult(f"{engine} {device}", "unavailable", str(error))
                 reasons.add(str(error))
             except EventcapError as error:
-                yield Verdict(name, "FAILED", str(error))
+                yield CheckResult(name, "FAILED", str(error))
             else:
-                yield Verdict(name, "ok", "gives the known answers")
+                yield CheckResult(name, "ok", "gives the known answers")

@@ -8,20 +8,20 @@ from itertools import groupby
 from pathlib import Path
 
 from engine.base import records
-from engine.base.ahead import ahead
 from engine.base.constants import EC
 from engine.base.errors import BadInput
 from engine.base.events import Event
 from engine.base.options import Ranking, Runtime, SearchOptions
+from engine.base.prefetch import prefetch_map
 from engine.base.storage import cache_key
-from engine.captioner import Captioner
+from engine.captioner import Captioner, pipeline_of
 from engine.extraction.clip import Clip
 from engine.extraction.datasets import FeatureSet, open_set
 from engine.extraction.index import READING
-from engine.kinds.protocol import VIDEOS_PER_BATCH
+from engine.kinds.base import VIDEOS_PER_BATCH
+from engine.kinds.loading import candidates
 from engine.model.folder import ModelFolder
 from engine.output.results import Item, Result
-from engine.runners.choice import candidates
 
 _BATCH_BYTES = 256 << 20
 
@@ -94,7 +94,7 @@ class Worker:
         if self._store is None or self._store.path != item.path:
             self.close()
             self._store = open_set(item.path, manifest.streams)
-        return self._captioner.read(
+        return pipeline_of(self._captioner).read(
             self._store.read(member, manifest.sizes.features), item.duration
         )
 
@@ -103,13 +103,13 @@ class Worker:
         if item.member is not None:
             return self._from_store(item, item.member)
         if not item.is_video or item.duration is not None:  # a video with a duration is refused
-            return self._captioner.read(item.path, item.duration)
-        return self._captioner.cached(item.path)
+            return pipeline_of(self._captioner).read(item.path, item.duration)
+        return pipeline_of(self._captioner).cached(item.path)
 
     def _result(self, clip: Clip, events: Sequence[Event]) -> Result:
         if not self._job.explain:
             return Result(None, tuple(events), damage=clip.damage)
-        explanations = tuple(self._captioner.explain(clip, events))
+        explanations = tuple(pipeline_of(self._captioner).explain(clip, events))
         return Result(clip.duration, tuple(events), explanations, clip.damage)
 
     def _events(self, item: Item, clip: Clip) -> list[Event]:
@@ -124,12 +124,12 @@ class Worker:
     def _alone(self, item: Item, clip: Clip | None) -> Outcome:
         try:
             if self._locator:
-                return self._locator(clip or self._captioner.read(item.path))
+                return self._locator(clip or pipeline_of(self._captioner).read(item.path))
             job = self._job
             if clip is None and not (job.explain or job.segments):  # never all in memory
-                events, damage = self._captioner.caption_with_damage(item.path, None, job.options)
+                events, damage = pipeline_of(self._captioner).caption(item.path, None, job.options)
                 return Result(None, tuple(events), damage=damage)
-            clip = clip or self._captioner.read(item.path)
+            clip = clip or pipeline_of(self._captioner).read(item.path)
             return self._result(clip, self._events(item, clip))
         except BadInput as error:
             return error
@@ -149,13 +149,13 @@ class Worker:
 
     def __call__(self, items: Collection[Item]) -> Iterator[tuple[Item, Outcome]]:
         """On a GPU, several videos are decoded at once, and share its batches."""
-        at_once, outranked = self._captioner.at_once, set[Item]()
+        at_once, outranked = pipeline_of(self._captioner).kind.at_once, set[Item]()
         if self._locator and self._job.cache and self._manifest.backbone:
             outranked = self._locator.outranked(items)
         yield from ((item, Result(None, ())) for item in items if item in outranked)
         left = (item for item in items if item not in outranked)
         for videos, run in groupby(left, lambda item: at_once > 1 and item.is_video):
-            work = partial(ahead, self._video, at_once=at_once) if videos else self._in_turn
+            work = partial(prefetch_map, self._video, at_once=at_once) if videos else self._in_turn
             yield from work(run)
 
     def _in_turn(self, items: Iterable[Item]) -> Iterator[tuple[Item, Outcome]]:

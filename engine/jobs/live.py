@@ -10,9 +10,9 @@ import numpy as np
 
 from engine.base.events import Event
 from engine.kernels.ops import resize
-from engine.media.frames import Feed
-from engine.media.pace import Pace
-from engine.media.receiving import Arrival
+from engine.media.live.lag import LagMonitor
+from engine.media.live.receiver import Arrival
+from engine.media.pictures.frames import FrameSampler
 from engine.session import LiveCaptioner
 
 _QUEUE = 16  # small pictures. It fills only if the source comes faster than it plays.
@@ -30,7 +30,7 @@ Message = Sample | float | Exception | None
 
 
 def _sampled(arrivals: Iterable[Arrival], fps: float, side: int) -> Iterator[Message]:
-    feed = Feed(fps, side=side, rough=True)
+    feed = FrameSampler(fps, side=side, rough=True)
 
     def taken(sampled: tuple[np.ndarray, int] | None) -> Iterator[Message]:
         if sampled:
@@ -89,38 +89,35 @@ def _received(messages: Iterator[Message], stop: threading.Event) -> Iterator[Sa
 
 
 def follow(
-    follower: LiveCaptioner,
+    live: LiveCaptioner,
     arrivals: Iterable[Arrival],
     stop: threading.Event,
-    pace: Pace | None = None,
+    pace: LagMonitor | None = None,
 ) -> Iterator[Event]:
     """Each event as it closes. While it is behind, the last picture stands for those that come."""
-    pace, fps, side = pace or Pace("sampling fewer frames"), follower.fps, follower.side
+    pace, fps, side = pace or LagMonitor("sampling fewer frames"), live.fps, live.side
     row, skipped = None, 0
 
     def catch_up() -> None:
         nonlocal skipped
         if row is not None:
-            follower.hold(row, skipped)
+            live.hold(row, skipped)
         skipped = 0
 
     for message in _received(_sampled(arrivals, fps, side), stop):
         if not isinstance(message, Sample):
             catch_up()
-            follower.finish(message)
+            live.finish(message)
             row = None
-        elif (
-            pace.is_behind(message.count / fps, message.origin + follower.seconds)
-            and row is not None
-        ):
+        elif pace.is_behind(message.count / fps, message.origin + live.seconds) and row is not None:
             skipped += message.count
         else:
             with pace.working():
-                follower.origin = message.origin
+                live.origin = message.origin
                 catch_up()
-                row = follower.features_of(message.picture)
-                follower.hold(row, message.count)
-        yield from follower.take()
+                row = live.features_of(message.picture)
+                live.hold(row, message.count)
+        yield from live.take()
     catch_up()
-    follower.finish(follower.seconds)
-    yield from follower.take()
+    live.finish(live.seconds)
+    yield from live.take()

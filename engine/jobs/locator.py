@@ -6,9 +6,9 @@ from pathlib import Path
 
 from engine.base.errors import BadInput
 from engine.base.options import Ranking
-from engine.captioner import Captioner
+from engine.captioner import Captioner, pipeline_of
 from engine.extraction.clip import Clip, warn_of_damage
-from engine.kinds.searching import Bar, shortlist
+from engine.kinds.archive_search import TopKThreshold, shortlist
 from engine.output.results import Item, Result
 
 _FEW = 32  # videos, which are quicker to read than a cache's compact copy is to make
@@ -19,14 +19,17 @@ class Locator:
         self, captioner: Captioner, wanted: Sequence[str | Path], ranking: Ranking
     ) -> None:
         self._captioner, self._ranking = captioner, ranking
-        self._bars = {query: Bar(query, ranking) for query in map(captioner.query, wanted)}
+        self._bars = {
+            query: TopKThreshold(query, ranking)
+            for query in map(pipeline_of(captioner).query, wanted)
+        }
 
     def outranked(self, items: Iterable[Item]) -> set[Item]:
         """The cached videos that the first pass rules out, for every query."""
         videos, sources = [item for item in items if item.is_video], dict[Item, str]()
         if len(videos) <= _FEW:
             return set()
-        archive = self._captioner.archive()
+        archive = pipeline_of(self._captioner).archive()
         for item in videos:
             with suppress(BadInput):  # it is refused in its turn
                 if source := archive.source_of(item.path):

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from engine.base.events import Event
-from engine.jobs.finding import Found
-from engine.jobs.items import name_items
+from engine.captioner import pipeline_of
+from engine.jobs.inputs import InputFile, name_items
 from engine.jobs.job import Job
-from engine.kinds.searching import best_first
+from engine.kinds.archive_search import best_first
 from engine.model.folder import ModelFolder
 from engine.output.destinations import Destination
 from engine.output.results import Item, Result, Results
@@ -16,7 +16,7 @@ from engine.output.results import Item, Result, Results
 _log = logging.getLogger("eventcap")
 
 
-class BestPlaces(Destination):
+class TopHits(Destination):
     """Passes on each query's most confident places, with the best video first."""
 
     def __init__(self, final: Destination, items: Sequence[Item], count: int) -> None:
@@ -44,15 +44,17 @@ class BestPlaces(Destination):
 def search_cache(job: Job, model: ModelFolder) -> Results:
     """The videos that have a place among the best, or else one that has none."""
     captioner, events = job.captioner(model), dict[str, list[Event]]()
-    archive = captioner.archive()
+    archive = pipeline_of(captioner).archive()
     archive.require_videos()
     places = {}
-    for query in [captioner.query(each) for each in job.wanted]:
-        for source, event, path, offline in captioner.found_in(archive, query, job.ranking):
+    for query in [pipeline_of(captioner).query(each) for each in job.wanted]:
+        for source, event, path, offline in pipeline_of(captioner).search(
+            archive, query, job.ranking
+        ):
             events.setdefault(source, []).append(event)
             places[source] = path, offline
-    places = places or archive.whereabouts(list(archive.videos)[:1])
-    items = name_items([Found(str(path)) for path, _ in places.values()], None, problems=[])
+    places = places or archive.find_location(list(archive.videos)[:1])
+    items = name_items([InputFile(str(path)) for path, _ in places.values()], None, problems=[])
     results = []
     for item, (source, (_, offline)) in zip(items, places.items(), strict=True):
         entry, own = archive.videos[source][1], tuple(events.get(source, ()))

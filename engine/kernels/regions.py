@@ -15,7 +15,7 @@ class Lexical(NamedTuple):
     similarities: np.ndarray  # (cells, cells): cosines of their features
 
 
-class Wanted(Protocol):
+class SequenceSettings(Protocol):
     """How many sequences to find, and the weights of what each maximizes."""
 
     @property
@@ -32,7 +32,7 @@ def align_words(scores: np.ndarray, beta: float) -> list[int]:
 
 
 def region_sequences(
-    lexical: Lexical, regions: int, wanted: Wanted, lazy: bool = True
+    lexical: Lexical, regions: int, wanted: SequenceSettings, lazy: bool = True
 ) -> tuple[np.ndarray, int]:
     """(sequences, frames) of regions, and how many gains of informativeness that took."""
     arrays = [np.ascontiguousarray(each, np.float32) for each in lexical]

@@ -9,20 +9,18 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from engine.base.errors import Cancelled, EventcapError, Unavailable, WrongAnswer
+from engine.base.errors import Cancelled, EventcapError, GoldenMismatch, Unavailable
 from engine.base.options import Runtime
 from engine.devices.base import Device
 from engine.devices.cpu import CpuDevice
 from engine.extraction.batcher import IN_FLIGHT
-from engine.extraction.extractor import Backbone, side_by_side
-from engine.extraction.feeding import Feeding
+from engine.extraction.extractor import Backbone, GpuBatching, cpu_workers
 from engine.graphs.files import GraphFiles
-from engine.kinds.answers import check_answers
-from engine.kinds.protocol import AnyEngine, Kind
+from engine.kinds.base import AnyModelRunner, Kind
+from engine.kinds.golden import check_golden
 from engine.kinds.registry import kind_of, open_model
 from engine.model.folder import TEXT, Folder, ModelFolder
 from engine.runners.base import Runner
-from engine.runners.choice import candidates, open_device
 from engine.runners.ort import OrtRunner
 
 
@@ -30,7 +28,7 @@ def _cuda_graphs_enabled() -> bool:
     return os.environ.get("EVENTCAP_CUDA_GRAPHS") != "0"
 
 
-def _torch_engine(name: str, device: str, graphs: GraphFiles, threads: int) -> AnyEngine:
+def _torch_engine(name: str, device: str, graphs: GraphFiles, threads: int) -> AnyModelRunner:
     try:
         import torch
     except ImportError as error:
@@ -71,14 +69,14 @@ def _ort_text(graphs: GraphFiles, device: Device, threads: int) -> Runner:
     return OrtRunner(lambda _: path, device, graphs.precision, threads)
 
 
-def trt_engine(graphs: GraphFiles, capture: bool) -> tuple[AnyEngine, Backbone]:
+def trt_engine(graphs: GraphFiles, capture: bool) -> tuple[AnyModelRunner, Backbone]:
     """Its plans are built if need be, and have given the known answers."""
     from engine.devices.cuda import CudaDevice
-    from engine.runners.trt.checked import CheckedTrt
+    from engine.runners.trt.validation import ValidatedTrt
 
-    model, trt = graphs.model, CheckedTrt(graphs, CudaDevice(), capture)
+    model, trt = graphs.model, ValidatedTrt(graphs, CudaDevice(), capture)
     engine = kind_of(model.manifest).on_graphs(trt.runner, model.manifest)
-    trt.check_model(lambda: check_answers(engine, model, graphs.precision))
+    trt.check_model(lambda: check_golden(engine, model, graphs.precision))
     text = partial(_tokenizer_and_runner, graphs, trt.text)
     return engine, Backbone(trt.backbone, graphs.precision, open_text=text)
 
@@ -86,11 +84,13 @@ def trt_engine(graphs: GraphFiles, capture: bool) -> tuple[AnyEngine, Backbone]:
 def _with_gpu_batching(backbone: Backbone, threads: int) -> Backbone:
     from engine.devices.cuda import CudaDevice, in_context
 
-    feeding = Feeding(threads, CudaDevice.max_pictures, in_context)
-    return replace(backbone, workers=IN_FLIGHT, feeding=feeding)
+    batching = GpuBatching(threads, CudaDevice.max_pictures, in_context)
+    return replace(backbone, workers=IN_FLIGHT, batching=batching)
 
 
-def _open(name: str, device: str, graphs: GraphFiles, threads: int) -> tuple[AnyEngine, Backbone]:
+def _open(
+    name: str, device: str, graphs: GraphFiles, threads: int
+) -> tuple[AnyModelRunner, Backbone]:
     if name == "trt":
         engine, vision = trt_engine(graphs, _cuda_graphs_enabled())
         return engine, _with_gpu_batching(vision, threads)
@@ -103,7 +103,7 @@ def _open(name: str, device: str, graphs: GraphFiles, threads: int) -> tuple[Any
         engine, backbone_device = _torch_engine(name, device, graphs, threads), CpuDevice()
         graphs = replace(graphs, precision="fp32")
     many = backbone_device.name == "cpu" and graphs.model.layout.takes == "video"
-    workers = side_by_side(threads) if many else 1
+    workers = cpu_workers(threads) if many else 1
     backbone = partial(_ort_backbone, graphs, backbone_device, threads // workers)
     text = partial(
         _tokenizer_and_runner, graphs, partial(_ort_text, graphs, backbone_device, threads)
@@ -136,7 +136,7 @@ def open_kind(
             reasons[str(error)] = None
             continue
         except EventcapError as error:
-            if isinstance(error, WrongAnswer | Cancelled) or (name, device) == choices[-1][:2]:
+            if isinstance(error, GoldenMismatch | Cancelled) or (name, device) == choices[-1][:2]:
                 raise
             logging.getLogger("eventcap").warning("passing over %s: %s", name, str(error))
             reasons[str(error)] = None
@@ -156,10 +156,55 @@ def reopen_kind(
     inherited: Kind[Any], runtime: Runtime, backbone: Folder | None, detector: Folder | None
 ) -> Kind[Any]:
     """The same model on the same engine, in a forked child."""
-    engine, _, device, *_ = inherited.engine.description.split()
+    engine, _, device, *_ = inherited.model_runner.description.split()
     if device != "cpu":
         raise Unavailable("CUDA does not survive a fork; make the Captioner after it, or spawn")
     # PyTorch's OpenMP waits for ever for the parent's threads.
     threads = runtime.threads if engine == "ort" else 1
     runtime = replace(runtime, engine=engine, device=device, threads=threads)
     return open_kind(inherited.model, runtime, backbone, detector)
+
+
+# The precisions of each engine on each device, in the order that `auto` tries them.
+SUPPORTED = {
+    ("trt", "cuda"): ("fp32", "fp16"),
+    ("ort", "cuda"): ("fp32", "fp16"),
+    ("ort", "cpu"): ("fp32", "int8"),
+    ("torch", "cuda"): ("fp32", "fp16"),
+    ("torch", "cpu"): ("fp32",),
+    ("reference", "cpu"): ("fp32",),
+}
+
+
+def open_device(name: str, sleeps: bool = False) -> Device:
+    if name == "cpu":
+        return CpuDevice()
+    from engine.devices.cuda import CudaDevice
+
+    return CudaDevice(sleeps)
+
+
+def candidates(runtime: Runtime, usual: str) -> list[tuple[str, str, str]]:
+    """Engines with their device and precision. Unless one is asked for, a GPU takes fp16, and a
+    CPU the model's `usual`, or fp32 where there is none."""
+    precision = runtime.precision or usual
+    wanted = (precision,) if runtime.precision else ("fp16", usual, "fp32")
+    names = ("trt", "ort") if runtime.engine == "auto" else (runtime.engine,)
+    device = runtime.device or {"auto": None, "trt": "cuda"}.get(runtime.engine, "cpu")
+    found = [
+        (name, own, usable[0])
+        for (name, own), precisions in SUPPORTED.items()
+        if name in names
+        and device in (None, own)
+        and (usable := [each for each in wanted if each in precisions])
+    ]
+    if not found:
+        offers = (
+            f"{' or '.join(each)} on {own}"
+            for (name, own), each in SUPPORTED.items()
+            if name == names[-1]
+        )
+        raise EventcapError(
+            f"the {names[-1]} engine runs {', and '.join(offers)}; not {precision} on {device}"
+        )
+    return found

@@ -46,13 +46,13 @@ class Query:
         return 0.0 if self.direction is None else MATCH
 
 
-Wanted = Union[str, Picture, Query]  # noqa: UP007
+QueryInput = Union[str, Picture, Query]  # noqa: UP007
 
 
 def _pixels(picture: Picture) -> np.ndarray:
     from PIL.Image import Image
 
-    from engine.media.image import as_shown, read_image
+    from engine.media.pictures.image import as_shown, read_image
 
     if isinstance(picture, os.PathLike):
         return read_image(Path(picture))
@@ -66,7 +66,7 @@ def _pixels(picture: Picture) -> np.ndarray:
     return picture
 
 
-class Queries:
+class QueryEncoder:
     """The text tower is loaded by the first sentence. Without one, `known` reads sentences."""
 
     def __init__(
@@ -129,7 +129,7 @@ class Queries:
         name = os.fspath(picture) if isinstance(picture, os.PathLike) else "the picture"
         return Query(name, direction=features, is_picture=True)
 
-    def __call__(self, wanted: Wanted) -> Query:
+    def __call__(self, wanted: QueryInput) -> Query:
         if isinstance(wanted, Query):
             return wanted
         return self._sentence(wanted) if isinstance(wanted, str) else self._picture(wanted)

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from engine.kinds.base import Kind
 from engine.kinds.densevidcap.kind import DenseVidCapKind
 from engine.kinds.ecsl.kind import EcslKind
-from engine.kinds.protocol import Kind
 from engine.kinds.vsa.kind import VsaKind
 from engine.model.folder import Folder, ModelFolder, read_model
 from engine.model.manifest import Manifest

@@ -1,9 +1,10 @@
 """Opens a model folder, and refuses one that is not whole."""
 
+import ctypes
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ from safetensors import SafetensorError, safe_open
 from engine.base import records
 from engine.base.errors import EventcapError, first_line
 from engine.base.storage import sha256
-from engine.model.confinement import require_confined
+from engine.kernels.abi import checked, library
 from engine.model.layout import Layout
 from engine.model.manifest import FORMAT, Manifest, Sizes
 from engine.model.vocabulary import Vocabulary
@@ -25,13 +26,13 @@ STARTER = Path(__file__).parents[1] / "starter"
 MANIFEST = "manifest.json"
 VOCABULARY = "vocabulary.json"
 WEIGHTS = "weights.safetensors"
-ANSWERS = "answers.safetensors"
+GOLDEN = "answers.safetensors"
 TEXT = "text"  # the graph of the backbone's text tower, and the folder of what goes with it
 
 
 def files_of(layout: Layout) -> tuple[str, ...]:
     """Those that every model folder of the kind has, beside its manifest."""
-    return VOCABULARY, WEIGHTS, ANSWERS, *(f"{graph}.onnx" for graph in layout.graphs)
+    return VOCABULARY, WEIGHTS, GOLDEN, *(f"{graph}.onnx" for graph in layout.graphs)
 
 
 @contextmanager
@@ -76,7 +77,7 @@ class ModelFolder:
     def digest(self) -> str:
         """Names the weights and graphs in caches."""
         files = {
-            name: self.manifest.files[name] for name in files_of(self.layout) if name != ANSWERS
+            name: self.manifest.files[name] for name in files_of(self.layout) if name != GOLDEN
         }
         return hashlib.sha256(json.dumps(files, sort_keys=True).encode()).hexdigest()[:24]
 
@@ -124,3 +125,16 @@ def read_model(source: Folder | None, layout_of: Callable[[Manifest], Layout]) -
         if vocabulary.concept_of and sizes.concepts != len(vocabulary.concepts):
             raise ValueError("its concepts are not those of the vocabulary")
     return ModelFolder(path, manifest, vocabulary, layout)
+
+
+def require_confined(folder: Path, names: Iterable[str]) -> None:
+    """Refuses files that lead outside `folder`, and graphs that read others or could run code."""
+    encoded = [name.encode(errors="replace") for name in names]
+    if any(b"\0" in name for name in encoded):
+        raise EventcapError(f"{folder}: cannot load the model: a file's name holds a NUL")
+    listed, why = (ctypes.c_char_p * len(encoded))(*encoded), ctypes.create_string_buffer(512)
+    status = library().ec_confine_folder(os.fsencode(folder), listed, len(encoded), why, len(why))
+    if checked(status, "confine_folder"):
+        raise EventcapError(
+            f"{folder}: cannot load the model: {why.value.decode(errors='replace')}"
+        )

@@ -11,14 +11,13 @@ from pathlib import Path
 
 import av
 
+from engine.base.console import printable, progress_bar
 from engine.base.errors import BadInput, EventcapError, first_line
 from engine.base.events import Event
-from engine.base.printing import printable
-from engine.base.progress import progress_bar
 from engine.base.storage import atomic, digest, require_writable
 from engine.extraction.fingerprints import fingerprint
-from engine.media.excerpts import Excerpts
-from engine.media.opening import open_container
+from engine.media.files.container import open_container
+from engine.media.files.excerpts import Excerpts
 from engine.output.clip_metadata import add_to_sample_entry, clip_tags, projection_boxes
 from engine.output.destinations import Destination
 from engine.output.encoding import picture_packets, require_encoder, sound_packets

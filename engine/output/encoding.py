@@ -10,8 +10,8 @@ from av.container import OutputContainer
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
 from engine.base.errors import Unavailable
-from engine.media.audio import Heard, gapless
-from engine.media.excerpts import Shown
+from engine.media.files.audio import AudioChunk, gapless
+from engine.media.files.excerpts import TimedPicture
 
 _BT709 = 1  # H.273's code
 
@@ -21,7 +21,7 @@ def require_encoder(need: str) -> None:
         raise Unavailable(f"{need} needs a PyAV with libx264, as its wheels are")
 
 
-def shown_size(shown: Shown, side: int | None = None) -> tuple[int, int]:
+def shown_size(shown: TimedPicture, side: int | None = None) -> tuple[int, int]:
     """An even width and height, in square pixels, and within `side` each way."""
     size = np.array(shown.picture.shape[1::-1], float)
     size *= max(shown.pixel_shape, 1), max(1 / shown.pixel_shape, 1)
@@ -40,7 +40,7 @@ def _rgb_frame(picture: np.ndarray, width: int, height: int) -> av.VideoFrame:
 
 def picture_packets(
     container: OutputContainer,
-    frames: Iterator[Shown],
+    frames: Iterator[TimedPicture],
     span: tuple[float, float],
     rate: Fraction,
     options: dict[str, str],
@@ -87,7 +87,7 @@ def picture_packets(
 
 
 def sound_packets(
-    container: OutputContainer, sound: Iterable[Heard], span: tuple[float, float], rate: int
+    container: OutputContainer, sound: Iterable[AudioChunk], span: tuple[float, float], rate: int
 ) -> Iterator[av.Packet]:
     """Adds the stream at once, unless there is no sound."""
     blocks = gapless(sound, span, rate)

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from engine.base.console import printable
 from engine.base.events import Box, Event, RegionEvent
-from engine.base.printing import printable
 from engine.output.results import Item, Results
 
 # A spreadsheet would run such a cell. Apostrophes count, so that a reader can take ours off again.

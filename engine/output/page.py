@@ -12,11 +12,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from engine.base.console import printable, progress_bar
 from engine.base.errors import BadInput
-from engine.base.printing import printable
-from engine.base.progress import progress_bar
 from engine.output.listings import json_boxes, json_times
-from engine.output.pictures import Pictures, hit_pictures, still_picture, take_pictures
+from engine.output.page_media import PageMedia, hit_pictures, still_picture, take_pictures
 from engine.output.results import Item, Result, Results, by_item
 
 _log = logging.getLogger("eventcap")
@@ -39,7 +38,7 @@ def _link(video: Path, folder: Path | None) -> str:
     return "./" + quote(os.fsencode(os.path.relpath(video.resolve(), folder.resolve())))
 
 
-def _pictures(item: Item, result: Result, duration: float, budget: int, hits: bool) -> Pictures:
+def _pictures(item: Item, result: Result, duration: float, budget: int, hits: bool) -> PageMedia:
     if item.is_video and not item.offline:
         middles = [(event.start + event.end) / 2 for event in result.events]
         try:
@@ -51,10 +50,10 @@ def _pictures(item: Item, result: Result, duration: float, budget: int, hits: bo
             return take_pictures(item.path, middles, duration, budget, bool(result.damage))
         except BadInput as error:  # it is offline, or has changed since it was read
             _log.warning("%s; the page shows no pictures of it", str(error))
-    return Pictures()
+    return PageMedia()
 
 
-def media_fields(pictures: Pictures) -> dict[str, Any]:
+def media_fields(pictures: PageMedia) -> dict[str, Any]:
     media = _base64(pictures.media)
     return {"media": media, "type": pictures.media_type, "preview": pictures.is_preview}
 

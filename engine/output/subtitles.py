@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise, zip_longest
 
+from engine.base.console import printable
 from engine.base.events import Event
-from engine.base.printing import printable
 from engine.output.listings import milliseconds
 
 # SRT has no escapes. An invisible word joiner keeps players from seeing a tag, a code or a time.

@@ -12,7 +12,7 @@ import numpy as np
 from safetensors import safe_open
 
 from engine.base.errors import EventcapError, OutOfMemory, Unavailable, first_line
-from engine.base.forks import never_freed_in_a_child
+from engine.base.forks import leak_on_fork
 from engine.devices.base import Buffer, Device
 from engine.devices.cpu import CpuDevice
 from engine.graphs.files import GraphFiles
@@ -80,7 +80,7 @@ def open_session(path: Path, threads: int, stream: int | None = None) -> Any:
             "session.model_external_initializers_file_folder_path", str(path.resolve().parent)
         )
     try:
-        session = never_freed_in_a_child(
+        session = leak_on_fork(
             lambda: runtime.InferenceSession(
                 source, options, providers=providers, enable_fallback=False
             )

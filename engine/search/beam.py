@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from engine.base.batch import Halving
+from engine.base.batching import OomBackoff
 from engine.base.errors import EventcapError, OutOfMemory
 from engine.devices.base import Buffer, Fetch
 from engine.kernels import abi
@@ -42,7 +42,7 @@ class BeamSearch:
         self._runner, self._manifest, self._frames, self.beams = runner, manifest, frames, beams
         self._device, self._step = runner.device, step
         self._recurrent = (*step.per_proposal, *step.per_beam)
-        self._rows = Halving(self._device.max_proposals, "proposals", self._device.bucket(1))
+        self._rows = OomBackoff(self._device.max_proposals, "proposals", self._device.bucket(1))
         self._release()
 
     def _release(self) -> None:

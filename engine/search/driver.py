@@ -51,14 +51,14 @@ def _next(search: c_void_p, answer: np.ndarray | None, request: Any) -> tuple[in
 
 
 def search_windows(
-    engine: ModelRunner,
+    model_runner: ModelRunner,
     lengths: Sequence[int],
     options: SearchOptions,
     event_frames: Sequence[float] | None = None,
     segments: Sequence[Sequence[Span]] | None = None,
 ) -> list[list[CaptionedSpan]]:
     """Every event of each encoded window, or a caption for each of its `segments`."""
-    config, request = search_config(engine.manifest, options), struct("request")()
+    config, request = search_config(model_runner.manifest, options), struct("request")()
     if segments is None:
         searches = [
             create("event_search_new", "search_free", config, *each)
@@ -84,11 +84,11 @@ def search_windows(
             *(_next(*each, request) for each in zip(searches, answers, strict=True)), strict=True
         )
         if kinds[0] == EC.NEEDS_UNIT:
-            answers = [engine.unit_features(window) for window in range(len(searches))]
+            answers = [model_runner.unit_features(window) for window in range(len(searches))]
         elif kinds[0] == EC.NEEDS_CAPTIONS:
-            caption = engine.caption
+            caption = model_runner.caption
             if request.will_localize:  # on a GPU, one wait can then serve both
-                caption = getattr(engine, "caption_and_localize", caption)
+                caption = getattr(model_runner, "caption_and_localize", caption)
             proposals = [Proposal(at, _span(each)) for at, own in enumerate(asked) for each in own]
             events = (each for own in asked for each in own)
             for event, said in zip(events, caption(proposals, options.beam), strict=True):
@@ -100,7 +100,7 @@ def search_windows(
                     captions.append(said)
         elif kinds[0] == EC.NEEDS_FIT:
             sentences = [[captions[each.sentence].words for each in own] for own in asked]
-            answers = [each.frame_weights for each in engine.localize(sentences)]
+            answers = [each.frame_weights for each in model_runner.localize(sentences)]
         else:
             return [
                 [

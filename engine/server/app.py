@@ -13,14 +13,14 @@ from starlette.exceptions import HTTPException
 
 from engine.base.errors import EventcapError
 from engine.captioner import Captioner
-from engine.server.answers import Answer
+from engine.server.admission import AdmissionMiddleware
 from engine.server.fields import PAGE_ROUTES, ROUTES, Fields, PageCaption, described, parsed
-from engine.server.gate import Gate
+from engine.server.handler import EVENT_STREAM, Handler
 from engine.server.metrics import Metrics
-from engine.server.page import PageWork, front_page
-from engine.server.settings import Refusal, Settings
+from engine.server.page import PageHandler, front_page
+from engine.server.responses import HandlerResponse
+from engine.server.settings import HttpError, Settings
 from engine.server.uploads import Uploads, name_of, read_form
-from engine.server.work import EVENT_STREAM, Work
 
 _ERROR = {"type": "object", "properties": {"error": {"type": "string"}}}
 _REFUSALS: dict[int | str, dict[str, Any]] = {
@@ -50,15 +50,15 @@ def create_app(captioner: Captioner, settings: Settings) -> FastAPI:
         async def answer(request: Request) -> Response:
             upload, given = await read_form(request)
             sse = kind is PageCaption or EVENT_STREAM in request.headers.get("accept", "")
-            make = PageWork if kind is PageCaption else Work
+            make = PageHandler if kind is PageCaption else Handler
             with ExitStack() as unless_accepted:
                 unless_accepted.callback(upload.file.close)
                 try:
                     work = make(captioner, uploads, parsed(kind, given), name_of(upload), sse)
                 except EventcapError as error:  # the engine has not run, so a field is at fault
-                    raise Refusal(400, str(error)) from error
+                    raise HttpError(400, str(error)) from error
                 unless_accepted.pop_all()
-            return Answer(work, upload.file, pool, metrics)
+            return HandlerResponse(work, upload.file, pool, metrics)
 
         return answer
 
@@ -93,5 +93,5 @@ def create_app(captioner: Captioner, settings: Settings) -> FastAPI:
         hint = f"{error.detail.lower()}; POST to {', '.join(ROUTES)}, or see /openapi.json"
         return JSONResponse({"error": hint}, error.status_code, error.headers)
 
-    app.add_middleware(Gate, settings=settings, metrics=metrics)
+    app.add_middleware(AdmissionMiddleware, settings=settings, metrics=metrics)
     return app

@@ -19,7 +19,7 @@ from engine.base.limits import check_segment_count
 from engine.base.options import SearchOptions
 from engine.base.times import parse_span
 from engine.output.formats import FORMATS
-from engine.server.settings import Refusal
+from engine.server.settings import HttpError
 
 
 class Fields(BaseModel):
@@ -62,9 +62,9 @@ class Describe(Fields):
             else:
                 spans = [parse_span(each) for each in re.split("[,;]", self.segments.strip(" ,;"))]
         except ValidationError as error:
-            raise Refusal(400, "segments must be a list of [start, end] in seconds") from error
+            raise HttpError(400, "segments must be a list of [start, end] in seconds") from error
         except ValueError as error:
-            raise Refusal(400, f"segments: {error}") from error
+            raise HttpError(400, f"segments: {error}") from error
         check_segment_count(len(spans))
         return spans
 
@@ -105,7 +105,7 @@ def parsed(kind: type[Fields], given: Iterable[tuple[str, object]]) -> Fields:
         if name == "sentence":
             values.setdefault(name, []).append(value)
         elif values.setdefault(name, value) != value:
-            raise Refusal(400, f"{name:.80}: it is given twice, with different values")
+            raise HttpError(400, f"{name:.80}: it is given twice, with different values")
     try:
         fields = kind.model_validate(values)
     except ValidationError as error:
@@ -113,9 +113,11 @@ def parsed(kind: type[Fields], given: Iterable[tuple[str, object]]) -> Fields:
         name, cause = ".".join(map(str, first["loc"])), first["msg"].lower()
         if first["type"] == "extra_forbidden":
             cause = f"no such field; this route takes file, {', '.join(kind.model_fields)}"
-        raise Refusal(400, f"{name:.80}: {cause}") from error
+        raise HttpError(400, f"{name:.80}: {cause}") from error
     if fields.format not in (None, *FORMATS):
-        raise Refusal(400, f"format must be one of {', '.join(FORMATS)}, not {fields.format!r:.80}")
+        raise HttpError(
+            400, f"format must be one of {', '.join(FORMATS)}, not {fields.format!r:.80}"
+        )
     return fields
 
 

@@ -6,7 +6,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from engine.base.watch import Watch
-from engine.captioner import Captioner
+from engine.captioner import Captioner, pipeline_of
 from engine.server.fields import PAGE_ROUTES, ROUTES
 
 _BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800)
@@ -44,7 +44,8 @@ class Metrics:
             self._stages.labels(stage).inc(seconds)
 
     def collect(self) -> Iterator[Metric]:
-        batches, items = self._captioner.batches()
+        scheduler = pipeline_of(self._captioner).kind.scheduler
+        batches, items = scheduler.batches, scheduler.items
         yield GaugeMetricFamily("eventcap_requests_accepted", "Not yet answered", self.accepted)
         yield CounterMetricFamily("eventcap_search_batches", "Runs of the search", batches)
         yield CounterMetricFamily("eventcap_search_items", "Videos or windows in them", items)

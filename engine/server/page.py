@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import IO
 
 import engine.output
-from engine.base.opened import Opened
+from engine.base.byte_source import ByteSource
 from engine.output.formats import FORMATS
 from engine.output.page import SCRIPTS, VIDEO_BYTES, media_fields
-from engine.output.pictures import preview_of
+from engine.output.page_media import preview_of
 from engine.server.fields import PageCaption
-from engine.server.work import Work, server_sent
+from engine.server.handler import Handler, server_sent
 
 _OUTPUT, _OWN = Path(engine.output.__file__).parent, Path(__file__).parent
 _NO_VIDEO_YET = '{"name": "eventcap", "duration": 1, "still": false, "events": []}'
@@ -44,12 +44,12 @@ def front_page() -> tuple[str, str]:
     ), "frame-ancestors 'none'"
 
 
-class PageWork(Work):
+class PageHandler(Handler):
     """Sends the events, then the downloads and any preview, so that a video is uploaded once."""
 
     def _answer(self, file: IO[bytes]) -> str:
         assert isinstance(self._fields, PageCaption)
-        upload, uploads = Opened(file, self._name), self._uploads
+        upload, uploads = ByteSource(file, self._name), self._uploads
         key = uploads.key(upload)
         with uploads.source(upload, key, None, self._is_video) as source:
             streamed, kept = tee(self._events(source))

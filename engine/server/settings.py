@@ -35,7 +35,7 @@ class Settings:
         return int(self.max_megabytes * 1e6)
 
 
-class Refusal(EventcapError):
+class HttpError(EventcapError):
     """With the HTTP status that says why."""
 
     def __init__(self, status: int, message: str) -> None:
@@ -43,5 +43,5 @@ class Refusal(EventcapError):
         self.status = status
 
 
-def too_large(settings: Settings) -> Refusal:
-    return Refusal(413, f"the upload is over the limit of {settings.max_megabytes:g} MB")
+def too_large(settings: Settings) -> HttpError:
+    return HttpError(413, f"the upload is over the limit of {settings.max_megabytes:g} MB")

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from engine import Cancelled, Captioner, EventcapError, Frames, SearchOptions, Watch
+from engine.captioner import pipeline_of
 from engine.kernels.ops import Span
 from engine.search.timeline import Timeline, WindowResult
 from tests.support import films, media
@@ -75,7 +76,7 @@ def test_frames_give_what_their_features_do_on_the_caller_s_clock(video_model):
         ours += by_frames.add(frame, 1000 + count / 2)
         with pytest.raises(EventcapError, match="in order"):
             by_frames.add(frame, 999)
-    for row in captioner.read(Frames(frames, fps=2)).features:
+    for row in pipeline_of(captioner).read(Frames(frames, fps=2)).features:
         wanted += by_rows.add_features(row[None])
     ours, wanted = ours + by_frames.finish(), wanted + by_rows.finish()
     assert [(e.start - 1000, e.end - 1000, e.sentence) for e in ours] == [

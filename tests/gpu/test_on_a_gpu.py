@@ -7,7 +7,7 @@ from engine import Captioner, SearchOptions
 from engine.base.errors import Unavailable
 from engine.base.options import Runtime
 from engine.devices.cuda import CudaDevice
-from engine.kinds.answers import check_answers
+from engine.kinds.golden import check_golden
 from engine.kinds.loading import open_kind
 from engine.kinds.registry import open_model
 from tests.support import oracles
@@ -54,8 +54,8 @@ def test_kernel_advance(rules, logits, dtype):
 def test_known_answers(engine, precision, graphs, monkeypatch):
     monkeypatch.setenv("EVENTCAP_CUDA_GRAPHS", graphs)
     model = open_model()
-    check_answers(
-        or_skip(lambda: open_kind(model, Runtime(engine, "cuda", precision))).engine,
+    check_golden(
+        or_skip(lambda: open_kind(model, Runtime(engine, "cuda", precision))).model_runner,
         model,
         precision,
     )
@@ -91,4 +91,4 @@ def test_a_torch_tensor_on_the_gpu_is_taken():
 def test_the_kinds_that_say_where_give_their_known_answers(engine, kind, precision, region_model):
     model = open_model(region_model(kind))
     opened = or_skip(lambda: open_kind(model, Runtime(engine, "cuda", precision)))
-    check_answers(opened.engine, model, precision)
+    check_golden(opened.model_runner, model, precision)

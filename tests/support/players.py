@@ -8,7 +8,7 @@ from fractions import Fraction
 import av
 import numpy as np
 
-from engine.media.video import VideoReader
+from engine.media.files.video import VideoReader
 from tests.support.media import gray_frames
 
 _SOUND_RATE = 16000

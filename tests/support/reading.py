@@ -11,6 +11,7 @@ import torch
 from sentencepiece import SentencePieceTrainer
 
 from engine.base.storage import sha256
+from engine.captioner import pipeline_of
 from tests.support import planted
 
 # The planted model knows no word of the first two.
@@ -55,7 +56,9 @@ def write_reading_model(model, tiny_siglip, root):
 
 def footage(captioner, *scenes, seed=0):
     """Each scene is its seconds, an index in SENTENCES or None, and optionally its likeness."""
-    directions = np.array([captioner.query(each).direction for each in SENTENCES], np.float64)
+    directions = np.array(
+        [pipeline_of(captioner).query(each).direction for each in SENTENCES], np.float64
+    )
     inverse, random, parts = np.linalg.pinv(directions), np.random.default_rng(seed), []
     for seconds, shown, *likeness in scenes:
         wanted = np.full(len(SENTENCES), -0.03)

@@ -90,7 +90,7 @@ def serving(*flags, token=None):
 def serving_here(captioner, port=0, **limits):
     """On a thread, so that a test can hold up its engine or make it fail."""
     from engine.server.app import create_app
-    from engine.server.listening import http_server, listen
+    from engine.server.listener import http_server, listen
     from engine.server.settings import Settings
 
     settings = Settings(**limits)

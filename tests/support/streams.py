@@ -14,8 +14,8 @@ from types import SimpleNamespace
 import av
 import numpy as np
 
-from engine.media import feeds
-from engine.media.receiving import Receiver
+from engine.media.live import sources
+from engine.media.live.receiver import Receiver
 from tests.support import media
 
 RATE = 5
@@ -182,7 +182,7 @@ def with_sound(path, seconds, pictured, **options):
 
 def received(source, reconnect=0, **options):
     """The time of each frame of a source or a URL, and None at each break."""
-    source = feeds.stream(source, **options) if isinstance(source, str) else source
+    source = sources.stream(source, **options) if isinstance(source, str) else source
     return [each and round(each[1], 2) for each in Receiver(source, reconnect, threading.Event())]
 
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from engine.base.derived import cache_root
+from engine.base.build_cache import cache_root
 from engine.devices.cuda import primary_context
 from engine.runners.trt import profile_check
 from engine.runners.trt.library import load_tensorrt

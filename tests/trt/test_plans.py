@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from engine import Captioner, SearchOptions
-from engine.base.derived import cache_root
+from engine.base.build_cache import cache_root
 from tests.support import planted
 
 

@@ -5,9 +5,10 @@ import onnx
 import pytest
 
 from engine import Captioner, EventcapError
+from engine.captioner import pipeline_of
 from engine.graphs.files import GraphFiles
-from engine.kinds.answers import check_answers
 from engine.kinds.ecsl.model_runner import GraphModelRunner
+from engine.kinds.golden import check_golden
 from engine.kinds.registry import open_model
 from engine.runners.trt import profile_check
 from tests.support import scenes
@@ -83,13 +84,13 @@ def test_an_end_that_does_not_fit_is_checked_at_a_later_start(
 def test_the_starter_in_fp16_passes_and_a_small_error_does_not(tmp_path, monkeypatch):
     model = open_model()
     engine = GraphModelRunner(rounding_runner(GraphFiles(model, "fp16"), tmp_path), model.manifest)
-    check_answers(engine, model, "fp16")
+    check_golden(engine, model, "fp16")
     caption = engine.caption
     monkeypatch.setattr(
         engine, "caption", lambda *a: [c._replace(score=c.score + 0.03) for c in caption(*a)]
     )
     with pytest.raises(EventcapError, match=r"scores are off by 0\.03"):
-        check_answers(engine, model, "fp16")
+        check_golden(engine, model, "fp16")
 
 
 def test_the_real_text_tower_passes_its_check_with_room_to_spare(
@@ -105,6 +106,6 @@ def test_the_text_tower_is_checked_too(tensorrt, reading_model, unchecked):
     tensorrt.spoiled, tensorrt.spoil = "features", leaking([32])
     captioner = Captioner(reading_model.folder, "trt", backbone=reading_model.backbone)
     with pytest.raises(EventcapError, match=r"fails the text.*batch 32"):
-        captioner.query("a red ball")
+        pipeline_of(captioner).query("a red ball")
     tensorrt.spoiled = ""
-    assert captioner.query("a red ball").direction is not None
+    assert pipeline_of(captioner).query("a red ball").direction is not None

@@ -3,7 +3,7 @@
 import pytest
 
 from engine import Captioner, EventcapError, SearchOptions
-from engine.base.derived import cache_root
+from engine.base.build_cache import cache_root
 from engine.base.errors import OutOfMemory
 from engine.kinds.ecsl.model_runner import GraphModelRunner
 from tests.support import planted

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from engine import Captioner, EventcapError, SearchOptions
-from engine.base.derived import cache_root
+from engine.base.build_cache import cache_root
 from engine.base.options import Runtime
 from engine.devices.cuda import CudaDevice
 from engine.kinds.loading import open_kind
@@ -72,7 +72,7 @@ def test_more_videos_and_sentences_than_a_profile_allows_are_split(tensorrt, mod
     sentences = [[(4 + at % 20, 5)] * (1 + 69 * (at == 3)) for at in range(70)]
     located = []
     for name in ("trt", "ort"):
-        engine = open_kind(open_model(model), Runtime(name, precision="fp32")).engine
+        engine = open_kind(open_model(model), Runtime(name, precision="fp32")).model_runner
         engine.encode(videos)
         located.append(np.concatenate([each.frame_weights for each in engine.localize(sentences)]))
     np.testing.assert_allclose(*located, atol=1e-5)

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 from functools import partial
 
-from engine.base.printing import printable
+from engine.base.console import printable
 from engine.cli.command import Parser, run_command
 from engine.cli.launch import imported
 from training.cli.arguments import add_kind_flag, add_training_flags, job_of, kind_in

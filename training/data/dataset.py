@@ -6,8 +6,8 @@ from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
+from engine.base.console import progress_bar
 from engine.base.errors import EventcapError
-from engine.base.progress import progress_bar
 from engine.extraction.clip import warn_of_damage
 from engine.extraction.datasets import CacheSet, FeatureSet, FolderSet, matching_id, open_set
 from engine.extraction.index import FeatureIndex, read_index

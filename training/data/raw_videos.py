@@ -7,11 +7,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence, Set
 from pathlib import Path, PurePosixPath
 
+from engine.base.console import progress_bar
 from engine.base.errors import BadInput, EventcapError
-from engine.base.progress import progress_bar
 from engine.extraction.datasets import matching_id
 from engine.extraction.store import FeatureFolder
-from engine.jobs.finding import is_system_folder
+from engine.jobs.inputs import is_system_folder
 
 _log = logging.getLogger("eventcap")
 _DOWNLOADED = re.compile(r".* \[([\w-]+)\]")  # as yt-dlp names a file: its title, and its id

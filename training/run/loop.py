@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from engine.base.progress import progress_bar
+from engine.base.console import progress_bar
 from training.run import folder as run_folder
 from training.run.checkpoint import (
     CHECKPOINT,

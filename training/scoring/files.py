@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from engine.annotations.entries import Source
+from engine.annotations.entries import AnnotationFile
 from engine.annotations.reading import read_source, sentences_of, warn_of_unread
-from engine.annotations.timing import durations_of, segment_of
+from engine.annotations.timestamps import durations_of, segment_of
 from training.scoring.events import Segment, Segments
 
 _log = logging.getLogger("eventcap")
@@ -37,12 +37,12 @@ def last_time(events: list[Timed]) -> float:
     return max(max(each.segment) for each in events)
 
 
-def _videos(source: Source, every_video: bool) -> Videos:
+def _videos(source: AnnotationFile, every_video: bool) -> Videos:
     videos: Videos = {}
     backwards, blank = [], []
     for entry in source.entries:
         try:
-            events = list(map(Timed, map(segment_of, entry.said), sentences_of(source, entry)))
+            events = list(map(Timed, map(segment_of, entry.captions), sentences_of(source, entry)))
         except ValueError as error:
             raise source.fault(entry, f"has bad times: {error}") from error
         if not events and (every_video or entry.duration is not None):

@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from engine.base.batch import in_groups
+from engine.base.batching import batched
 from engine.base.options import SearchOptions
 from engine.devices.cpu import CpuDevice
 from engine.kernels.abi import UNKNOWN
 from engine.kernels.ops import tag
+from engine.kinds.base import VIDEOS_PER_BATCH
 from engine.kinds.ecsl.model_runner import GraphModelRunner
-from engine.kinds.protocol import VIDEOS_PER_BATCH
 from engine.model.vocabulary import Words
 from engine.runners.torch import TorchRunner
 from engine.search.driver import search_windows
@@ -35,7 +35,7 @@ def _query(trained: Trained, sentence: str) -> Words:
 
 def answers(trained: Trained, videos: ScoredVideos, search: SearchOptions) -> Answers:
     engine, wanted, given = _engine(trained), videos.references[0].videos, Answers({}, {})
-    for group in in_groups(videos.clips(trained.manifest.sizes.max_frames), VIDEOS_PER_BATCH):
+    for group in batched(videos.clips(trained.manifest.sizes.max_frames), VIDEOS_PER_BATCH):
         engine.encode([clip.features for _, clip in group])
         found = search_windows(engine, [len(clip.features) for _, clip in group], search)
         # The localizer takes at least one sentence for each video.

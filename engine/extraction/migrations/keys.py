@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from engine.base.storage import digest
-from engine.extraction.fingerprints import opened
+from engine.extraction.fingerprints import open_binary
 
 Json = Mapping[str, Any]
 
@@ -52,7 +52,7 @@ def _record(key: str, stored: Any) -> Any:
 
 def stamps(path: Path, names: Sequence[str]) -> list[str]:
     """The file's key under each of `names`."""
-    with opened(path) as file:
+    with open_binary(path) as file:
         status, head = os.fstat(file.fileno()), file.read(1 << 14)
         file.seek(max(status.st_size - (1 << 14), 0))
         ends = hashlib.sha256(head + file.read(1 << 14)).hexdigest()

@@ -10,12 +10,12 @@ from pathlib import Path
 import av
 
 from engine.base.errors import BadInput
-from engine.media.clock import JUMP_AHEAD
-from engine.media.colours import is_plain
-from engine.media.decoding import Decoder
-from engine.media.demuxing import Demuxer
-from engine.media.opening import header_crop, may_jump, open_container
-from engine.media.video import VideoReader, open_file
+from engine.media.files.clock import JUMP_AHEAD
+from engine.media.files.container import header_crop, may_jump, open_container
+from engine.media.files.decoder import Decoder
+from engine.media.files.demuxer import Demuxer
+from engine.media.files.video import VideoReader, open_file
+from engine.media.pictures.colours import is_plain
 
 _DECODED = 20  # frames, which is more than can be out of order
 
@@ -42,7 +42,7 @@ def _differs(demuxer: Demuxer) -> bool:
         return True
     deque(packets, maxlen=0)
     has_gap = any(later - time > JUMP_AHEAD for time, later in pairwise(times))
-    return has_gap or not demuxer.is_plain or any(header_crop(demuxer.film))
+    return has_gap or not demuxer.is_plain or any(header_crop(demuxer.main_stream))
 
 
 def was_misread(path: Path) -> bool:

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from engine.base.batch import in_groups
+from engine.base.batching import batched
 from engine.base.errors import InvalidArgument
 from engine.base.events import Event
 from engine.base.options import SearchOptions
 from engine.extraction.clip import Clip, Rows
 from engine.kernels.regions import Lexical
+from engine.kinds.base import VIDEOS_PER_BATCH, Kind, Segments, Tensors
 from engine.kinds.densevidcap.gains import cells_of, match_scores
-from engine.kinds.densevidcap.on_graphs import SequenceEngine, SequencesOnGraphs
+from engine.kinds.densevidcap.model_runner import GraphSequenceRunner, SequenceModelRunner
 from engine.kinds.densevidcap.windows import Window, along, window_of, windows_of
-from engine.kinds.protocol import VIDEOS_PER_BATCH, Kind, Segments, Tensors
-from engine.kinds.regions.choosing import chosen, require_applicable
-from engine.kinds.regions.reader import RegionReader
+from engine.kinds.regions.extractor import RegionReader
+from engine.kinds.regions.options import filter_events, require_applicable
 from engine.kinds.regions.rows import FEATURES
 from engine.model.layout import Axes, Layout
 from engine.model.manifest import Manifest
@@ -33,11 +33,11 @@ def _axes(manifest: Manifest) -> Axes:
     return {"sequences": (5, 64)} | {axis: (each, each) for axis, each in most.items()}
 
 
-class DenseVidCapKind(Kind[SequenceEngine]):
+class DenseVidCapKind(Kind[SequenceModelRunner]):
     layout = Layout(
         graphs=("lexical", "encoder", "step"),
         pretrained=("region_backbone",),
-        step=SequencesOnGraphs.step,
+        step=GraphSequenceRunner.step,
         in_int8=("lexical", "encoder", "step"),
         on_host=("features", "first_context", *Lexical._fields),
         axes=_axes,
@@ -47,22 +47,22 @@ class DenseVidCapKind(Kind[SequenceEngine]):
     fits = "probabilities"
 
     @staticmethod
-    def on_graphs(runner: Runner, manifest: Manifest) -> SequenceEngine:
-        return SequencesOnGraphs(runner, manifest)
+    def on_graphs(runner: Runner, manifest: Manifest) -> SequenceModelRunner:
+        return GraphSequenceRunner(runner, manifest)
 
     @staticmethod
-    def reference(module: Any, manifest: Manifest) -> SequenceEngine:
+    def reference(module: Any, manifest: Manifest) -> SequenceModelRunner:
         from engine.kinds.densevidcap.reference import ReferenceSequences
 
         return ReferenceSequences(module, manifest)
 
     @staticmethod
-    def ask(
-        engine: SequenceEngine, question: Tensors, beams: int
+    def run_golden(
+        model_runner: SequenceModelRunner, inputs: Tensors, beams: int
     ) -> tuple[list[Caption], np.ndarray]:
-        lexical = engine.read(question["features"])
+        lexical = model_runner.read(inputs["features"])
         fits = np.hstack([lexical.probabilities, np.exp(lexical.log_shares), lexical.similarities])
-        return engine.caption(list(question["features"].swapaxes(0, 1)), beams), fits[::4]
+        return model_runner.caption(list(inputs["features"].swapaxes(0, 1)), beams), fits[::4]
 
     @staticmethod
     def check_options(options: SearchOptions, name: str) -> None:
@@ -74,21 +74,23 @@ class DenseVidCapKind(Kind[SequenceEngine]):
     def _described(
         self, windows: Sequence[Window], beam: int, first_only: bool
     ) -> Sequence[list[Event]]:
-        return self.turns.together(self._described_now, windows, beam, first_only)
+        return self.scheduler.run_batched(self._described_now, windows, beam, first_only)
 
     def _described_now(
         self, windows: Sequence[Window], beam: int, first_only: bool
     ) -> list[list[Event]]:
-        self.notes.say()
+        self.notes.flush()
         found = []
         for at, sequences in enumerate(
-            self.engine.find([each.rows[..., FEATURES] for each in windows])
+            self.model_runner.find([each.rows[..., FEATURES] for each in windows])
         ):
             distinct = dict.fromkeys(map(tuple, sequences[: 1 if first_only else None].tolist()))
             found += [(at, np.array(each)) for each in distinct]
         features = [along(windows[at].rows, regions)[:, FEATURES] for at, regions in found]
         events: list[list[Event]] = [[] for _ in windows]
-        for (at, regions), caption in zip(found, self.engine.caption(features, beam), strict=True):
+        for (at, regions), caption in zip(
+            found, self.model_runner.caption(features, beam), strict=True
+        ):
             sentence = self.model.vocabulary.decode(caption.words)
             events[at].append(windows[at].event(regions, sentence, caption.confidence))
         return events
@@ -104,20 +106,20 @@ class DenseVidCapKind(Kind[SequenceEngine]):
         due = (
             (at, each) for at, clip in enumerate(clips) for each in self._cut(clip, options.windows)
         )
-        for batch in in_groups(due, VIDEOS_PER_BATCH):
+        for batch in batched(due, VIDEOS_PER_BATCH):
             found = self._described(
                 [window for _, window in batch], options.beam, options.no_overlaps
             )
             for (at, _), own in zip(batch, found, strict=True):
                 events[at] += own
-        return [chosen(own, options) for own in events]
+        return [filter_events(own, options) for own in events]
 
     def stream(self, clip: Clip | Rows, options: SearchOptions) -> Generator[Event, None, None]:
         if options.top_k:
             yield from super().stream(clip, options)
             return
         for window in self._cut(clip, options.windows):
-            yield from chosen(
+            yield from filter_events(
                 self._described([window], options.beam, options.no_overlaps)[0], options
             )
 
@@ -128,9 +130,7 @@ class DenseVidCapKind(Kind[SequenceEngine]):
             window_of(clip.features[slice(*each)], *clip.seconds(each), self._window)
             for each in spans
         )
-        batches = (
-            self._described(each, beam, True) for each in in_groups(windows, VIDEOS_PER_BATCH)
-        )
+        batches = (self._described(each, beam, True) for each in batched(windows, VIDEOS_PER_BATCH))
         events = (own[0] for batch in batches for own in batch)
         return [
             replace(event, start=float(start), end=min(float(end), clip.duration))
@@ -149,10 +149,10 @@ class DenseVidCapKind(Kind[SequenceEngine]):
         manifest, events = self.model.manifest, list[Event]()
         assert manifest.regions and manifest.sequences
         concepts = self.model.vocabulary.concepts_in(self._known(sentence))
-        self.notes.say()
+        self.notes.flush()
         for window in self._cut(clip, windows):
-            lexical = self.engine.read(window.rows[..., FEATURES])
-            sequences = self.engine.sequences(lexical)
+            lexical = self.model_runner.read(window.rows[..., FEATURES])
+            sequences = self.model_runner.sequences(lexical)
             # No threshold: without one, even weak matches have an order.
             scores = match_scores(lexical, cells_of(sequences, manifest.regions.count), concepts, 0)
             confidence = min(float(scores.max()) / len(concepts), 1.0)

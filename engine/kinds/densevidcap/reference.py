@@ -8,14 +8,14 @@ import torch
 
 from engine.kernels.regions import Lexical
 from engine.kinds.densevidcap.gains import plain_greedy
-from engine.kinds.densevidcap.on_graphs import SequenceEngine
+from engine.kinds.densevidcap.model_runner import SequenceModelRunner
 from engine.model.manifest import Manifest
 from engine.search.interface import Caption
 from engine.search.reference_beam import DESCRIPTION, reference_beam_search
 from training.models.densevidcap import DenseVidCap
 
 
-class ReferenceSequences(SequenceEngine):
+class ReferenceSequences(SequenceModelRunner):
     description = DESCRIPTION
 
     def __init__(self, model: DenseVidCap, manifest: Manifest) -> None:

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from engine.base.batch import in_groups
+from engine.base.batching import batched
 from engine.base.constants import EC
 from engine.base.errors import EventcapError, OutOfMemory
 from engine.base.events import Event, Explanation
 from engine.base.options import SearchOptions
-from engine.devices.base import Resident
+from engine.devices.base import GpuFeatures
 from engine.extraction.clip import Clip, Rows
 from engine.extraction.sources import Source
 from engine.kernels.ops import Span, pool_frames
+from engine.kinds.base import VIDEOS_PER_BATCH, Kind, Segments, Tensors, golden_sentences
 from engine.kinds.ecsl.model_runner import STEP, GraphModelRunner, padded_length
-from engine.kinds.protocol import VIDEOS_PER_BATCH, Kind, Segments, Tensors, asked_sentences
 from engine.model.layout import Axes, Layout
 from engine.model.manifest import Manifest
 from engine.model.vocabulary import Words
@@ -61,11 +61,15 @@ class EcslKind(Kind[ModelRunner]):
         return ReferenceModelRunner(module, manifest)
 
     @staticmethod
-    def ask(engine: ModelRunner, question: Tensors, beams: int) -> tuple[list[Caption], np.ndarray]:
-        engine.encode([question["features"]])
-        proposals = [Proposal(0, Span(*span)) for span in question["spans"].tolist()]
-        captions = engine.caption(proposals, beams)
-        return captions, engine.localize([asked_sentences(captions, question)])[0].frame_weights
+    def run_golden(
+        model_runner: ModelRunner, inputs: Tensors, beams: int
+    ) -> tuple[list[Caption], np.ndarray]:
+        model_runner.encode([inputs["features"]])
+        proposals = [Proposal(0, Span(*span)) for span in inputs["spans"].tolist()]
+        captions = model_runner.caption(proposals, beams)
+        return captions, model_runner.localize([golden_sentences(captions, inputs)])[
+            0
+        ].frame_weights
 
     @staticmethod
     def check_options(options: SearchOptions, name: str) -> None:
@@ -76,16 +80,18 @@ class EcslKind(Kind[ModelRunner]):
         return options.windows and options.search == "dense"
 
     def _encode(self, videos: Sequence[np.ndarray]) -> None:
-        self.notes.say()
-        self.engine.encode(videos)
+        self.notes.flush()
+        self.model_runner.encode(videos)
         for at, each in enumerate(videos):
-            if isinstance(each, Resident):  # a bad value spoils its row of these, which come anyway
-                lengths = np.linalg.norm(self.engine.unit_features(at), axis=1)
+            if isinstance(
+                each, GpuFeatures
+            ):  # a bad value spoils its row of these, which come anyway
+                lengths = np.linalg.norm(self.model_runner.unit_features(at), axis=1)
                 if not np.allclose(lengths, 1, atol=0.01):
                     each.on_host()
 
     def to_caption(self, source: Source) -> Source:
-        on_gpu = isinstance(self.engine, GraphModelRunner) and self.engine.on_gpu
+        on_gpu = isinstance(self.model_runner, GraphModelRunner) and self.model_runner.on_gpu
         return self.read.left_on_gpu(source) if on_gpu else source
 
     def _fitted(self, clip: Clip) -> Clip:
@@ -101,20 +107,22 @@ class EcslKind(Kind[ModelRunner]):
         self, windows: Sequence[Window], options: SearchOptions
     ) -> list[WindowResult]:
         results, decode = list[WindowResult](), self.model.vocabulary.decode
-        while batch := windows[len(results) : len(results) + self._halving.most]:
+        while batch := windows[len(results) : len(results) + self._backoff.most]:
             videos, event_frames = zip(*batch, strict=True)
             try:
                 self._encode(videos)
-                found = search_windows(self.engine, list(map(len, videos)), options, event_frames)
+                found = search_windows(
+                    self.model_runner, list(map(len, videos)), options, event_frames
+                )
                 results += [
                     WindowResult(
                         [(span, decode(each.words), each.confidence) for span, each in own],
-                        self.engine.unit_features(at),
+                        self.model_runner.unit_features(at),
                     )
                     for at, own in enumerate(found)
                 ]
             except OutOfMemory as error:
-                self._halving.halve(len(batch), error)
+                self._backoff.halve(len(batch), error)
         return results
 
     def search_next_windows(self, timelines: Sequence[Timeline], options: SearchOptions) -> bool:
@@ -122,7 +130,7 @@ class EcslKind(Kind[ModelRunner]):
         if due := {each: window for each in timelines if (window := each.next_window())}:
             if options.top_k or options.event_length:  # the timelines apply these
                 options = replace(options, top_k=None, event_length=None)
-            results = self.turns.together(self._search_batch, list(due.values()), options)
+            results = self.scheduler.run_batched(self._search_batch, list(due.values()), options)
             for timeline, result in zip(due, results, strict=True):
                 timeline.report(result)
         return bool(due)
@@ -134,7 +142,7 @@ class EcslKind(Kind[ModelRunner]):
 
     def caption(self, clips: Sequence[Clip | Rows], options: SearchOptions) -> list[list[Event]]:
         events = []
-        for batch in in_groups(clips, VIDEOS_PER_BATCH):
+        for batch in batched(clips, VIDEOS_PER_BATCH):
             with ExitStack() as stack:
                 timelines = [stack.enter_context(self._timeline(each, options)) for each in batch]
                 while self.search_next_windows(timelines, options):
@@ -159,15 +167,15 @@ class EcslKind(Kind[ModelRunner]):
         spans = [clip.span(start, end) for start, end in segments]
         captions: list[Caption] = []
         is_short = len(clip.features) <= self._window
-        for group in [spans] if is_short else in_groups(spans, VIDEOS_PER_BATCH):
+        for group in [spans] if is_short else batched(spans, VIDEOS_PER_BATCH):
             parts, own = [clip.features], [group]
             if not is_short:  # averaged down as a whole, a short segment would be lost
                 parts = [pool_frames(clip.features[slice(*span)], self._window) for span in group]
                 own = [[Span(0, len(part))] for part in parts]
-            with self.turns.alone():
+            with self.scheduler.exclusive():
                 self._encode(parts)
                 lengths, options = list(map(len, parts)), SearchOptions(beam=beam)
-                for events in search_windows(self.engine, lengths, options, segments=own):
+                for events in search_windows(self.model_runner, lengths, options, segments=own):
                     captions += [each.caption for each in events]
         decode = self.model.vocabulary.decode
         return [
@@ -179,11 +187,11 @@ class EcslKind(Kind[ModelRunner]):
         self, clip: Clip, asked: Iterable[tuple[Span, Sequence[Words]]]
     ) -> Iterator[Localization]:
         """Each stretch of the clip is seen by itself, averaged down if it is over a window."""
-        for group in in_groups(asked, VIDEOS_PER_BATCH):
+        for group in batched(asked, VIDEOS_PER_BATCH):
             self._encode(
                 [pool_frames(clip.features[slice(*span)], self._window) for span, _ in group]
             )
-            yield from self.engine.localize([sentences for _, sentences in group])
+            yield from self.model_runner.localize([sentences for _, sentences in group])
 
     def locate(
         self, clip: Clip, sentence: str, words: Words, top_k: int, windows: bool = True
@@ -196,7 +204,7 @@ class EcslKind(Kind[ModelRunner]):
         self, clip: Clip, query: "Query", top_k: int, min_confidence: float, windows: bool = True
     ) -> list[Event]:
         clip = clip if windows else self._fitted(clip)
-        self.notes.say()
+        self.notes.flush()
 
         def curves(spans: list[Span]) -> np.ndarray:
             located = self._localized(clip, ((span, [query.words]) for span in spans))

@@ -2,14 +2,17 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from engine.base.opened import Opened
+from engine.base.byte_source import ByteSource
 from engine.extraction.clip import Clip
 from engine.extraction.extractor import Backbone, Extractor
+from engine.extraction.files import read_array
+from engine.extraction.sources import InputReader
 from engine.kernels.ops import resize
-from engine.kinds.regions.rows import BOX, EXTRA, SCORE, WHOLE, grid
+from engine.kinds.regions.rows import BOX, EXTRA, SCORE, WHOLE, checked_rows, grid
 from engine.model.manifest import DETECTIONS, RegionSpec
 from engine.runners.base import evaluate
 
@@ -48,7 +51,23 @@ class RegionExtractor(Extractor):
         features[:, 0] = whole
         return Clip(np.concatenate([boxes, features], 2), 0.0)
 
-    def image(self, path: Path | Opened) -> Clip:
-        from engine.media.image import read_image
+    def image(self, path: Path | ByteSource) -> Clip:
+        from engine.media.pictures.image import read_image
 
         return self.still(read_image(path))
+
+
+class RegionReader(InputReader):
+    def _new_extractor(self, size: int) -> RegionExtractor:
+        regions, width = self._manifest.regions, self._manifest.sizes.features
+        assert regions
+        return RegionExtractor(self._backbone, size, width, regions)
+
+    def _checked(self, array: Any, name: object) -> np.ndarray:
+        assert self._manifest.regions
+        return checked_rows(
+            array, name, self._manifest.regions.count, self._manifest.sizes.features
+        )
+
+    def _stored(self, path: Path) -> np.ndarray:
+        return self._checked(read_array(path), path)

@@ -12,10 +12,10 @@ from engine.base.events import Event, RegionEvent
 from engine.base.options import SearchOptions
 from engine.extraction.clip import Clip, Rows
 from engine.kernels.regions import align_words
-from engine.kinds.protocol import Kind, Segments, Tensors, asked_sentences
-from engine.kinds.regions.choosing import chosen, require_applicable
+from engine.kinds.base import Kind, Segments, Tensors, golden_sentences
+from engine.kinds.regions.options import filter_events, require_applicable
 from engine.kinds.regions.rows import BOX, FEATURES, SCORE, box_of, overlaps
-from engine.kinds.vsa.on_graphs import VsaEngine, VsaOnGraphs
+from engine.kinds.vsa.model_runner import GraphVsaRunner, VsaModelRunner
 from engine.kinds.vsa.reader import ImageReader
 from engine.model.layout import Axes, Layout
 from engine.model.manifest import Manifest
@@ -84,11 +84,11 @@ def _axes(manifest: Manifest) -> Axes:
     }
 
 
-class VsaKind(Kind[VsaEngine]):
+class VsaKind(Kind[VsaModelRunner]):
     layout = Layout(
         graphs=("regions", "words", "step"),
         pretrained=("detector", "region_backbone"),
-        step=VsaOnGraphs.step,
+        step=GraphVsaRunner.step,
         in_int8=("step",),
         on_host=("features", "region_vectors", "word_vectors", "first_h", "first_context"),
         axes=_axes,
@@ -99,20 +99,22 @@ class VsaKind(Kind[VsaEngine]):
     fits = "products"
 
     @staticmethod
-    def on_graphs(runner: Runner, manifest: Manifest) -> VsaEngine:
-        return VsaOnGraphs(runner, manifest)
+    def on_graphs(runner: Runner, manifest: Manifest) -> VsaModelRunner:
+        return GraphVsaRunner(runner, manifest)
 
     @staticmethod
-    def reference(module: Any, manifest: Manifest) -> VsaEngine:
+    def reference(module: Any, manifest: Manifest) -> VsaModelRunner:
         from engine.kinds.vsa.reference import ReferenceVsa
 
         return ReferenceVsa(module, manifest)
 
     @staticmethod
-    def ask(engine: VsaEngine, question: Tensors, beams: int) -> tuple[list[Caption], np.ndarray]:
-        captions = engine.caption(question["features"], beams)
-        words = engine.word_vectors(asked_sentences(captions, question)[:4])
-        return captions, words @ engine.region_vectors(question["features"])[0].T
+    def run_golden(
+        model_runner: VsaModelRunner, inputs: Tensors, beams: int
+    ) -> tuple[list[Caption], np.ndarray]:
+        captions = model_runner.caption(inputs["features"], beams)
+        words = model_runner.word_vectors(golden_sentences(captions, inputs)[:4])
+        return captions, words @ model_runner.region_vectors(inputs["features"])[0].T
 
     @staticmethod
     def check_options(options: SearchOptions, name: str) -> None:
@@ -134,19 +136,21 @@ class VsaKind(Kind[VsaEngine]):
             RegionEvent(0.0, 0.0, decode(captions[at].words), float(sure[at]), (box_of(boxes[at]),))
             for at in (0, *_distinct(rows, captions, sure, options.no_overlaps))
         ]
-        return chosen(events, options)
+        return filter_events(events, options)
 
     def caption(self, clips: Sequence[Clip | Rows], options: SearchOptions) -> list[list[Event]]:
         """For each image, its sentence and then its boxes' phrases."""
-        return list(self.turns.together(self._caption_now, clips, options))
+        return list(self.scheduler.run_batched(self._caption_now, clips, options))
 
     def _caption_now(
         self, clips: Sequence[Clip | Rows], options: SearchOptions
     ) -> list[list[Event]]:
-        self.notes.say()
+        self.notes.flush()
         stills = (clip.features[0] for clip in clips if isinstance(clip, Clip))
         images = [rows[candidates(rows)] for rows in stills]
-        captions = iter(self.engine.caption([rows[:, FEATURES] for rows in images], options.beam))
+        captions = iter(
+            self.model_runner.caption([rows[:, FEATURES] for rows in images], options.beam)
+        )
         return [self._events(rows, list(islice(captions, len(rows))), options) for rows in images]
 
     def describe(self, clip: Clip, segments: Segments, beam: int) -> list[Event]:
@@ -157,9 +161,9 @@ class VsaKind(Kind[VsaEngine]):
     ) -> list[Event]:
         """One event, with a box for each phrase. Its confidence rises with the image's score."""
         assert self.model.manifest.alignment
-        self.notes.say()
-        regions = self.engine.region_vectors(clip.features[..., FEATURES])[0]
-        scores = self.engine.word_vectors([words])[0, : len(words)] @ regions.T
+        self.notes.flush()
+        regions = self.model_runner.region_vectors(clip.features[..., FEATURES])[0]
+        scores = self.model_runner.word_vectors([words])[0, : len(words)] @ regions.T
         rows, beta = clip.features[0], self.model.manifest.alignment.beta
         boxes = tuple(
             box_of(rows[region, BOX].tolist(), phrase=self.model.vocabulary.decode(run))

@@ -10,9 +10,8 @@ from engine.base.limits import check_picture_size
 from engine.extraction.clip import Clip
 from engine.extraction.extractor import Video
 from engine.extraction.sources import Source
-from engine.kinds.regions.extractor import RegionExtractor
-from engine.kinds.regions.reader import RegionReader
-from engine.media.frames import Frames, is_frame
+from engine.kinds.regions.extractor import RegionExtractor, RegionReader
+from engine.media.pictures.frames import Frames, is_frame
 from engine.media.suffixes import VIDEO_SUFFIXES
 
 
@@ -43,7 +42,7 @@ class ImageReader(RegionReader):
         if isinstance(source, np.ndarray) and source.dtype == np.uint8:
             return self._pixels(source)
         if is_frame(source) and hasattr(source, "getexif"):
-            from engine.media.image import as_shown
+            from engine.media.pictures.image import as_shown
 
             return self._pixels(as_shown(cast(Any, source)))
         rows = super().__call__(source).features

@@ -11,7 +11,7 @@ from engine.runners.trt.library import TensorRt
 def _input_axes(graph: Path) -> dict[str, list[str | int]]:
     import onnx
 
-    from engine.runners.trt.questions import axes_of
+    from engine.runners.trt.sample_inputs import axes_of
 
     inputs = onnx.load(graph, load_external_data=False).graph.input
     return {each.name: axes_of(each) for each in inputs}

@@ -7,7 +7,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from engine.base.derived import CHECKSUMS, cache_root, cached
+from engine.base.build_cache import CHECKSUMS, cache_root, cached
 from engine.base.errors import Unavailable
 from engine.base.storage import atomic
 from engine.devices.driver import Gpu

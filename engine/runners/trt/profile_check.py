@@ -11,11 +11,11 @@ import numpy as np
 import onnx
 from onnx.reference import ReferenceEvaluator
 
-from engine.base.errors import OutOfMemory, WrongAnswer
+from engine.base.errors import GoldenMismatch, OutOfMemory
 from engine.graphs.files import GraphFiles
 from engine.runners.base import Runner, run_once, upload
 from engine.runners.trt.profiles import profiles
-from engine.runners.trt.questions import axes_of, dtype_of, question, shape_of
+from engine.runners.trt.sample_inputs import axes_of, dtype_of, sample_input, shape_of
 
 _DISTINCT = 3
 _ROWS_A_READ = 64  # all the logits at once could take a gigabyte.
@@ -51,7 +51,9 @@ class _Check:
 
     def _answered(self, lengths: Lengths) -> tuple[Arrays, Arrays]:
         if (key := tuple(lengths.items())) not in self._known:
-            asked = {each.name: question(each, lengths, self._words) for each in self._graph.input}
+            asked = {
+                each.name: sample_input(each, lengths, self._words) for each in self._graph.input
+            }
             wide = {
                 each.name: asked[each.name].astype(dtype_of(each)) for each in self._exact_inputs
             }
@@ -88,7 +90,7 @@ class _Check:
             errors -= np.where(sway > sway.min(), sway.clip(0, _MOST_SWAY), 0)[which]
         if errors.max() > self._limit:
             shape = ", ".join(f"{axis} {length}" for axis, length in lengths.items())
-            raise WrongAnswer(
+            raise GoldenMismatch(
                 f"{self._runner.description} fails the {self._name} graph's known answer "
                 f"by {errors.max():.1%} (at {shape}); try --engine ort"
             )

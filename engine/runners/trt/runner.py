@@ -10,8 +10,8 @@ from engine.base.errors import EventcapError, OutOfMemory, Unavailable
 from engine.devices.base import Buffer
 from engine.devices.cuda import CudaDevice
 from engine.runners.base import activation_type, describe, warn_uncaptured
-from engine.runners.trt.compiled import CompiledKernels
 from engine.runners.trt.plans import Plans
+from engine.runners.trt.runtime_cache import RuntimeCache
 
 Buffers = Mapping[str, Buffer]
 
@@ -23,7 +23,7 @@ class _Loaded:
     outputs: list[str]
     most_rows: list[int]  # for each profile, of the first axis
     setting: Any  # for its contexts, which point at it and do not keep it alive
-    compiled: CompiledKernels | None
+    compiled: RuntimeCache | None
 
 
 class TrtRunner:
@@ -89,7 +89,7 @@ class TrtRunner:
                 [name for name in names if name not in inputs],
                 [engine.get_tensor_profile_shape(inputs[0], profile)[2][0] for profile in profiles],
                 setting,
-                CompiledKernels(setting, kernels) if self._trt.is_rtx else None,
+                RuntimeCache(setting, kernels) if self._trt.is_rtx else None,
             )
         return self._loaded[graph]
 

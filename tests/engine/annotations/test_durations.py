@@ -1,7 +1,7 @@
 import pytest
 
 from engine.annotations.reading import read_source
-from engine.annotations.timing import durations_of
+from engine.annotations.timestamps import durations_of
 from engine.base.errors import EventcapError
 
 

@@ -48,7 +48,7 @@ with multiprocessing.get_context("fork").Pool(1, rebind) as pool:
     "was forked during another thread's call": """
 inside, go = threading.Event(), threading.Event()
 def in_a_call():
-    with captioner._kind.turns.alone():
+    with pipeline_of(captioner).kind.scheduler.exclusive():
         inside.set(), go.wait()
 other = threading.Thread(target=in_a_call)
 other.start(), inside.wait()

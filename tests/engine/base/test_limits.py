@@ -8,7 +8,7 @@ import pytest
 
 from engine import Captioner, EventcapError
 from engine.base import limits
-from engine.media import opening, video
+from engine.media.files import container, video
 from tests.support import planted
 from tests.support.media import gray_frames, write_h264, write_video
 
@@ -67,7 +67,7 @@ def test_a_picture_that_the_decoder_turns_down_is_refused_for_its_size(
 ):
     path = write_h264(tmp_path / name, 3)
     monkeypatch.setattr(limits, "MOST_PIXELS", 1000)
-    monkeypatch.setitem(opening._DECODER_OPTIONS, "max_pixels", "1000")
+    monkeypatch.setitem(container.DECODER_OPTIONS, "max_pixels", "1000")
     with pytest.raises(EventcapError, match="limit"):
         captioner.caption(path)
 

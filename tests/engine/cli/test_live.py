@@ -15,8 +15,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from engine.base.opened import Opened
-from engine.media.feeds import comes_as_it_plays
+from engine.base.byte_source import ByteSource
+from engine.media.live.sources import is_real_time
 from tests.support import media
 from tests.support.streams import self_signed, streaming, website
 
@@ -62,8 +62,8 @@ def test_a_pipe_gives_the_file_s_events(eventcap, video_model, tmp_path, name, f
 @pytest.mark.parametrize(("speed", "live"), [(0.1, False), (1, True), (10, False)])
 def test_a_pipe_is_live_if_it_comes_as_it_plays(minute, speed, live):
     file = io.BytesIO(minute)
-    opened = Opened(SimpleNamespace(read=lambda most: file.read(min(most, 188))))
-    assert comes_as_it_plays(opened, lambda: 60 * file.tell() / len(minute) / speed) == live
+    opened = ByteSource(SimpleNamespace(read=lambda most: file.read(min(most, 188))))
+    assert is_real_time(opened, lambda: 60 * file.tell() / len(minute) / speed) == live
     assert opened.file.read() == minute
 
 

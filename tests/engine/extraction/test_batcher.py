@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from engine.base.errors import EventcapError, OutOfMemory
-from engine.extraction.batcher import Batcher
+from engine.extraction.batcher import FrameBatcher
 
 
 def test_what_comes_while_two_batches_run_shares_the_next():
-    batcher, sizes, go = Batcher(8), [], threading.Event()
+    batcher, sizes, go = FrameBatcher(8), [], threading.Event()
 
     def embed(pixels):
         sizes.append(len(pixels))
@@ -30,7 +30,7 @@ def test_what_comes_while_two_batches_run_shares_the_next():
 
 
 def test_it_halves_until_a_batch_fits_and_passes_on_other_failures():
-    batcher, sizes = Batcher(32), []
+    batcher, sizes = FrameBatcher(32), []
 
     def embed(pixels):
         sizes.append(len(pixels))

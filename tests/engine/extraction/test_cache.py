@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from engine import Captioner
+from engine.captioner import pipeline_of
 from engine.extraction import compact, fingerprints
 from engine.extraction.clip import Clip
 from engine.extraction.sources import InputReader
@@ -178,12 +179,12 @@ def test_a_video_that_changes_while_it_is_read_is_not_kept(index, search, monkey
 def test_a_zeroed_part_of_the_compact_copy_hides_no_hit(reading_model, embedded, monkeypatch):
     monkeypatch.setattr(compact, "_FEW_BYTES", 0)
     captioner = Captioner(reading_model.folder, backbone=reading_model.backbone, cache="cache")
-    captioner.read(write("wanted.mp4", 0))
+    pipeline_of(captioner).read(write("wanted.mp4", 0))
     captioner.search(FIRST)
     (shard,) = Path("cache").rglob("*.npy")
     for seed in range(20):  # the first pass keeps 18
         Path(f"{seed}.mp4").write_text(json.dumps([None, seed]))
-        captioner.read(f"{seed}.mp4")
+        pipeline_of(captioner).read(f"{seed}.mp4")
     captioner.search(FIRST)
     records = np.load(shard, mmap_mode="r+")
     zeroed = shard.read_bytes()[: -records.nbytes] + bytes(records.nbytes)
@@ -304,10 +305,10 @@ def test_what_is_named_is_removed_without_a_trace(index, listed, search, eventca
 def test_a_running_program_sees_a_removal(reading_model, embedded, listed):
     captioner = Captioner(reading_model.folder, backbone=reading_model.backbone, cache="cache")
     for seed, name in enumerate("ab"):
-        captioner.read(write(f"{name}.mp4", 0, seed))
+        pipeline_of(captioner).read(write(f"{name}.mp4", 0, seed))
     assert len(captioner.search(FIRST)) == 2
     listed("--remove", "a.mp4")
-    captioner.read(write("c.mp4", 0, 2))
+    pipeline_of(captioner).read(write("c.mp4", 0, 2))
     assert sorted(hit.path.stem for hit in captioner.search(FIRST)) == ["b", "c"]
 
 

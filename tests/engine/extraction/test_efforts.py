@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from engine import Captioner, EventcapError
+from engine.captioner import pipeline_of
 from engine.devices.cpu import CpuDevice
 from engine.extraction.extractor import Backbone, Extractor
 from engine.extraction.index import read_index
@@ -113,7 +114,11 @@ def test_a_cache_keeps_each_effort_apart_and_saved_features_are_careful(video_mo
     video = write_video(tmp_path / "a.mkv", shot(0, 20, 32), codec="ffv1")
 
     def read(**options):
-        return Captioner(video_model[1], backbone=video_model[3], **options).read(video).features
+        return (
+            pipeline_of(Captioner(video_model[1], backbone=video_model[3], **options))
+            .read(video)
+            .features
+        )
 
     found = {each: read(effort=each, cache=tmp_path / "c") for each in ("quick", "careful", "full")}
     assert len({each.tobytes() for each in found.values()}) == 3

@@ -11,10 +11,11 @@ from pathlib import Path
 import pytest
 
 from engine import Captioner, EventcapError
+from engine.captioner import pipeline_of
 from engine.extraction import fingerprints, store
 from engine.extraction.migrations import keys
 from engine.extraction.sources import InputReader
-from engine.kinds.queries import Queries
+from engine.kinds.queries import QueryEncoder
 from tests.support import jobs
 
 SAMPLES = Path(__file__).parents[2] / "formats"
@@ -29,7 +30,7 @@ def _library(tmp_path, monkeypatch):
         os.utime(file, (1e9, 1e9))
     (log,) = Path("cache").glob("*/*.jsonl")
     log.write_text(log.read_text().replace("/tmp/library", os.getcwd()))
-    monkeypatch.setattr(Queries, "_tower", None)  # the sample's backbone is only a name
+    monkeypatch.setattr(QueryEncoder, "_tower", None)  # the sample's backbone is only a name
     for name in ("extract", "rows"):
         monkeypatch.setattr(InputReader, name, lambda *_: pytest.fail("it is embedded again"))
 
@@ -82,8 +83,8 @@ def test_an_entry_that_two_videos_shared_serves_only_its_own(monkeypatch):
     stamp = keys.stamp(Path("videos/whole.mkv"))
     monkeypatch.setattr(keys, "stamps", lambda *_: [stamp])
     captioner = Captioner(SAMPLES / "model-4", cache="cache")
-    assert captioner.cached(Path("videos/cut.mkv")) is None
-    assert captioner.cached(Path("videos/whole.mkv")).duration == 6
+    assert pipeline_of(captioner).cached(Path("videos/cut.mkv")) is None
+    assert pipeline_of(captioner).cached(Path("videos/whole.mkv")).duration == 6
 
 
 def test_its_emptied_header_is_written_again():

@@ -13,6 +13,7 @@ from PIL import Image
 from safetensors.numpy import save
 
 from engine import Captioner, EventcapError, Frames
+from engine.captioner import pipeline_of
 from tests.support import media, planted
 
 RATE = 5
@@ -78,12 +79,12 @@ SOURCES = {
 
 @pytest.fixture(scope="module")
 def wanted(captioner, video):
-    return captioner.read(video), captioner.caption(video)
+    return pipeline_of(captioner).read(video), captioner.caption(video)
 
 
 @pytest.mark.parametrize("source", SOURCES.values(), ids=SOURCES)
 def test_each_gives_the_file_s_features_and_events(captioner, video, wanted, source):
-    assert same(captioner.read(source(video)), wanted[0])
+    assert same(pipeline_of(captioner).read(source(video)), wanted[0])
     events = captioner.caption(source(video))
     assert [each.sentence for each in events] == [each.sentence for each in wanted[1]]
     assert [each.end for each in events] == pytest.approx([each.end for each in wanted[1]])
@@ -99,14 +100,14 @@ def test_each_gives_the_file_s_features_and_events(captioner, video, wanted, sou
     ],
 )
 def test_a_pipe_gives_the_same_and_is_copied_only_if_it_must_be(captioner, tmp_path, name, options):
-    from engine.base.opened import Opened
+    from engine.base.byte_source import ByteSource
 
     frames = media.moving_frames(100, (128, 192))
     path = media.write_video(tmp_path / name, frames, 10, "libx264", options=options)
     with piped(path.read_bytes()) as pipe:
-        opened = Opened(pipe)
+        opened = ByteSource(pipe)
         assert opened.file.seekable() == (name == "a.mp4" and not options)
-        assert same(captioner.read(opened), captioner.read(path))
+        assert same(pipeline_of(captioner).read(opened), pipeline_of(captioner).read(path))
         assert not pipe.closed
 
 
@@ -145,7 +146,7 @@ def test_what_is_no_video_is_refused_with_its_cause(captioner, cause):
 
 
 def test_gray_and_transparent_frames_are_seen_as_shown(captioner):
-    wanted = captioner.read(Frames(GRAY, fps=1))
+    wanted = pipeline_of(captioner).read(Frames(GRAY, fps=1))
     opaque = [np.dstack([each, np.full((32, 48), 255, np.uint8)]) for each in GRAY]
     for frames in ([each[..., 0] for each in GRAY], opaque):
-        assert same(captioner.read(Frames(frames, fps=1)), wanted)
+        assert same(pipeline_of(captioner).read(Frames(frames, fps=1)), wanted)

@@ -16,7 +16,7 @@ from transformers import SiglipImageProcessor, SiglipVisionModel
 from engine import EventcapError
 from engine.cli.demo import demo_videos
 from engine.graphs.pretrained import backbone_graph
-from engine.media.video import VideoReader
+from engine.media.files.video import VideoReader
 from engine.model.folder import STARTER, WEIGHTS
 from tests.support import media
 from training.recipes.starter.features import siglip_extractor

@@ -9,7 +9,7 @@ from engine.graphs.files import GraphFiles
 from engine.graphs.pretrained import backbone_graph
 from engine.kinds.registry import open_model
 from engine.runners.ort import open_session
-from engine.runners.trt.questions import axes_of, question
+from engine.runners.trt.sample_inputs import axes_of, sample_input
 
 # Of the operators that we use, each version from opsets 18 to 20 that has a CUDA kernel, by
 # get_all_opkernel_def() of onnxruntime-gpu 1.26.0. Look a new one up in its OperatorKernels.md.
@@ -79,7 +79,7 @@ def test_every_node_has_a_cuda_kernel_and_no_result_changes(graphs, open_for_cud
         if path.stem == "step_with_attention":  # made-up inputs would be out of its bounds
             continue
         lengths = {axis: 3 for each in model.graph.input for axis in axes_of(each)}
-        inputs = {each.name: question(each, lengths, 8) for each in model.graph.input}
+        inputs = {each.name: sample_input(each, lengths, 8) for each in model.graph.input}
         stored = open_session(path, 1)
         for found, wanted in zip(session.run(None, inputs), stored.run(None, inputs), strict=True):
             np.testing.assert_allclose(found, wanted, rtol=2e-3, atol=1e-5)

@@ -7,10 +7,12 @@ import pytest
 
 from engine import Captioner
 from engine.base.options import SearchOptions
+from engine.captioner import pipeline_of
 from engine.jobs.live import follow
-from engine.media import feeds
-from engine.media.pace import Pace
-from engine.media.receiving import Receiver
+from engine.media.live import sources
+from engine.media.live.lag import LagMonitor
+from engine.media.live.receiver import Receiver
+from engine.session import LiveCaptioner
 from tests.support import media
 from tests.support.streams import streaming
 
@@ -20,7 +22,7 @@ def test_it_samples_less_says_so_and_never_queues_without_bound(
     video_model, caplog, cost, embedded
 ):
     captioner = Captioner(video_model[1], backbone=video_model[3], threads=1)
-    follower, costs, ahead = captioner.follower(SearchOptions()), [], []
+    follower, costs, ahead = LiveCaptioner(pipeline_of(captioner).kind, SearchOptions()), [], []
     usual = follower.features_of
     follower.features_of = lambda picture: costs.append(cost) or usual(picture)
 
@@ -29,7 +31,7 @@ def test_it_samples_less_says_so_and_never_queues_without_bound(
             ahead.append(second - follower.rows)
             yield av.VideoFrame.from_ndarray(picture, format="rgb24"), float(second)
 
-    pace = Pace("sampling fewer frames", clock=lambda: sum(costs))
+    pace = LagMonitor("sampling fewer frames", clock=lambda: sum(costs))
     events = list(follow(follower, arrivals(), threading.Event(), pace))
     assert len(costs) == pytest.approx(embedded, abs=1) and max(ahead) < 30
     assert events[-1].end == 80 and ("falling behind" in caplog.text) == (cost > 1)
@@ -38,9 +40,9 @@ def test_it_samples_less_says_so_and_never_queues_without_bound(
 def test_a_slow_decoder_keeps_to_key_frames(tmp_path, caplog):
     data, times = media.write_h264(tmp_path / "a.ts", 200, keyint=10, bframes=0).read_bytes(), []
     with streaming(data) as url:
-        receiver = Receiver(feeds.stream(url), 0, threading.Event())
+        receiver = Receiver(sources.stream(url), 0, threading.Event())
         ticks = iter(range(10_000))
-        receiver._pace = Pace("decoding only key frames", clock=lambda: 0.5 * next(ticks))
+        receiver._pace = LagMonitor("decoding only key frames", clock=lambda: 0.5 * next(ticks))
         times = [time for _, time in receiver]
     assert len(times) < 60 and times[-1] >= 19 and times == sorted(times)
     assert "only key frames" in caplog.text

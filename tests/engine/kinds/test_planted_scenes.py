@@ -10,7 +10,7 @@ from engine import Captioner, SearchOptions
 from engine.base.errors import EventcapError
 from engine.base.options import Runtime
 from engine.kernels.abi import cpu_kernels
-from engine.kinds.answers import check_answers
+from engine.kinds.golden import check_golden
 from engine.kinds.loading import open_kind
 from engine.kinds.registry import kind_of, open_model
 from engine.runners.torch import TorchRunner
@@ -144,9 +144,9 @@ def test_the_known_answers_hold_and_can_fail(region_model, kind, eventcap, monke
     model = open_model(region_model(kind))
     assert eventcap("doctor", "--model", model.path).out.count("gives the known answers") >= 4
     halved = TorchRunner(load_model_folder(model).model, WideningDevice(), "fp16", False)
-    check_answers(kind_of(model.manifest).on_graphs(halved, model.manifest), model, "fp16")
+    check_golden(kind_of(model.manifest).on_graphs(halved, model.manifest), model, "fp16")
     monkeypatch.setenv("EVENTCAP_ISA", "scalar")  # which runs the int8 step as a graph
-    rounded = open_kind(model, Runtime("ort", "cpu", "int8")).engine
-    check_answers(rounded, model, "int8")
+    rounded = open_kind(model, Runtime("ort", "cpu", "int8")).model_runner
+    check_golden(rounded, model, "int8")
     with pytest.raises(EventcapError, match="fails the model's known answers"):
-        check_answers(rounded, model, "fp32")
+        check_golden(rounded, model, "fp32")

@@ -9,10 +9,11 @@ import pytest
 from PIL import Image
 
 from engine import Captioner, EventcapError
+from engine.captioner import pipeline_of
 from engine.cli.demo import demo_videos
 from engine.kernels.ops import query_direction
 from engine.kinds.ecsl.model_runner import GraphModelRunner
-from engine.media.video import VideoReader
+from engine.media.files.video import VideoReader
 from tests.support import planted
 from tests.support.reading import SENTENCES, footage
 from training.recipes.starter.typical import typical_json
@@ -71,7 +72,7 @@ def test_a_taught_word_counts_though_the_tower_makes_nothing_of_it(reading_model
     (folder / "manifest.json").write_text(json.dumps(manifest))
     tuned = Captioner(folder, backbone=reading_model.backbone)
     for sentence, segment in zip(video.sentences, video.segments, strict=True):
-        query = tuned.query(sentence)
+        query = pipeline_of(tuned).query(sentence)
         query.direction[:] = 0
         assert times(tuned.locate(video.features, query, min_confidence=0.5)) == [segment]
 

@@ -12,7 +12,7 @@ from engine import EventcapError
 from engine.graphs.pretrained import backbone_graph
 from engine.kinds.regions.rows import grid
 from engine.kinds.vsa.kind import candidates
-from engine.media.image import read_image
+from engine.media.pictures.image import read_image
 from engine.runners.ort import open_session
 
 RANDOM = np.random.default_rng(0)

@@ -4,8 +4,8 @@ import pytest
 
 from engine.base.options import Runtime
 from engine.graphs.pretrained import SIGLIP
-from engine.kinds.answers import check_answers
 from engine.kinds.ecsl.model_runner import GraphModelRunner
+from engine.kinds.golden import check_golden
 from engine.kinds.loading import open_kind
 from engine.kinds.registry import open_model
 from engine.runners.torch import TorchRunner
@@ -25,10 +25,10 @@ def test_it_is_small_and_is_what_the_recipe_describes():
 @pytest.mark.parametrize("precision", ["fp32", "int8"])
 def test_it_gives_its_known_answers(precision):
     model = open_model()
-    check_answers(open_kind(model, Runtime("ort", "cpu", precision)).engine, model, precision)
+    check_golden(open_kind(model, Runtime("ort", "cpu", precision)).model_runner, model, precision)
 
 
 def test_its_fp16_tolerance_admits_real_fp16_arithmetic():
     model = open_model()
     runner = TorchRunner(load_model_folder(model).model, WideningDevice(), "fp16", capture=False)
-    check_answers(GraphModelRunner(runner, model.manifest), model, "fp16")
+    check_golden(GraphModelRunner(runner, model.manifest), model, "fp16")

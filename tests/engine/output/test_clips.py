@@ -12,12 +12,12 @@ import pytest
 
 from engine import Event
 from engine.base.errors import BadInput
-from engine.media import decoding
-from engine.media.excerpts import Excerpts
-from engine.media.video import VideoReader
+from engine.media.files import decoder
+from engine.media.files.excerpts import Excerpts
+from engine.media.files.video import VideoReader
 from engine.output.clips import WithClips, write_clip
 from engine.output.destinations import open_destination
-from engine.output.pictures import hit_pictures
+from engine.output.page_media import hit_pictures
 from engine.output.results import Item, Result
 from tests.support import jobs, media, planted, players
 
@@ -142,8 +142,8 @@ def test_joined_recordings_are_cut_where_they_are_captioned(tmp_path, suffix):
 @pytest.mark.parametrize("suffix", [".mp4", ".ts"])
 def test_a_late_clip_decodes_little_of_what_comes_before(tmp_path, monkeypatch, suffix):
     source, decoded = media.write_h264(tmp_path / f"a{suffix}", 600, keyint=20), []
-    decode = decoding.Decoder.decode
-    monkeypatch.setattr(decoding.Decoder, "decode", lambda *a: decoded.append(1) or decode(*a))
+    decode = decoder.Decoder.decode
+    monkeypatch.setattr(decoder.Decoder, "decode", lambda *a: decoded.append(1) or decode(*a))
     assert len(frames_of(cut(source, 55, 56))) == 10 and len(decoded) < 50
 
 

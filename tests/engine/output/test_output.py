@@ -18,7 +18,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from engine import Event
-from engine.base.printing import printable
+from engine.base.console import printable
 from engine.kinds.ecsl.kind import EcslKind
 from engine.output.formats import FORMATS, Style, render
 from engine.output.results import Item, Result

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from engine import Captioner, EventcapError, SearchOptions
-from engine.base.derived import cache_root
+from engine.base.build_cache import cache_root
 from engine.base.options import Runtime
 from engine.kernels.abi import cpu_kernels
-from engine.kinds.answers import check_answers
+from engine.kinds.golden import check_golden
 from engine.kinds.loading import open_kind
 from engine.kinds.registry import open_model
 from tests.support import planted
@@ -56,7 +56,7 @@ def test_results_do_not_depend_on_the_rest_of_the_batch(model, precision):
 
 def test_sentences_that_were_localized_before_match_the_reference(model):
     short, long, cut = (5,), (4, 6, 7, 5), (6,) * 11
-    engines = [open_kind(open_model(model), Runtime(e)).engine for e in ("ort", "reference")]
+    engines = [open_kind(open_model(model), Runtime(e)).model_runner for e in ("ort", "reference")]
     for videos in (VIDEOS[:2], VIDEOS[2:4]):
         for engine in engines:
             engine.encode(videos)
@@ -90,13 +90,15 @@ def test_a_cut_off_cache_is_made_again(model, monkeypatch):
 def test_known_answers_pass(model, engine, precision, kernels, monkeypatch):
     monkeypatch.setenv("EVENTCAP_ISA", kernels)
     folder = open_model(model)
-    check_answers(open_kind(folder, Runtime(engine, "cpu", precision)).engine, folder, precision)
+    check_golden(
+        open_kind(folder, Runtime(engine, "cpu", precision)).model_runner, folder, precision
+    )
 
 
 def test_known_answers_catch_an_engine_that_is_off(model):
     folder = open_model(model)
     with pytest.raises(EventcapError, match="known answers"):
-        check_answers(open_kind(folder, Runtime("ort", "cpu", "int8")).engine, folder, "fp32")
+        check_golden(open_kind(folder, Runtime("ort", "cpu", "int8")).model_runner, folder, "fp32")
 
 
 @pytest.mark.parametrize(

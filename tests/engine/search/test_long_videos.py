@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 
 from engine import Captioner, EventcapError, SearchOptions
 from engine.base.options import Runtime
+from engine.captioner import pipeline_of
 from engine.extraction.clip import Clip
 from engine.kinds.loading import open_kind
-from engine.media.video import VideoReader
+from engine.media.files.video import VideoReader
 from tests.support import planted
 from tests.support.films import film, flicker
 from tests.support.media import write_video
@@ -109,7 +110,7 @@ def test_a_file_is_decoded_only_as_far_as_its_events_are_taken(viewer, tmp_path,
 @pytest.mark.parametrize("seconds", [30, 64, 65, 200])
 def test_a_streamed_file_gives_the_events_of_its_saved_features(viewer, tmp_path, seconds):
     path = slides(tmp_path / "a.mkv", seconds)
-    clip = viewer.read(path)
+    clip = pipeline_of(viewer).read(path)
     wanted = viewer.caption(clip.features, duration=clip.duration)
     assert sorted(viewer.stream(path), key=lambda e: (e.start, -e.end)) == wanted
     assert viewer.caption(path) == wanted and wanted[-1].end == clip.duration != len(clip.features)

@@ -91,7 +91,7 @@ def test_a_client_that_leaves_cancels_its_work(server, tmp_path):
 def test_a_full_queue_refuses(captioner, monkeypatch):
     go_on, caption = threading.Event(), captioner.caption
     monkeypatch.setattr(captioner, "caption", lambda *a, **k: go_on.wait() and caption(*a, **k))
-    monkeypatch.setattr("engine.server.gate._BRISK_GRACE", 600)
+    monkeypatch.setattr("engine.server.admission._BRISK_GRACE", 600)
     with serving_here(captioner, concurrency=1, queue=1) as server:
         waiting = [server.begin(form(FEATURES), None) for _ in range(2)]
         server.wait_for(ACCEPTED, 2)
@@ -117,7 +117,7 @@ def test_slow_uploads_lock_nobody_out_and_are_answered(server):
 
 
 def test_slow_uploads_are_bounded_in_number_and_in_bytes(captioner, monkeypatch):
-    monkeypatch.setattr("engine.server.gate._BRISK_GRACE", 0)
+    monkeypatch.setattr("engine.server.admission._BRISK_GRACE", 0)
     body = form(bytes(900_000))
     with serving_here(captioner, concurrency=1, queue=0, max_megabytes=1) as server:
         slow = [server.begin(body, 200) for _ in range(8)]

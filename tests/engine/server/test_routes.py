@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from engine.base.errors import EventcapError, OutOfMemory, WrongAnswer
+from engine.base.errors import EventcapError, GoldenMismatch, OutOfMemory
 from engine.output.formats import FORMATS
 from tests.support import planted
 from tests.support.serving import FORM, form, npy, refusal, serving_here
@@ -122,7 +122,7 @@ def test_damage_is_told_each_time_under_the_sender_s_own_name(server, film, firs
 
 
 @pytest.mark.parametrize(
-    ("kind", "status"), [(EventcapError, 500), (WrongAnswer, 500), (OutOfMemory, 503)]
+    ("kind", "status"), [(EventcapError, 500), (GoldenMismatch, 500), (OutOfMemory, 503)]
 )
 def test_a_failure_of_the_engine_is_not_the_client_s(captioner, monkeypatch, kind, status):
     def fail(*_, **__):

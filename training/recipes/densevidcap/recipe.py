@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from engine.base.progress import progress_bar
+from engine.base.console import progress_bar
 from engine.devices.cpu import CpuDevice
 from engine.kernels.regions import Lexical
-from engine.kinds.densevidcap.on_graphs import SequencesOnGraphs
+from engine.kinds.densevidcap.model_runner import GraphSequenceRunner
 from engine.kinds.densevidcap.windows import along, evenly
 from engine.kinds.registry import DENSEVIDCAP
 from engine.model.manifest import Sequences
@@ -124,7 +124,7 @@ class DenseVidCapRecipe(RegionRecipe[DenseVidCapConfig]):
 
     def figures(self, trained: Trained, file: Path) -> Figures:
         runner = TorchRunner(trained.model, CpuDevice(), "fp32", False)
-        engine = SequencesOnGraphs(runner, trained.manifest)
+        engine = GraphSequenceRunner(runner, trained.manifest)
         return video_figures(engine, trained.vocabulary, self.source, self.source.held[file])
 
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from engine.base.progress import progress_bar
-from engine.kinds.densevidcap.on_graphs import SequenceEngine
+from engine.base.console import progress_bar
+from engine.kinds.densevidcap.model_runner import SequenceModelRunner
 from engine.kinds.densevidcap.windows import along
 from engine.model.vocabulary import Vocabulary
 from training.recipes.regions.data import Example, Examples
@@ -15,7 +15,7 @@ from training.scoring.sentences import cider
 
 
 def video_figures(
-    engine: SequenceEngine, vocabulary: Vocabulary, data: Examples, held: Sequence[Example]
+    engine: SequenceModelRunner, vocabulary: Vocabulary, data: Examples, held: Sequence[Example]
 ) -> Figures:
     random, found, drawn = np.random.default_rng(0), list[list[str]](), list[list[str]]()
     for example in progress_bar(held, "scoring", "video"):

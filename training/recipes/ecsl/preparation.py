@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from engine.annotations.reading import Annotated, read_annotated
+from engine.annotations.reading import Annotations, read_annotated
 from engine.base.errors import EventcapError
-from engine.base.options import KEPT_EFFORT, Runtime
-from engine.captioner import Captioner
+from engine.base.options import SAVED_EFFORT, Runtime
+from engine.captioner import Captioner, pipeline_of
 from engine.extraction.datasets import matching_id, open_set
 from engine.extraction.index import read_index
 from engine.kernels.ops import split_words
@@ -31,12 +31,12 @@ def _make_features(job: Job, folder: Path, names: Iterable[str]) -> dict[str, st
     # A run is not a model folder, so it takes the starter's backbone; fine-tuning checks that.
     model = job.start if job.start and (job.start / MANIFEST).exists() else None
     runtime = Runtime(
-        "ort" if job.device == "cpu" else "auto", threads=job.threads, effort=KEPT_EFFORT
+        "ort" if job.device == "cpu" else "auto", threads=job.threads, effort=SAVED_EFFORT
     )
     if index := read_index(folder):  # carry on as the folder was begun
         runtime = replace(runtime, precision=index.precision, effort=index.effort)
     captioner = Captioner(model, **asdict(runtime), backbone=job.backbone)
-    return add_features(captioner.feature_folder(folder), found, job.skip_missing)
+    return add_features(pipeline_of(captioner).feature_folder(folder), found, job.skip_missing)
 
 
 def _renamed(videos: Sentences, ids: dict[str, str]) -> Sentences:
@@ -47,7 +47,7 @@ def _renamed(videos: Sentences, ids: dict[str, str]) -> Sentences:
 
 
 def _rate(
-    videos: AnnotatedVideos, annotated: Annotated, start: Trained | None
+    videos: AnnotatedVideos, annotated: Annotations, start: Trained | None
 ) -> tuple[float, str]:
     """Rows a second for features that have no clock of their own, and the grounds for it."""
     rates = [

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from engine.base.progress import progress_bar
+from engine.base.console import progress_bar
 from engine.kernels.abi import PAD, UNKNOWN
 from training.data.source import HeldOut
 from training.recipes.ecsl.batches import Batcher

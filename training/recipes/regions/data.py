@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from engine.annotations.reading import read_annotated
+from engine.base.console import progress_bar
 from engine.base.errors import BadInput, EventcapError
-from engine.base.progress import progress_bar
 from engine.extraction.datasets import CacheSet, matching_id
 from engine.extraction.files import SUFFIXES, read_array
 from engine.extraction.index import read_index

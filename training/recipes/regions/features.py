@@ -12,16 +12,16 @@ from engine.base.errors import EventcapError
 from engine.base.options import Runtime
 from engine.base.storage import sha256
 from engine.extraction.clip import Clip
-from engine.extraction.extractor import Backbone, side_by_side
+from engine.extraction.extractor import Backbone, cpu_workers
 from engine.extraction.index import FeatureIndex, read_index
 from engine.extraction.store import FeatureFolder
 from engine.graphs.backbones.tower import TowerConfig
 from engine.graphs.pretrained import DETR, SIGLIP, Pretrained, require_weights
+from engine.kinds.loading import open_device
 from engine.kinds.regions.extractor import RegionExtractor
+from engine.media.files.video import VideoReader
 from engine.media.suffixes import IMAGE_SUFFIXES, VIDEO_SUFFIXES
-from engine.media.video import VideoReader
 from engine.model.manifest import BackboneSpec, RegionSpec
-from engine.runners.choice import open_device
 from engine.runners.ort import OrtRunner
 from training.data.raw_videos import NamedFiles, add_features, find_all
 from training.recipes.job import Job
@@ -78,7 +78,7 @@ def make_features(job: Job, config: RegionConfig, names: Iterable[str]) -> dict[
     regions = RegionSpec(
         config.regions, _spec(DETR, job.detector, "detector") if config.detects else None
     )
-    workers = side_by_side(threads) if job.device == "cpu" and not config.detects else 1
+    workers = cpu_workers(threads) if job.device == "cpu" and not config.detects else 1
 
     graphs = Pretrained(precision, backbone, regions.detector, job.backbone, job.detector)
     device = open_device("cpu" if precision == "int8" else job.device)

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from engine.base.console import progress_bar
 from engine.base.options import SEARCHES, SearchOptions
-from engine.base.progress import progress_bar
 from engine.extraction.clip import Clip
 from engine.kinds.ecsl.kind import EcslKind
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from engine.base.progress import progress_bar
+from engine.base.console import progress_bar
 from engine.devices.cpu import CpuDevice
 from engine.extraction.extractor import Backbone, Extractor
 from engine.extraction.files import read_features, write_features

@@ -29,13 +29,13 @@ def write_starter(trained: Trained, data: Msrvtt, cache: FeatureCache, output: P
     clips = [Real(frames[clip], captions) for clip, captions in data.tune.items()]
     with new_folder(output) as folder:
         write_model(replace(trained, manifest=manifest), folder)
-        engine = open_kind(folder, Runtime("ort", threads=1)).engine
+        engine = open_kind(folder, Runtime("ort", threads=1)).model_runner
         calibration = fit_calibration(engine, trained.vocabulary, clips)
         write_manifest(replace(manifest, calibration=calibration), folder)
 
 
 def _write_typical(texts: Texts, cache: FeatureCache) -> None:
-    """The file of engine/graphs/typical comes from the same embeddings."""
+    """The file of engine/graphs/embedding_stats comes from the same embeddings."""
     sentences = sample_of(read_paragraphs(texts.activitynet, texts.left_out))
     embedded = KeptTexts(cache.work / "text", cache.threads)(sentences)
     frames = np.concatenate(list(cache.pairs().values()))

@@ -9,7 +9,7 @@ from engine.annotations.reading import read_annotations, read_json
 from engine.base.errors import EventcapError
 from engine.graphs.pretrained import SIGLIP
 from engine.kernels.ops import resize
-from engine.media.video import VideoReader
+from engine.media.files.video import VideoReader
 
 _TUNE_EVERY = 11
 

@@ -59,9 +59,9 @@ def caption_lines(what: str, events: Mapping[str, Event], references: Captions) 
 
 
 def _change_points_alone(pipeline: EcslKind, features: np.ndarray) -> list[tuple[float, float]]:
-    pipeline.engine.encode([features])
+    pipeline.model_runner.encode([features])
     penalty = pipeline.model.manifest.tuning.change_penalty
-    return list(change_points(pipeline.engine.unit_features(0), penalty))
+    return list(change_points(pipeline.model_runner.unit_features(0), penalty))
 
 
 def event_lines(

@@ -10,7 +10,7 @@ import onnx
 import onnxruntime
 from onnx import TensorProto, helper
 
-from engine.base.progress import progress_bar
+from engine.base.console import progress_bar
 from engine.extraction.files import read_features, write_features
 from engine.graphs.backbones.tower_int8 import Int8Tower
 from engine.graphs.pretrained import SIGLIP, download

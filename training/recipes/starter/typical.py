@@ -9,7 +9,7 @@ _AXES = 8
 
 
 def typical_json(sentences: np.ndarray, frames: np.ndarray) -> str:
-    """A file of engine/graphs/typical. csrc/search.h describes its parts, under ec_direction."""
+    """A file of engine/graphs/embedding_stats. See ec_direction in csrc/search.h."""
     frame = frames.mean(axis=0, dtype=np.float64)
     frame /= np.linalg.norm(frame)
     others = frames - np.outer(frames @ frame, frame)

@@ -12,7 +12,7 @@ from engine.base.errors import EventcapError, first_line
 from engine.base.text_files import json_values, read_text
 from engine.kernels.ops import split_words
 from engine.kinds.regions.rows import overlaps
-from engine.media.image import read_image
+from engine.media.pictures.image import read_image
 from engine.media.suffixes import IMAGE_SUFFIXES
 from training.data.lexicon import concept_of
 from training.data.raw_videos import NamedFiles, find_all

@@ -11,12 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from engine.base.console import progress_bar
 from engine.base.errors import EventcapError
-from engine.base.progress import progress_bar
 from engine.devices.cpu import CpuDevice
 from engine.kinds.registry import VSA
 from engine.kinds.vsa.kind import candidates, phrases, word_regions
-from engine.kinds.vsa.on_graphs import VsaOnGraphs
+from engine.kinds.vsa.model_runner import GraphVsaRunner
 from engine.model.manifest import Alignment
 from engine.model.vocabulary import Words
 from engine.runners.torch import TorchRunner
@@ -127,7 +127,7 @@ class VsaRecipe(RegionRecipe[VsaConfig]):
         yield batches.stage("captioner", config.captioner_steps, captioning, trained, *writers)
 
     def figures(self, trained: Trained, file: Path) -> Figures:
-        engine = VsaOnGraphs(
+        engine = GraphVsaRunner(
             TorchRunner(trained.model, CpuDevice(), "fp32", False), trained.manifest
         )
         held, objects = self.source.held[file], self.objects[file]

@@ -5,11 +5,11 @@ from dataclasses import asdict
 
 import numpy as np
 
-from engine.base.progress import progress_bar
+from engine.base.console import progress_bar
 from engine.kernels.ops import split_words
 from engine.kinds.regions.rows import BOX, FEATURES
 from engine.kinds.vsa.kind import candidates, word_regions
-from engine.kinds.vsa.on_graphs import VsaEngine
+from engine.kinds.vsa.model_runner import VsaModelRunner
 from engine.model.vocabulary import Vocabulary
 from training.recipes.regions.data import Example, Examples
 from training.recipes.regions.report import BEAM, Figures, sentence_figures
@@ -18,7 +18,7 @@ from training.scoring.retrieval import retrieval
 
 
 def _aligned(
-    engine: VsaEngine,
+    engine: VsaModelRunner,
     vocabulary: Vocabulary,
     data: Examples,
     held: Sequence[Example],
@@ -51,7 +51,7 @@ def _aligned(
 
 
 def image_figures(
-    engine: VsaEngine,
+    engine: VsaModelRunner,
     vocabulary: Vocabulary,
     data: Examples,
     held: Sequence[Example],

@@ -1,0 +1,265 @@
+"""Turns files, folders, globs and list files into the files that they stand for."""
+
+import glob
+import logging
+import os
+import re
+import sys
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence, Set
+from dataclasses import replace
+from functools import cache
+from itertools import takewhile
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote
+
+from engine.base.errors import BadInput, EventcapError, first_line
+from engine.base.text_files import as_text, read_bytes
+from engine.extraction.datasets import SET_SUFFIXES, matching_id, open_set, stream_files
+from engine.extraction.files import SUFFIXES
+from engine.media.suffixes import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+from engine.output.results import Item
+
+# Recycle bins, snapshots and previews, as NAS boxes, operating systems and editors name them.
+_SYSTEM_FOLDER = re.compile(
+    r"@eaDir|@tmp|@sharesnap|#recycle|#snapshot"  # Synology
+    r"|@Recycle|@Recently-Snapshot|@Transcode|@__thumb"  # QNAP
+    r"|~snapshot|~snapsht|trashbox|Network Recycle Bin|Network Trash Folder|Temporary Items"
+    r"|\$RECYCLE\.BIN|(?-i:RECYCLE[RD])|System Volume Information|lost\+found|__MACOSX"
+    r"|Plex Versions|Adobe Premiere Pro (Video )?Previews?( Files)?|.+\.(PRV|trickplay)",
+    re.IGNORECASE,
+)
+_PROXY = re.compile(r"(PRO_)?LRV_\d{8}_.*")  # Insta360 gives its proxies the videos' suffix
+
+
+class InputFile(NamedTuple):
+    path: str  # as the user would spell it
+    below: str = ""  # the folders between it and the folder or glob that it was found through
+
+
+def read_list(name: str) -> list[str]:
+    """An input on each line. A relative one is beside the list, or else in the current folder."""
+    data = sys.stdin.buffer.read() if name == "-" else read_bytes(Path(name))
+    # A file's name need not be text, and `find` prints its bytes as they are.
+    inputs, exact = [], dict(enumerate(map(os.fsdecode, data.splitlines()), 1))
+    for number, line in enumerate(as_text(data, name, "surrogateescape").split("\n"), 1):
+        if "\0" in line:
+            raise EventcapError(f"{name}: a list must be text, with an input on each line")
+        trimmed = line.strip().removeprefix('"').removesuffix('"')
+        for spelling in filter(str.strip, (exact.get(number, ""), line, trimmed)):
+            places = [os.path.join(os.path.dirname(name), spelling), spelling]
+            if there := [each for each in places if os.path.exists(each)]:
+                if not os.path.samefile(there[0], there[-1]):
+                    raise EventcapError(
+                        f"{name}, line {number}: {spelling!r} is both beside the list and in the "
+                        "current folder; give its full path"
+                    )
+                inputs.append(there[0])
+                break
+        else:
+            if trimmed and not trimmed.startswith("#"):
+                beside = os.path.join(glob.escape(os.path.dirname(name)), trimmed)
+                inputs.append(beside if glob.glob(beside, recursive=True) else trimmed)
+    if not inputs:
+        raise EventcapError(f"{name}: the list is empty")
+    return inputs
+
+
+def _suffix(name: str) -> str:
+    return os.path.splitext(name)[1].lower()
+
+
+def is_system_folder(name: str) -> bool:
+    if found := _SYSTEM_FOLDER.fullmatch(name):
+        logging.getLogger("eventcap").info("leaving out %s: a bin, snapshots or previews", name)
+    return bool(found)
+
+
+def _is_input(name: str, suffixes: Set[str]) -> bool:
+    return _suffix(name) in suffixes and not name.startswith(".") and not _PROXY.fullmatch(name)
+
+
+def _walk(folder: str, suffixes: Set[str], problems: list[BadInput]) -> Iterator[str]:
+    def unreadable(error: OSError) -> None:
+        problems.append(BadInput(f"{error.filename}: {first_line(error)}"))
+
+    seen = {os.path.realpath(folder)}
+    for parent, folders, files in os.walk(folder, onerror=unreadable, followlinks=True):
+        for name in sorted(folders):
+            real = os.path.realpath(os.path.join(parent, name))
+            # Links may go round in a circle.
+            if name.startswith(".") or real in seen or is_system_folder(name):
+                folders.remove(name)
+            seen.add(real)
+        folders.sort()
+        for name in sorted(files):
+            if _is_input(name, suffixes):
+                yield os.path.join(parent, name)
+
+
+def _matches(pattern: str, suffixes: Set[str], problems: list[BadInput]) -> Iterator[str]:
+    # `clips/*` is not meant to take in the subtitles there, but `*.xyz` means what it says.
+    by_suffix = _suffix(pattern)[1:].isalnum()
+    for path in sorted(glob.glob(pattern, recursive=True)):
+        if any(map(is_system_folder, set(Path(path).parts) - set(Path(pattern).parts))):
+            continue
+        if os.path.isdir(path):
+            yield from _walk(path, suffixes, problems)
+        elif by_suffix or _suffix(path) in suffixes:
+            yield path
+
+
+def find_files(
+    inputs: Iterable[str], problems: list[BadInput], features: bool = True, takes: str = "video"
+) -> list[InputFile]:
+    """Each file once, in order. A folder or a glob that gives nothing is added to `problems`."""
+    found: dict[tuple[str, str], InputFile] = {}
+    real = cache(os.path.realpath)
+
+    def add(path: str, below: str = "") -> None:
+        # A link to a file is an input with a name of its own; a link to a folder is another route.
+        folder, name = os.path.split(path)
+        found.setdefault((real(folder), name), InputFile(path, below))
+
+    own = VIDEO_SUFFIXES if takes == "video" else IMAGE_SUFFIXES
+    suffixes = own.union(SUFFIXES if features else ())
+    for name in inputs:
+        known = len(problems)
+        if re.search(r"\w://", name) and not os.path.lexists(name):  # it may hold a password
+            problems.append(BadInput("an INPUT is a local file, not a URL"))
+            continue
+        if os.path.isdir(name):
+            root, paths = name, list(_walk(name, suffixes, problems))
+            cause = f"a folder with no {takes}s{' or features' * features} in it"
+        elif glob.has_magic(name) and not os.path.lexists(name):
+            root = os.path.join("", *takewhile(lambda p: not glob.has_magic(p), Path(name).parts))
+            paths = list(_matches(name, suffixes, problems))
+            cause = f"no such file, and no {takes} matches it"
+        else:
+            add(name)
+            continue
+        if not paths and len(problems) == known:
+            problems.append(BadInput(f"{name}: {cause}"))
+        for path in paths:
+            below = Path(os.path.relpath(path, root or os.curdir)).parent.parts
+            add(path, "/".join(each for each in below if each != os.pardir))
+    return list(found.values())
+
+
+_log = logging.getLogger("eventcap")
+
+_MOST_NAMED = 10
+
+
+class _Video(NamedTuple):
+    found: InputFile
+    id: str
+    member: str | None = None
+
+
+def _videos(
+    files: Sequence[InputFile], streams: str | None, problems: list[BadInput]
+) -> Iterator[_Video]:
+    pairs: set[Path] = set()
+    for found in files:
+        path = Path(found.path)
+        if path.suffix.lower() in SET_SUFFIXES:
+            try:
+                with open_set(path, streams) as store:
+                    if not store.ids:
+                        raise BadInput(f"{path}: it holds no videos")
+                    yield from (_Video(found, each, each) for each in store.ids)
+            except BadInput as error:
+                problems.append(error)
+        elif path.suffix.lower() not in SUFFIXES:
+            yield _Video(found, path.stem)
+        else:
+            video, (first, *others) = stream_files(path, streams)
+            if not (others and first in pairs):
+                yield _Video(found, video)
+            pairs.add(first)
+
+
+def _folded(name: str) -> str:
+    """Some file systems tell neither cases nor the two spellings of an accent apart."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _distinct(choices: Sequence[Sequence[str]], fold: bool = False) -> list[str]:
+    """The first of each row's choices that no other row has, or failing that its last, numbered."""
+    levels, same = [0] * len(choices), _folded if fold else str
+    while True:
+        names = [own[level] for own, level in zip(choices, levels, strict=True)]
+        counts = Counter(map(same, names))
+        clashing = [at for at, name in enumerate(names) if counts[same(name)] > 1]
+        if not (movable := [at for at in clashing if levels[at] + 1 < len(choices[at])]):
+            break
+        for at in movable:
+            levels[at] += 1
+    if not clashing:
+        return names
+    for number, at in enumerate(clashing, 1):
+        names[at] += f"-{number}"
+    return _distinct([[name] for name in names], fold)
+
+
+def _keys(video: _Video) -> list[str]:
+    path = video.found.path
+    return [video.id, path if video.member is None else f"{path}/{video.member}"]
+
+
+def _names(video: _Video) -> list[str]:
+    """Never absolute and never with `..`, so that a result stays inside the output folder."""
+    path, below = Path(os.path.abspath(video.found.path)), video.found.below
+    # The last folder of a path tells most namesakes apart, so paths grow from the end.
+    longer = ["/".join(path.parts[-count:]) for count in range(2, len(path.parts))]
+    if video.member is None:
+        return [os.path.join(below, each) for each in (video.id, path.name)] + longer
+    member = quote(video.member, safe=" ")
+    return [member] + [f"{each}/{member}" for each in (path.name, *longer)]
+
+
+def name_items(
+    files: Sequence[InputFile], streams: str | None, problems: list[BadInput]
+) -> list[Item]:
+    """A key is the file's stem or the store's id, or the path as given where those collide."""
+    videos = list(_videos(files, streams, problems))
+    keys = _distinct([_keys(each) for each in videos])
+    names = _distinct([_names(each) for each in videos], fold=True)
+    return [
+        Item(Path(video.found.path), key, name, video.member)
+        for video, key, name in zip(videos, keys, names, strict=True)
+    ]
+
+
+def annotated(
+    items: Sequence[Item], file: Path, subset: str | None, only: bool, problems: list[BadInput]
+) -> list[Item]:
+    """Gives features the file's durations. With `only`, keeps just its videos, under its ids."""
+    from engine.annotations.reading import read_source
+    from engine.annotations.timestamps import durations_of
+
+    source, by_key = read_source(file, subset), {item.key: item for item in items}
+    durations = {} if all(item.is_video for item in items) else durations_of(source)
+    kept, missing = {} if only else dict(by_key), []
+    for video in dict.fromkeys(each.video for each in source.entries):
+        if (key := matching_id(video, by_key)) is not None:
+            item = by_key[key]
+            duration = None if item.is_video else durations.get(video)
+            kept[key] = replace(item, key=video if only else key, duration=duration)
+        else:
+            missing.append(repr(video))
+    if all(item is by_key[key] for key, item in kept.items()):
+        raise BadInput(f"{file}: it names none of the inputs, whose ids look like {items[0].key!r}")
+    if only and missing:
+        named = ", ".join(missing[:_MOST_NAMED]) + ", ..." * (len(missing) > _MOST_NAMED)
+        problems.append(BadInput(f"{file}: the inputs lack {len(missing)} of its videos: {named}"))
+    if untimed := [each for each in kept.values() if not (only or each.is_video or each.duration)]:
+        _log.warning(
+            "%s: it gives no duration for %r (%d such)", file, untimed[0].key, len(untimed)
+        )
+    if len(kept) < len(items):
+        _log.info("leaving out %d videos that %s does not name", len(items) - len(kept), file)
+    return list(kept.values())

@@ -1,0 +1,102 @@
+"""The best places in many videos, of which only the likeliest are looked at closely."""
+
+import heapq
+import logging
+import math
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from engine.base.console import progress_bar
+from engine.base.events import Event
+from engine.base.options import Ranking
+from engine.base.watch import report_progress
+from engine.extraction.archive import Archive
+from engine.extraction.clip import StreamInfo, warn_of_damage
+from engine.extraction.fingerprints import is_content_hash
+from engine.kinds.base import Kind
+from engine.kinds.queries import Query
+
+
+class ArchiveHit(NamedTuple):
+    source: str  # the video's key in the archive
+    event: Event
+    path: Path
+    offline: bool
+
+
+def shortlist(archive: Archive, query: Query, top_k: int, among: Collection[str]) -> list[str]:
+    """The first pass is rough, so it keeps spare videos. It knows nothing of the model's words."""
+    if query.direction is None or query.localizer_weight:
+        return list(among)
+    return archive.top_videos(query.direction, query.is_picture, 2 * top_k + 16, among)
+
+
+def best_first(videos: Sequence[Sequence[Event]], count: int) -> list[tuple[int, int]]:
+    """Each as its video's index and its own. A video's places keep their order: the localizer's
+    second may be more confident than its first, and must not push that one out."""
+    ranked = []
+    for video, events in enumerate(videos):
+        least = 1.0
+        for at, event in enumerate(events):
+            least = min(least, event.confidence)
+            ranked.append((-least, video, at))
+    return [(video, at) for _, video, at in sorted(ranked)[:count]]
+
+
+class TopKThreshold:
+    """The confidence that a place needs to be among the best so far. Others need no refining."""
+
+    def __init__(self, query: Query, ranking: Ranking) -> None:
+        self._count, self._best = ranking.top_k, list[float]()
+        self._rises = query.direction is not None  # or else places are not in order of confidence
+        self.least = query.threshold if ranking.min_confidence is None else ranking.min_confidence
+
+    def add(self, events: Sequence[Event]) -> None:
+        self._best = heapq.nlargest(self._count, self._best + [each.confidence for each in events])
+        if self._rises and len(self._best) == self._count:
+            self.least = math.nextafter(self._best[-1], 1)  # in a tie, the first stays
+
+
+def _without_renamed(archive: Archive, videos: list[str]) -> list[str]:
+    """Up to format 4 a renamed video got a second entry, with the same features."""
+    twins: dict[str | None, list[str]] = {}
+    for source in videos:
+        twins.setdefault(archive.videos[source][1].checksum, []).append(source)
+    groups = [own for own in twins.values() if len(own) > 1 and not all(map(is_content_hash, own))]
+    places = archive.find_location(source for own in groups for source in own)
+    online = (own for own in groups if not all(places[source][1] for source in own))
+    dead = {each for own in online for each in own if places[each][1] and not is_content_hash(each)}
+    return [source for source in videos if source not in dead]
+
+
+def _warn_of_damage(archive: Archive, hits: Mapping[str, tuple[Path, bool]]) -> None:
+    damaged = {source: own for source, (_, e) in archive.videos.items() if (own := e.damage)}
+    for source, (path, _) in hits.items():
+        warn_of_damage(path, damaged.pop(source, None))
+    if damaged:
+        logging.getLogger("eventcap").warning(
+            "%d of the cached videos without a hit are damaged, so only a part of each was "
+            "searched; `eventcap cache` lists them",
+            len(damaged),
+        )
+
+
+def search_archive(
+    kind: Kind[Any], archive: Archive, query: Query, ranking: Ranking
+) -> list[ArchiveHit]:
+    videos = _without_renamed(archive, shortlist(archive, query, ranking.top_k, archive.videos))
+    bar = TopKThreshold(query, ranking)
+    places: list[list[Event]] = []
+    for video in progress_bar(videos, "videos", "video"):
+        clip = archive.read(video)
+        with kind.scheduler.exclusive():
+            found = kind.find(clip, query, ranking.each, bar.least, ranking.windows) if clip else []
+        found = StreamInfo(clip.start).trim(found) if clip else []
+        bar.add(found)
+        places.append(found)
+        report_progress(len(places), len(videos))
+    best = [(videos[video], places[video][at]) for video, at in best_first(places, ranking.top_k)]
+    paths = archive.find_location(source for source, _ in best)
+    _warn_of_damage(archive, paths)
+    return [ArchiveHit(source, event, *paths[source]) for source, event in best]

@@ -1,0 +1,1 @@
+"""Receives live video: streams, cameras and pipes."""

@@ -1,0 +1,1 @@
+"""Converts decoded frames, callers' frames and still images to RGB."""

@@ -1,0 +1,122 @@
+"""Live events are added to a file as they close."""
+
+import csv
+import io
+import json
+from pathlib import Path
+
+import pytest
+import srt
+import webvtt
+
+from engine.base.errors import BadInput, EventcapError
+from engine.base.events import Event
+from engine.output.event_log import LIVE_FORMATS, EventLog, stream_events
+from engine.output.formats import FORMATS, Style, render
+from engine.output.results import Item, Result
+
+DOOR = Item(Path(), "door", "door")
+FIRST = [Event(0, 4.5, 'a "café"', 0.5), Event(4.5, 3700, "a dog, a cat", 0.25)]
+LATER = [Event(1, 2, "a van", 0.75)]
+every_format = pytest.mark.parametrize("name", LIVE_FORMATS)
+
+
+def whole(name, events):
+    return render([(DOOR, Result(None, tuple(events)))], Style(FORMATS[name]))
+
+
+def add(path, name, events, item=DOOR):
+    EventLog(path, FORMATS[name], item).extend(events)
+
+
+def sentences(name, text):
+    return {
+        "text": lambda: [each.split("  ")[-2] for each in text.splitlines()],
+        "jsonl": lambda: [json.loads(each)["sentence"] for each in text.splitlines()],
+        "json": lambda: [each["sentence"] for each in json.loads(text)["results"]["door"]],
+        "csv": lambda: [each["sentence"] for each in csv.DictReader(io.StringIO(text))],
+        "srt": lambda: [each.content for each in srt.parse(text)],
+        "vtt": lambda: [each.text for each in webvtt.from_string(text)],
+    }[name]()
+
+
+@every_format
+def test_the_file_is_whole_after_each_event_and_a_second_run_adds(tmp_path, name):
+    path = tmp_path / "new" / "out"
+
+    def events():
+        for count, event in enumerate(FIRST, 1):
+            yield event
+            assert path.read_text("utf-8") == whole(name, FIRST[:count])
+
+    add(path, name, [])
+    add(path, name, events())
+    path.chmod(0o600)
+    add(path, name, LATER)
+    later = [Event(3701, 3702, "a van", 0.75)] if FORMATS[name].for_player else LATER
+    assert path.read_text("utf-8") == whole(name, FIRST + later)
+    assert list(path.parent.iterdir()) == [path] and path.stat().st_mode & 0o777 == 0o600
+
+
+@every_format
+def test_a_stream_gets_each_event_at_once_and_ends_whole(name):
+    pieces = []
+
+    def events():
+        yield from FIRST
+        assert "a dog" in pieces[-1]
+        raise BadInput("lost")
+
+    with pytest.raises(BadInput):
+        stream_events(events(), FORMATS[name], DOOR, pieces.append)
+    assert "".join(pieces) == whole(name, FIRST)
+
+
+@pytest.mark.parametrize("name", [each for each in LIVE_FORMATS if each != "json"])
+def test_a_file_torn_anywhere_loses_only_the_torn_event(tmp_path, monkeypatch, name):
+    monkeypatch.setattr("os.fsync", lambda _: None)
+    path, data = tmp_path / "out", whole(name, FIRST).encode()
+    ends = [len(whole(name, FIRST[:count]).encode().rstrip()) for count in (1, 2)]
+    for cut in range(len(data) + 1):
+        path.write_bytes(data[:cut])
+        add(path, name, LATER)
+        *kept, last = sentences(name, path.read_text("utf-8"))
+        intact = [each.sentence for each, end in zip(FIRST, ends, strict=True) if end <= cut]
+        assert last == "a van" and kept[: len(intact)] == intact and len(kept) <= len(intact) + 1
+        assert all(a.sentence.startswith(b) for a, b in zip(FIRST, kept, strict=False))
+
+
+@every_format
+def test_someone_else_s_file_is_left_alone(tmp_path, name):
+    path = tmp_path / "out"
+    others = [whole(each, FIRST).encode() for each in LIVE_FORMATS if each != name]
+    others += [b"milk", b"12", b"a,b\n1,2\n", b'{"video": "a", "likes": 1}', b"[]", b"caf\xe9\n"]
+    others += [b"caf\xe9", b"\xe9", b'{"version": "1", "results": {"door": 1}}', b"[" * 5000]
+    for data in [*others, whole(name, FIRST).encode() + b"my own note"]:
+        path.write_bytes(data)
+        with pytest.raises(EventcapError, match="holds something other"):
+            add(path, name, LATER)
+        assert path.read_bytes() == data
+
+
+def test_json_keeps_the_events_of_other_sources(tmp_path):
+    for key in ("door", "yard", "door"):
+        add(tmp_path / "out", "json", LATER, Item(Path(), key, key))
+    found = json.loads((tmp_path / "out").read_text())["results"]
+    assert {key: len(own) for key, own in found.items()} == {"door": 2, "yard": 1}
+
+
+@every_format
+def test_one_run_writes_at_a_time_and_follows_a_rotation(tmp_path, name):
+    path = tmp_path / "out"
+
+    def events():
+        yield FIRST[0]
+        with pytest.raises(EventcapError, match="another run"):
+            add(path, name, LATER)
+        path.rename(tmp_path / "old")
+        yield FIRST[1]
+
+    add(path, name, events())
+    assert (tmp_path / "old").read_text("utf-8") == whole(name, FIRST[:1])
+    assert path.read_text("utf-8") == whole(name, FIRST[1:])
