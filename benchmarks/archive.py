@@ -65,12 +65,12 @@ def _warm(root: Path) -> tuple[list[float], float]:
     captioner, process, peak, done = Captioner(cache=root), psutil.Process(), [0], threading.Event()
     captioner.search("a first query, which makes the compact copy")
 
-    def follow() -> None:
+    def poll_memory() -> None:
         while not done.wait(0.01):
             memory = process.memory_info()
             peak[0] = max(peak[0], memory.rss - memory.shared)
 
-    (thread := threading.Thread(target=follow)).start()
+    (thread := threading.Thread(target=poll_memory)).start()
     seconds = []
     for sentence in _SENTENCES:
         started = time.perf_counter()

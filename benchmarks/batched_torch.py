@@ -11,7 +11,7 @@ from engine.kernels.abi import FIRST_WORD, START
 from engine.kernels.ops import fixed_proposals
 from engine.model.vocabulary import Words
 from training.models.ecsl import Ecsl
-from training.models.masks import within
+from training.models.masks import span_mask
 
 
 @torch.inference_mode()
@@ -22,9 +22,9 @@ def batched_round(model: Ecsl, features: np.ndarray, beams: int) -> tuple[list[W
         torch.from_numpy(features).to(device)[None], torch.tensor([frames], device=device)
     ).values[0]
     keys = captioner.attention.key(values)
-    mask = within(torch.tensor(fixed_proposals(frames), device=device), frames).repeat_interleave(
-        beams, 0
-    )
+    mask = span_mask(
+        torch.tensor(fixed_proposals(frames), device=device), frames
+    ).repeat_interleave(beams, 0)
     rows = len(mask)
     first_row = torch.arange(0, rows, beams, device=device)[:, None]
 

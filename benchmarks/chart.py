@@ -1,4 +1,4 @@
-"""The main contests as bars."""
+"""A bar chart of the main workloads."""
 
 from pathlib import Path
 
@@ -30,11 +30,11 @@ def draw(results: Results, path: Path) -> None:
         chart = Figure((7.5, 0.2 * sum(heights) + 0.4 * len(panels)), layout="constrained")
         grid = chart.subplots(len(panels), squeeze=False, height_ratios=heights)
         for (axes,), rows in zip(grid, panels, strict=True):
-            times, contest = [row.median for row in rows], rows[0].contest
+            times, workload = [row.median for row in rows], rows[0].workload
             colours = [_PEER if row.peer else _OURS for row in rows]
             bars = axes.barh([row.name for row in rows], times, color=colours)
             axes.bar_label(bars, list(map(duration, times)), padding=3)
-            title = f"{contest.name}: median per {contest.unit}, at the best batch"
+            title = f"{workload.name}: median per {workload.unit}, at the best batch"
             axes.set_title(title, loc="left", fontsize=9, fontweight="bold")
             axes.set(xticks=[], xlim=(0, 1.15 * max(times)), ylim=(len(rows) - 0.5, -0.5))
             axes.tick_params(length=0)

@@ -3,7 +3,7 @@ import json
 import os
 import platform
 import re
-from dataclasses import asdict, replace
+from dataclasses import replace
 from importlib.metadata import distributions
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,12 +14,12 @@ import pytest
 import torch
 from pytest_benchmark.plugin import get_cpu_info
 
-from benchmarks import footage, seeing
-from benchmarks.race import run_race
+from benchmarks import backbones, footage
+from benchmarks.harness import run_comparison
 from benchmarks.reference_model import SIZES, write_reference_model
-from benchmarks.results import FORMAT, Results, Setting
-from benchmarks.round import PROPOSALS, engine_round, fresh_features
-from benchmarks.tables import as_markdown
+from benchmarks.reference_round import PROPOSALS, engine_round, fresh_features
+from benchmarks.results import FORMAT, MachineInfo, Results
+from benchmarks.tables import with_targets
 from engine import Captioner, EventcapError
 from engine.base import records
 from engine.base.options import Runtime
@@ -27,7 +27,7 @@ from engine.devices.cpu import CpuDevice
 from engine.kinds.loading import open_kind
 from engine.kinds.registry import DENSEVIDCAP, VSA, open_model
 from engine.media.files.video import VideoReader
-from training.recipes.ecsl.likelihood import token_losses, watch
+from training.recipes.ecsl.teacher_forcing import token_losses, unroll_video_gates
 from training.recipes.starter.msrvtt import read_msrvtt
 from training.recipes.starter.stitched import read_plan
 from training.run.checkpoint import load_model_folder
@@ -45,7 +45,6 @@ def pytest_addoption(parser):
         "--work", type=Path, default=Path("build/natural"), metavar="DIR", help="keeps what is made"
     )
     add("--features", type=Path, metavar="DIR", help="of stitched videos (default: WORK/stitched)")
-    add("--release", type=Path, metavar="DIR", help="an earlier one, built, to compare start-up")
     add("--quick", action="store_true", help="try every row on the least work; measures nothing")
     add("--contenders", default="", metavar="REGEX", help="run only those whose name matches")
     add("--reference-model", type=Path, metavar="DIR", help="from benchmarks.reference_model")
@@ -68,11 +67,11 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [each for each in items if each.get_closest_marker("headline")]
 
 
-def _setting(config):
+def _machine_info(config):
     installed = {each.name.lower(): each.version for each in distributions()}
     versions = {name: installed[name] for name in _PACKAGES if name in installed}
     affinity = getattr(os, "sched_getaffinity", None)
-    return Setting(
+    return MachineInfo(
         get_cpu_info().get("brand_raw", platform.machine()),
         CpuDevice().kernels,
         len(affinity(0)) if affinity else os.cpu_count(),
@@ -83,7 +82,7 @@ def _setting(config):
 
 
 def pytest_benchmark_update_machine_info(config, machine_info):
-    machine_info["eventcap"] = json.loads(records.dumps(_setting(config), FORMAT))
+    machine_info["eventcap"] = json.loads(records.dumps(_machine_info(config), FORMAT))
 
 
 @pytest.fixture(scope="session")
@@ -147,7 +146,7 @@ def pictures():
 
 @pytest.fixture(scope="session")
 def short_video(pictures, threads, tmp_path_factory):
-    """To check on. Captioning it here fills the caches, so that no contender's process must."""
+    """The input of the correctness checks. Captioning it here warms the caches for everyone."""
     path = footage.write_pictures(tmp_path_factory.mktemp("short") / "short.mp4", pictures[::5])
     try:
         Captioner(None, "ort", threads=threads).caption(path)
@@ -159,10 +158,10 @@ def short_video(pictures, threads, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def known(short_video, threads):
+def golden(short_video, threads):
     """The short video's pictures, and the features that `transformers` gives them."""
     try:
-        embed = seeing.transformers(threads, "fp32")
+        embed = backbones.transformers(threads, "fp32")
     except EventcapError as error:
         pytest.skip(str(error))
     with VideoReader(short_video, 1.0) as video:
@@ -187,34 +186,34 @@ def _record(benchmark, row):
     # pytest-benchmark has no public way to take several results from one test.
     entry, label = copy.copy(benchmark), f"[{row.name}, batch {row.batch}]"
     entry.name, entry.fullname = benchmark.name + label, benchmark.fullname + label
-    entry.group, entry.extra_info = row.contest.name, {"row": asdict(row)}
+    entry.group, entry.extra_info = row.workload.name, {"row": row.to_json()}
     stats = entry._make_stats(1)
-    for turn in row.turns:
-        stats.update(turn.seconds / turn.units)
+    for timing in row.timings:
+        stats.update(timing.seconds / timing.units)
 
 
 @pytest.fixture
-def race(benchmark, request, quick, headline, measured):
-    """Runs a contest, and gives pytest-benchmark a row for each contender and batch."""
+def compare(benchmark, request, quick, headline, measured):
+    """Times a workload, and gives pytest-benchmark a row for each contender and batch."""
 
-    def race(contest, contenders, course):
+    def compare(workload, contenders, schedule):
         wanted = request.config.getoption("--contenders")
         contenders = [each for each in contenders if re.search(wanted, each.name)]
         contenders = [each for each in contenders if not (headline and each.extra)]
         if not contenders:
             pytest.skip("no contender matches --contenders")
         if quick:
-            course = replace(course, rounds=1, repeats=1)
+            schedule = replace(schedule, rounds=1, repeats=1)
             contenders = [
                 replace(each, batches={min(size, 2): 1 for size in each.batches})
                 for each in contenders
             ]
-        benchmark._mode = "race"  # or it would warn that it was never used
-        for row in run_race(contest, contenders, course):
+        benchmark._mode = "compare"  # or it would warn that it was never used
+        for row in run_comparison(workload, contenders, schedule):
             measured.append(row)
             _record(benchmark, row)
 
-    return race
+    return compare
 
 
 @pytest.fixture(scope="session")
@@ -230,8 +229,10 @@ def check(reference_model, threads):
             torch.from_numpy(features)[None], torch.tensor([len(features)])
         ).values
         spans, rows = torch.tensor([each.span for each in PROPOSALS]), torch.arange(len(PROPOSALS))
-        watched = watch(model.captioner, values, 0 * rows, spans, SIZES.max_words + 1)
-        losses = token_losses(model.captioner, watched, torch.tensor(sentences), rows[:, None])
+        video_gates = unroll_video_gates(
+            model.captioner, values, 0 * rows, spans, SIZES.max_words + 1
+        )
+        losses = token_losses(model.captioner, video_gates, torch.tensor(sentences), rows[:, None])
         return -losses[:, 0, :-1].sum(-1).numpy()
 
     def check(run, precision):
@@ -249,7 +250,7 @@ def check(reference_model, threads):
 
 
 @pytest.fixture
-def contest(benchmark, request, threads):
+def time_on_gpu(benchmark, request, threads):
     """For the GPU: times `run` on fresh input. In each group, the first is the baseline."""
 
     def time(group, name, run, make_input, rounds, target=None):
@@ -265,7 +266,7 @@ def contest(benchmark, request, threads):
 def pytest_terminal_summary(terminalreporter, config):
     if rows := config.stash.get(_ROWS, []):
         terminalreporter.section("eventcap")
-        terminalreporter.line(as_markdown(Results(_setting(config), tuple(rows))))
+        terminalreporter.line(with_targets(Results(_machine_info(config), tuple(rows))))
     for group, rows in config.stash.get(_MEDIANS, {}).items():
         baseline, slow, _ = rows[0]
         terminalreporter.section(f"{group}: medians, against {baseline}")

@@ -1,7 +1,7 @@
-"""How fast frames reach a GPU's backbone, beside FFmpeg's own rate for them on all cores.
+"""Decoding throughput of the GPU input pipeline, beside FFmpeg's on all cores.
 
-The backbone is a stand-in that costs nothing, so this needs no GPU. It needs `ffmpeg`, and the
-[demo] extra for its footage. It fails if we are more than 20% slower.
+The backbone is a stub that costs nothing, so this needs no GPU. It needs `ffmpeg`, and the [demo]
+extra for its footage. It fails if eventcap is more than 20% slower.
 """
 
 import argparse
@@ -39,7 +39,7 @@ class _Device(CpuDevice):
     max_pictures = CudaDevice.max_pictures
 
 
-class FreeBackbone:
+class NullBackbone:
     """Takes the pictures as a GPU would, and computes nothing."""
 
     description = "a stand-in"
@@ -67,7 +67,7 @@ def _footage(folder: Path, clips: int) -> dict[str, list[Path]]:
 
 
 def _ours(videos: list[Path], threads: int) -> int:
-    runner = FreeBackbone()
+    runner = NullBackbone()
     feeding = GpuBatching(threads, runner.device.max_pictures)
     backbone = Backbone(lambda: runner, "fp32", IN_FLIGHT, batching=feeding)
     extract = partial(Extractor(backbone, _SIDE, _WIDTH), fps=1.0)

@@ -1,4 +1,4 @@
-"""Captions a video on one GPU runtime, and holds its features to the CPU's. For gpu_report."""
+"""Captions a video on one GPU runtime, and compares its features with the CPU's. For gpu_report."""
 
 import argparse
 import sys

@@ -1,7 +1,7 @@
-"""What fp16 changes, on real footage. It runs on a CPU, with every rounding of a GPU's made.
+"""The error of fp16 on real footage, measured by emulating a GPU's roundings on a CPU.
 
-For each pretrained graph: how far its output moves, and how near a product comes to overflowing.
-For the search: how many events stay the same.
+For each pretrained graph: its output's relative error, and how near a matmul comes to overflow. For
+the search: how many events stay the same.
 """
 
 import argparse
@@ -49,7 +49,7 @@ def _with_peak(model: onnx.ModelProto) -> onnx.ModelProto:
     return with_nodes(model, nodes + out.nodes, [])
 
 
-def _moved(graph: str, inputs: np.ndarray, folder: Path) -> str:
+def _output_error(graph: str, inputs: np.ndarray, folder: Path) -> str:
     spec = DETR if graph == "detector" else SIGLIP
     exact, half = (backbone_graph(spec, None, each, graph) for each in ("fp32", "fp16"))
     save(_with_peak(with_roundings(onnx.load(half))), rounded := folder / f"{graph}.onnx")
@@ -112,7 +112,7 @@ def _report(arguments: argparse.Namespace) -> None:
     }
     for graph, own in inputs.items():
         with tempfile.TemporaryDirectory() as folder:
-            print(_moved(graph, np.stack(own), Path(folder)), flush=True)
+            print(_output_error(graph, np.stack(own), Path(folder)), flush=True)
     with tempfile.TemporaryDirectory() as folder:
         print(_events(arguments.features or arguments.videos, Path(folder)))
 

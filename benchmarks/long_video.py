@@ -1,4 +1,4 @@
-"""What length costs: `memory` and time on two hours of video, or events lost at the `seams`."""
+"""Long videos: `memory` and time on two hours, or the events lost at the windows' `seams`."""
 
 import argparse
 import json

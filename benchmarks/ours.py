@@ -12,7 +12,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks.race import Run
+from benchmarks.harness import Run
 from benchmarks.results import EMBEDDED, STAGES
 from engine import Captioner, Event
 from engine.base.batching import batched
@@ -82,10 +82,12 @@ class VideoTiming:
 
 @contextmanager
 def _backbone_calls(threads: int) -> Iterator[list[tuple[int, float]]]:
-    """Notes the frames and the seconds of CPU of each, which `threads` threads share."""
+    """Records each backbone call's frames and CPU seconds, summed over `threads` threads."""
     calls, bind = [], OrtRunner.bind
 
-    def noted(runner: OrtRunner, graph: str, buffers: Mapping[str, Buffer]) -> Callable[[], None]:
+    def timed_bind(
+        runner: OrtRunner, graph: str, buffers: Mapping[str, Buffer]
+    ) -> Callable[[], None]:
         call = bind(runner, graph, buffers)
 
         def run() -> None:
@@ -95,7 +97,7 @@ def _backbone_calls(threads: int) -> Iterator[list[tuple[int, float]]]:
 
         return run if graph == "backbone" else call
 
-    with patch.object(OrtRunner, "bind", noted):
+    with patch.object(OrtRunner, "bind", timed_bind):
         yield calls
 
 
@@ -135,12 +137,12 @@ def clip_to_sentence(runtime: Runtime) -> Run:
     return run
 
 
-def command(*flags: str, checkout: Path | None = None) -> Run:
-    """`python -m engine.run`, from the start of its process to the end, here or in `checkout`."""
+def command(*flags: str) -> Run:
+    """`python -m engine.run`, timed from the start of its process to the end."""
 
     def run(path: Path, _: int) -> list[Event]:
         line = [sys.executable, "-m", "engine.run", str(path), "--format", "json", *flags]
-        printed = subprocess.check_output(line, cwd=checkout)
+        printed = subprocess.check_output(line)
         (events,) = json.loads(printed)["results"].values()
         return [
             Event(each["timestamp"][0], each["timestamp"][1], each["sentence"], each["confidence"])

@@ -41,22 +41,22 @@ def event_quality(
     return quality | ({"CIDEr": cider(said, references)} if has_java() else {})
 
 
-class Judge:
-    """Scores videos' features by what the starter model makes of them, against people's events."""
+class QualityScorer:
+    """Scores features by the starter model's results on them, against the references."""
 
     def __init__(self, references: Videos, threads: int) -> None:
         self._references, self._captioner = references, Captioner(None, "ort", threads=threads)
         self._query = cache(pipeline_of(self._captioner).query)
-        self._seen: dict[tuple[str, bytes], tuple[list[Event], np.ndarray, list[float]]] = {}
+        self._cache: dict[tuple[str, bytes], tuple[list[Event], np.ndarray, list[float]]] = {}
 
-    def _of(self, name: str, clip: Clip) -> tuple[list[Event], np.ndarray, list[float]]:
-        """The events, and for each of the people's the likeness and the overlap of its place."""
-        if (key := (name, clip.features.tobytes())) not in self._seen:
+    def _score_video(self, name: str, clip: Clip) -> tuple[list[Event], np.ndarray, list[float]]:
+        """The events, and each reference's sentence likeness and localization tIoU."""
+        if (key := (name, clip.features.tobytes())) not in self._cache:
             own, last = self._references[name], clip.duration - 1  # a few begin after the end
             asked = [(min(each.segment[0], last), each.segment[1]) for each in own]
             said = [each.sentence for each in self._captioner.describe(clip, asked)]
             places = (self._captioner.locate(clip, self._query(each.sentence)) for each in own)
-            self._seen[key] = (
+            self._cache[key] = (
                 self._captioner.caption(clip),
                 likeness(said, [each.sentence for each in own]),
                 [
@@ -64,10 +64,12 @@ class Judge:
                     for each, found in zip(own, places, strict=True)
                 ],
             )
-        return self._seen[key]
+        return self._cache[key]
 
     def __call__(self, clips: Mapping[str, Clip]) -> dict[str, float]:
-        events, alike, overlaps = zip(*(self._of(*each) for each in clips.items()), strict=True)
+        events, alike, overlaps = zip(
+            *(self._score_video(*each) for each in clips.items()), strict=True
+        )
         truth = {name: [each.segment for each in self._references[name]] for name in clips}
         return {
             F1: one_to_one_f1(dict(zip(clips, map(segments, events), strict=True)), truth).f1,
@@ -77,7 +79,7 @@ class Judge:
 
 
 def centred_cosine(found: np.ndarray, wanted: np.ndarray) -> float:
-    """The rows' mean, times 100, once what all features share is taken away as the model does."""
+    """The rows' mean cosine, times 100, after subtracting the model's feature mean."""
     mean = load_file(STARTER / WEIGHTS)["feature_mean"]
     a, b = found - mean, wanted - mean
     return 100 * float(np.mean((a * b).sum(1) / np.sqrt((a * a).sum(1) * (b * b).sum(1))))

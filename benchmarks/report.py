@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from benchmarks.chart import charted, draw
 from benchmarks.results import Results, read_results
-from benchmarks.tables import as_markdown
+from benchmarks.tables import as_markdown, with_targets
 from engine.base.errors import EventcapError, first_line
 from engine.base.storage import atomic
 from engine.cli.command import Parser, run_command
@@ -39,7 +39,7 @@ def _report(arguments: argparse.Namespace) -> None:
     if arguments.page:
         update_page(arguments.page, results)
     else:
-        print(as_markdown(results), end="")
+        print(with_targets(results), end="")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,9 +1,10 @@
-"""What a run of the benchmarks measured, as it is kept in pytest-benchmark's JSON."""
+"""Benchmark results, as stored in pytest-benchmark's JSON."""
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +12,9 @@ from engine.base import records
 from engine.base.errors import EventcapError, first_line
 
 FORMAT = 1
+_JSON_KEYS = {"workload": "contest", "timings": "turns"}  # where they differ from Row's fields
 
-# The contests that targets and the chart refer to.
+# The workloads that targets and the chart refer to.
 ROUND = "Reference round"
 FEATURES = "Stitched features"
 NATURAL = "Natural videos"
@@ -32,7 +34,7 @@ MEMORY = "720p file"
 BASELINE = "batched PyTorch"
 TRANSFORMERS, OPENVINO = "transformers, fp32", "OpenVINO, int8"
 FP32, INT8 = "eventcap, fp32", "eventcap, int8"
-DEFAULT, EVERY_FRAME, RELEASE = "eventcap, default", "eventcap, every frame", "the earlier release"
+DEFAULT, EVERY_FRAME = "eventcap, default", "eventcap, every frame"
 
 # What a row's `quality` may hold.
 EMBEDDED, COSINE, F1, LIKENESS, MIOU = "% embedded", "Cosine", "F1", "Likeness", "mIoU"
@@ -63,13 +65,13 @@ TABLES = (
 )
 
 
-def region_contest(kind: str, trained: bool) -> str:
+def region_workload_name(kind: str, trained: bool) -> str:
     return f"`{kind}`, {'trained' if trained else 'random weights'}"
 
 
 @dataclass(frozen=True)
-class Contest:
-    """One piece of work that several contenders do in turn. The first is the baseline."""
+class Workload:
+    """A task that several contenders are timed on. The first contender is the baseline."""
 
     table: str
     name: str
@@ -80,23 +82,23 @@ class Contest:
 
 
 @dataclass(frozen=True)
-class Turn:
+class Timing:
     round: int
     seconds: float
     units: float
 
     def __post_init__(self) -> None:
         if self.seconds <= 0 or self.units <= 0:
-            raise ValueError("a turn's seconds and units must be positive")
+            raise ValueError("a timing's seconds and units must be positive")
 
 
 @dataclass(frozen=True)
 class Row:
     """One contender at one batch size."""
 
-    contest: Contest
+    workload: Workload
     name: str
-    turns: tuple[Turn, ...]
+    timings: tuple[Timing, ...]
     batch: int = 1
     precision: str = "fp32"
     peer: bool = False
@@ -105,12 +107,20 @@ class Row:
     quality: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if not self.turns:
-            raise ValueError(f"{self.name} has no turns")
+        if not self.timings:
+            raise ValueError(f"{self.name} has no timings")
+
+    def to_json(self) -> dict[str, Any]:
+        return {_JSON_KEYS.get(name, name): value for name, value in asdict(self).items()}
+
+    @staticmethod
+    def from_json(stored: dict[str, Any]) -> "Row":
+        names = {key: name for name, key in _JSON_KEYS.items()}
+        return records.parse(Row, {names.get(key, key): each for key, each in dict(stored).items()})
 
     def percentile(self, rank: float) -> float:
-        """Of the seconds for one unit."""
-        return float(np.percentile([each.seconds / each.units for each in self.turns], rank))
+        """A percentile of the seconds per unit."""
+        return float(np.percentile([each.seconds / each.units for each in self.timings], rank))
 
     @property
     def median(self) -> float:
@@ -118,12 +128,12 @@ class Row:
 
     def speedup(self, other: "Row") -> float:
         """Times as fast as `other`, compared within rounds, so that the machine's drift cancels."""
-        theirs = {each.round: each.seconds / each.units for each in other.turns}
-        pairs = [(theirs[e.round] * e.units, e.seconds) for e in self.turns if e.round in theirs]
+        theirs = {each.round: each.seconds / each.units for each in other.timings}
+        pairs = [(theirs[e.round] * e.units, e.seconds) for e in self.timings if e.round in theirs]
         if not pairs:
             raise EventcapError(f"{self.name} and {other.name} share no round")
         slow, fast = np.array(pairs).T
-        return float(slow.sum() / fast.sum() if self.contest.varied else np.median(slow / fast))
+        return float(slow.sum() / fast.sum() if self.workload.varied else np.median(slow / fast))
 
 
 def best_batch(rows: Iterable[Row]) -> Row:
@@ -133,7 +143,7 @@ def best_batch(rows: Iterable[Row]) -> Row:
 
 
 @dataclass(frozen=True)
-class Setting:
+class MachineInfo:
     cpu: str
     kernels: str
     cores: int
@@ -144,26 +154,28 @@ class Setting:
 
 @dataclass(frozen=True)
 class Results:
-    setting: Setting
+    machine: MachineInfo
     rows: tuple[Row, ...]
 
-    def contests(self, table: str) -> list[Contest]:
-        return list(dict.fromkeys(row.contest for row in self.rows if row.contest.table == table))
+    def workloads(self, table: str) -> list[Workload]:
+        return list(dict.fromkeys(row.workload for row in self.rows if row.workload.table == table))
 
-    def contenders(self, contest: str) -> dict[str, list[Row]]:
-        """Each one's rows, from its smallest batch up."""
+    def contenders(self, workload: str) -> dict[str, list[Row]]:
+        """Each contender's rows, from its smallest batch up."""
         found: dict[str, list[Row]] = {}
         for row in self.rows:
-            if row.contest.name == contest:
+            if row.workload.name == workload:
                 found.setdefault(row.name, []).append(row)
         return found
 
     def peak(self, precision: str) -> float | None:
         """The best rate of multiplying in this precision, in GFLOP/s."""
         rates = [
-            row.contest.gflop / row.percentile(0)
+            row.workload.gflop / row.percentile(0)
             for row in self.rows
-            if row.contest.table == PEAK_TABLE and row.contest.gflop and row.precision == precision
+            if row.workload.table == PEAK_TABLE
+            and row.workload.gflop
+            and row.precision == precision
         ]
         return max(rates, default=None)
 
@@ -171,13 +183,13 @@ class Results:
 def read_results(path: Path) -> Results:
     try:
         stored = json.loads(path.read_bytes())
-        setting = records.loads(Setting, json.dumps(stored["machine_info"]["eventcap"]), FORMAT)
+        machine = records.loads(MachineInfo, json.dumps(stored["machine_info"]["eventcap"]), FORMAT)
         notes = [each["extra_info"] for each in stored["benchmarks"]]
-        rows = tuple(records.parse(Row, each["row"]) for each in notes if "row" in each)
+        rows = tuple(Row.from_json(each["row"]) for each in notes if "row" in each)
     except (OSError, ValueError, RecursionError) as error:
         raise EventcapError(f"{path}: cannot read the results: {first_line(error)}") from error
     except (KeyError, TypeError) as error:
         raise EventcapError(f"{path}: not written by pytest benchmarks --benchmark-json") from error
     if not rows:
         raise EventcapError(f"{path}: it holds no CPU benchmark")
-    return Results(setting, rows)
+    return Results(machine, rows)

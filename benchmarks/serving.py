@@ -37,7 +37,7 @@ def _request(features: np.ndarray) -> bytes:
     return head.format(len(body)).encode() + body
 
 
-async def _ask(connection: Connection, request: bytes) -> tuple[int, bytes, float]:
+async def _post(connection: Connection, request: bytes) -> tuple[int, bytes, float]:
     """HTTP by hand, since a library's client would take a good part of a core from the server."""
     (reader, writer), started = connection, time.perf_counter()
     writer.write(request)
@@ -64,7 +64,7 @@ def _spread(seconds: Sequence[float]) -> str:
     return f"p50 {p50:.1f} ms, p99 {p99:.1f} ms"
 
 
-class Trial:
+class LoadTest:
     def __init__(
         self, captioner: Captioner, videos: list[np.ndarray], port: int, server: psutil.Process
     ) -> None:
@@ -77,12 +77,12 @@ class Trial:
 
     async def _checked(self, connection: Connection, count: int) -> tuple[int, float]:
         at = count % len(self._videos)
-        status, body, seconds = await _ask(connection, self._requests[at])
+        status, body, seconds = await _post(connection, self._requests[at])
         if status == 200:
             assert [e["sentence"] for e in json.loads(body)["results"]["a"]] == self._wanted[at]
         return status, seconds
 
-    async def alone(self, seconds: float) -> None:
+    async def one_client(self, seconds: float) -> None:
         connection, served, called = await self._connect(), [], []
         await self._checked(connection, 0)
         deadline = time.perf_counter() + seconds
@@ -102,7 +102,7 @@ class Trial:
         print(f"alone, {len(served)} times: the server {_spread(served)}; Python {_spread(called)}")
         print(f"  the server takes {more:.1f} ms more (target: under 10)")
 
-    async def _crowd(self, total: int) -> list[float]:
+    async def _run_clients(self, total: int) -> list[float]:
         counts, spent = iter(range(total)), []
 
         async def client() -> None:
@@ -116,15 +116,15 @@ class Trial:
         await asyncio.gather(*(client() for _ in range(_CLIENTS)))
         return spent
 
-    async def together(self, seconds: float) -> float:
+    async def many_clients(self, seconds: float) -> float:
         started = time.perf_counter()
-        await self._crowd(2 * _CLIENTS)
+        await self._run_clients(2 * _CLIENTS)
         total = max(round(_CLIENTS * seconds / _ROUNDS / (time.perf_counter() - started)), _CLIENTS)
         videos = list(itertools.islice(itertools.cycle(self._videos), total))
         spent, walls, cpus = [], np.zeros(2), np.zeros(2)
         for _ in range(_ROUNDS):
             started, before = time.perf_counter(), sum(self._server.cpu_times()[:2])
-            spent += await self._crowd(total)
+            spent += await self._run_clients(total)
             middle, own = time.perf_counter(), time.process_time()
             cpus[0] += sum(self._server.cpu_times()[:2]) - before
             self._captioner.caption_many(videos)
@@ -173,9 +173,11 @@ class Trial:
         print(f"  MiB resident, as it went on: {', '.join(f'{e / 2**20:.0f}' for e in memory)}")
 
 
-async def _measure(trial: Trial, seconds: float) -> None:
-    await trial.alone(0.2 * seconds)
-    await trial.overloaded(_OVERLOAD * await trial.together(0.55 * seconds), 0.25 * seconds)
+async def _measure(load_test: LoadTest, seconds: float) -> None:
+    await load_test.one_client(0.2 * seconds)
+    await load_test.overloaded(
+        _OVERLOAD * await load_test.many_clients(0.55 * seconds), 0.25 * seconds
+    )
 
 
 def main() -> None:
@@ -191,7 +193,7 @@ def main() -> None:
     captioner = Captioner(given.model, threads=given.threads)
     print(f"{captioner!r}\n{len(videos)} videos of {np.mean([*map(len, videos)]):.0f} frames")
     with _server(flags) as (port, process):
-        asyncio.run(_measure(Trial(captioner, videos, port, process), given.seconds))
+        asyncio.run(_measure(LoadTest(captioner, videos, port, process), given.seconds))
 
 
 if __name__ == "__main__":

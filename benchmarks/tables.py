@@ -10,9 +10,9 @@ from benchmarks.results import (
     STAGES,
     TABLES,
     VIDEO_TABLE,
-    Contest,
     Results,
     Row,
+    Workload,
     best_batch,
 )
 from benchmarks.targets import targets
@@ -41,13 +41,13 @@ def _markdown(lines: Sequence[Cells]) -> str:
     return "\n".join(f"| {' | '.join(each)} |" for each in cells)
 
 
-def _setting(results: Results) -> str:
-    setting = results.setting
-    versions = ", ".join(f"{name} {version}" for name, version in setting.versions.items())
-    quick = "**A quick run: it tries every row, and its figures mean nothing.** " * setting.quick
+def _machine_info(results: Results) -> str:
+    machine = results.machine
+    versions = ", ".join(f"{name} {version}" for name, version in machine.versions.items())
+    quick = "**A quick run: it tries every row, and its figures mean nothing.** " * machine.quick
     return (
-        f"{quick}{setting.cpu}, {setting.kernels} kernels. Cores: {setting.cores}. "
-        f"Threads: {setting.threads}. {versions}."
+        f"{quick}{machine.cpu}, {machine.kernels} kernels. Cores: {machine.cores}. "
+        f"Threads: {machine.threads}. {versions}."
     )
 
 
@@ -66,18 +66,18 @@ def target_table(results: Results) -> str:
 
 
 def _line(rows: Sequence[Row], baseline: Sequence[Row], alone: bool) -> Cells:
-    first, best, contest = rows[0], best_batch(rows), rows[0].contest
-    growth = contest.table == SCALING_TABLE
+    first, best, workload = rows[0], best_batch(rows), rows[0].workload
+    growth = workload.table == SCALING_TABLE
     name = first.name + " (default)" * (first.default and not first.name.endswith("default"))
     name += f", batch {first.batch}" * (first.batch > 1)
     swept = len(rows) > 1 or len(baseline) > 1
     ratio = baseline[0].speedup(first) if growth else first.speedup(baseline[0])
     return {
-        "Work": f"{contest.name}, per {contest.unit}" if rows is baseline else "",
+        "Work": f"{workload.name}, per {workload.unit}" if rows is baseline else "",
         "Contender": name,
         "Median": duration(first.median),
         "p95": duration(first.percentile(95)),
-        "Rounds": str(len(first.turns)),
+        "Rounds": str(len(first.timings)),
         "Times as long" if growth else "Times as fast": "" if alone else figure(ratio),
         "Best batch": f"{best.batch} of {', '.join(str(each.batch) for each in rows)}" * swept,
         "Median there": duration(best.median) * swept,
@@ -90,39 +90,39 @@ def _line(rows: Sequence[Row], baseline: Sequence[Row], alone: bool) -> Cells:
     }
 
 
-def _floor(results: Results, contest: Contest) -> str:
-    ours = [row for row in results.rows if row.contest == contest and not row.peer]
+def _floor(results: Results, workload: Workload) -> str:
+    ours = [row for row in results.rows if row.workload == workload and not row.peer]
     parts = []
     for precision in dict.fromkeys(row.precision for row in ours):
-        if contest.gflop and (peak := results.peak(precision)):
-            floor = contest.gflop / peak
+        if workload.gflop and (peak := results.peak(precision)):
+            floor = workload.gflop / peak
             fastest = min(row.median for row in ours if row.precision == precision)
             parts.append(
                 f"{duration(floor)} in {precision} "
                 f"({floor / fastest:.0%} of eventcap's best median)"
             )
     return (
-        f" The floor for its {contest.gflop:.1f} GFLOP is {' and '.join(parts)}." if parts else ""
+        f" The floor for its {workload.gflop:.1f} GFLOP is {' and '.join(parts)}." if parts else ""
     )
 
 
 def _peaks(results: Results) -> str:
     lines = [
         {
-            "Product": row.contest.name,
+            "Product": row.workload.name,
             "Runtime": row.name,
-            "Best GFLOP/s": figure(row.contest.gflop / row.percentile(0)),
-            "Median GFLOP/s": figure(row.contest.gflop / row.median),
+            "Best GFLOP/s": figure(row.workload.gflop / row.percentile(0)),
+            "Median GFLOP/s": figure(row.workload.gflop / row.median),
         }
         for row in results.rows
-        if row.contest.table == PEAK_TABLE and row.contest.gflop
+        if row.workload.table == PEAK_TABLE and row.workload.gflop
     ]
     return _markdown(lines)
 
 
 def _profile(results: Results) -> Iterator[str]:
     lines = [
-        {"Work": row.contest.name, "Contender": row.name}
+        {"Work": row.workload.name, "Contender": row.name}
         | {stage: f"{row.quality[stage]:.1f}" for stage in STAGES}
         for row in results.rows
         if STAGES[0] in row.quality
@@ -131,23 +131,27 @@ def _profile(results: Results) -> Iterator[str]:
         yield from ("### Where the CPU's time goes", _markdown(lines))
 
 
-def _table(results: Results, contests: Sequence[Contest]) -> Iterator[str]:
+def _table(results: Results, workloads: Sequence[Workload]) -> Iterator[str]:
     lines = []
-    for contest in contests:
-        found = list(results.contenders(contest.name).values())
+    for workload in workloads:
+        found = list(results.contenders(workload.name).values())
         lines += [_line(rows, found[0], len(found) == 1) for rows in found]
     yield _markdown(lines)
-    notes = [f"- {e.name}: {e.sample}.{_floor(results, e)}" for e in contests if e.sample]
+    notes = [f"- {e.name}: {e.sample}.{_floor(results, e)}" for e in workloads if e.sample]
     if notes:
         yield "\n".join(notes)
 
 
 def as_markdown(results: Results, chart: str | None = None) -> str:
-    parts = [_setting(results), *([f"![Median times]({chart})"] if chart else [])]
-    parts += ["### Targets", target_table(results)]
+    parts = [_machine_info(results), *([f"![Median times]({chart})"] if chart else [])]
     for table in TABLES:
-        if contests := results.contests(table):
+        if workloads := results.workloads(table):
             parts.append(f"### {table}")
-            parts += [_peaks(results)] if table == PEAK_TABLE else _table(results, contests)
+            parts += [_peaks(results)] if table == PEAK_TABLE else _table(results, workloads)
             parts += _profile(results) if table == VIDEO_TABLE else []
     return "\n\n".join(parts) + "\n"
+
+
+def with_targets(results: Results) -> str:
+    """For the terminal. The published page leaves the targets out."""
+    return f"{as_markdown(results)}\n### Targets\n\n{target_table(results)}\n"

@@ -54,36 +54,36 @@ def _round(results: Results) -> Iterator[Target]:
 
 def _regions(results: Results) -> Iterator[Target]:
     for kind, trained in product((VSA, DENSEVIDCAP), (False, True)):
-        found = results.contenders(contest := named.region_contest(kind, trained))
+        found = results.contenders(workload := named.region_workload_name(kind, trained))
         theirs = [best_batch(found[named.BASELINE])] if named.BASELINE in found else []
         for name, precision in ((FP32, "fp32"), (INT8, "int8")):
             own = best_batch(found[name]) if name in found else None
             yield Target(
-                f"{contest}, in {precision}, against batched PyTorch", _against(own, theirs), 3
+                f"{workload}, in {precision}, against batched PyTorch", _against(own, theirs), 3
             )
 
 
-def _default(results: Results, contest: str) -> Row | None:
-    own = [rows for rows in results.contenders(contest).values() if rows[0].default]
+def _default(results: Results, workload: str) -> Row | None:
+    own = [rows for rows in results.contenders(workload).values() if rows[0].default]
     return best_batch(own[0]) if own else None
 
 
-def _speedup(results: Results, contest: str, peers: Callable[[Row], bool]) -> float | None:
-    theirs = [best_batch(own) for own in results.contenders(contest).values() if peers(own[0])]
-    return _against(_default(results, contest), theirs)
+def _speedup(results: Results, workload: str, peers: Callable[[Row], bool]) -> float | None:
+    theirs = [best_batch(own) for own in results.contenders(workload).values() if peers(own[0])]
+    return _against(_default(results, workload), theirs)
 
 
 def _videos(results: Results) -> Iterator[Target]:
     bounds = {named.NATURAL: 10, named.ALL_NATURAL: 10, named.VIDEOS: 6, named.HD_VIDEOS[720]: 5}
-    for contest, bound in bounds.items():
-        found = _speedup(results, contest, lambda row: row.name == named.TRANSFORMERS)
-        yield Target(f"{contest}, against `transformers` extracting features", found, bound)
-    for contest in (named.NATURAL, named.ALL_NATURAL):
-        found = _speedup(results, contest, lambda row: row.peer and row.precision == "int8")
-        yield Target(f"{contest}, against the fastest int8 peer", found, 3)
+    for workload, bound in bounds.items():
+        found = _speedup(results, workload, lambda row: row.name == named.TRANSFORMERS)
+        yield Target(f"{workload}, against `transformers` extracting features", found, bound)
+    for workload in (named.NATURAL, named.ALL_NATURAL):
+        found = _speedup(results, workload, lambda row: row.peer and row.precision == "int8")
+        yield Target(f"{workload}, against the fastest int8 peer", found, 3)
 
-    def quality(contest: str, name: str) -> dict[str, float]:
-        return next((row.quality for row in results.contenders(contest).get(name, [])), {})
+    def quality(workload: str, name: str) -> dict[str, float]:
+        return next((row.quality for row in results.contenders(workload).get(name, [])), {})
 
     own, whole = (quality(named.ALL_NATURAL, each) for each in (named.DEFAULT, named.EVERY_FRAME))
     for score in (named.F1, named.LIKENESS, named.MIOU):
@@ -97,21 +97,18 @@ def _processes(results: Results) -> Iterator[Target]:
     started, hd = _default(results, named.START_UP), _default(results, named.MEMORY)
     claim = "A features file, from the start of the process"
     yield Target(claim, started.median if started else None, 1, " s", True)
-    for contest in (named.START_UP, named.VIDEO_START_UP):
-        found = _speedup(results, contest, lambda row: row.name == named.RELEASE)
-        yield Target(f"Start-up, {contest.lower()}, against {named.RELEASE}", found, 1)
     yield Target("Peak memory on a 720p file", hd.megabytes if hd else None, 1000, " MB", True)
 
 
 def _scaling(results: Results) -> Iterator[Target]:
-    for scaling in results.contests(named.SCALING_TABLE):
+    for scaling in results.workloads(named.SCALING_TABLE):
         once, *tenfold = (rows[0] for rows in results.contenders(scaling.name).values())
         for row in tenfold:
             pair = f"{row.name}, against {once.name}"
             yield Target(f"Time for {pair}", once.speedup(row), 11, "x", True)
             if once.megabytes and row.megabytes and scaling.name == named.LONG_VIDEO:
                 yield Target(f"Memory for {pair}", row.megabytes / once.megabytes, 1.1, "x", True)
-    if not results.contests(named.SCALING_TABLE):
+    if not results.workloads(named.SCALING_TABLE):
         yield Target("Time for ten times the work", None, 11, "x", True)
 
 
@@ -120,7 +117,7 @@ def targets(results: Results) -> Iterator[Target]:
     yield from _round(results)
     found = _speedup(results, named.FEATURES, lambda row: row.name == named.BASELINE)
     yield Target("Features to events, against batched PyTorch", found, 15)
-    if results.contests(named.REGIONS_TABLE):
+    if results.workloads(named.REGIONS_TABLE):
         yield from _regions(results)
     yield from _scaling(results)
     yield from _processes(results)

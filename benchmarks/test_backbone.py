@@ -5,11 +5,11 @@ from functools import partial
 import numpy as np
 import pytest
 
-from benchmarks import ours, seeing
+from benchmarks import backbones, ours
+from benchmarks.harness import Contender, Schedule
 from benchmarks.peers.runtimes import onnx_runtime
 from benchmarks.quality import centred_cosine
-from benchmarks.race import Contender, Course
-from benchmarks.results import BACKBONE, COSINE, FRAME_TABLE, INT8, Contest
+from benchmarks.results import BACKBONE, COSINE, FRAME_TABLE, INT8, Workload
 from engine.graphs.backbones.tower import TowerConfig
 from engine.graphs.pretrained import SIGLIP, backbone_graph
 from engine.kernels.ops import resize
@@ -33,9 +33,9 @@ def plain_runtime(threads):
 
 def contenders(work, threads, headline):
     swept = {4: 1} if headline else {1: 1, 4: 1, 8: 1}
-    for name, precision, opened in seeing.peers(work, threads):
+    for name, precision, opened in backbones.peers(work, threads):
         yield Contender(name, opened, swept if "transformers" in name else {1: 1}, precision, True)
-    onednn = partial(seeing.transformers, threads, "int8")
+    onednn = partial(backbones.transformers, threads, "int8")
     yield Contender("transformers, oneDNN int8", onednn, swept, "int8", peer=True, extra=True)
     plain = partial(plain_runtime, threads)
     yield Contender("our int8 graph on ONNX Runtime", plain, swept, "int8", peer=True)
@@ -46,12 +46,12 @@ def contenders(work, threads, headline):
 
 
 @pytest.mark.headline
-def test_backbone(race, pictures, known, work, quick, headline, threads):
+def test_backbone(compare, pictures, golden, work, quick, headline, threads):
     small = np.stack([resize(each, SIGLIP.size) for each in pictures[: 1 if quick else 8]])
 
     def check(contender, _, run):
-        given = np.stack([resize(each, SIGLIP.size) for each in known.pictures])
-        seeing.assert_features(run(given), known.features, contender)
+        given = np.stack([resize(each, SIGLIP.size) for each in golden.pictures])
+        backbones.assert_features(run(given), golden.features, contender)
 
     exact = []  # the first contender's
 
@@ -60,8 +60,8 @@ def test_backbone(race, pictures, known, work, quick, headline, threads):
         return {COSINE: centred_cosine(outputs[0], exact[0])}
 
     sample = "SigLIP, on pictures already at its size"
-    race(
-        Contest(FRAME_TABLE, BACKBONE, "frame", sample, gflop=backbone_gflop(TowerConfig())),
+    compare(
+        Workload(FRAME_TABLE, BACKBONE, "frame", sample, gflop=backbone_gflop(TowerConfig())),
         contenders(work, threads, headline),
-        Course(3, lambda *_: (small, len(small)), check, score, processes=False),
+        Schedule(3, lambda *_: (small, len(small)), check, score, processes=False),
     )

@@ -6,11 +6,11 @@ from importlib.util import find_spec
 import pytest
 
 from benchmarks import ours
+from benchmarks.harness import Contender, Schedule
 from benchmarks.peers import runtimes, search
 from benchmarks.peers.pytorch import BatchedTorch
 from benchmarks.quality import assert_alike, event_quality
-from benchmarks.race import Contender, Course
-from benchmarks.results import BASELINE, FEATURES, FEATURES_TABLE, Contest
+from benchmarks.results import BASELINE, FEATURES, FEATURES_TABLE, Workload
 from engine import Captioner
 from engine.extraction.files import read_features
 from tests.support.events import assert_same_events
@@ -48,7 +48,7 @@ def contenders(default_precision, threads):
 
 
 @pytest.mark.headline
-def test_features_to_events(race, videos, plan, msrvtt, default_precision, quick, threads):
+def test_features_to_events(compare, videos, plan, msrvtt, default_precision, quick, threads):
     count = 1 if quick else PARTS
     parts = [list(videos)[at::count] for at in range(count)]
     known = list(videos.values())[:3]
@@ -71,8 +71,8 @@ def test_features_to_events(race, videos, plan, msrvtt, default_precision, quick
         f"{len(videos)} videos, {sum(map(len, videos.values())):,} frames, "
         "a part of them in each round"
     )
-    race(
-        Contest(FEATURES_TABLE, FEATURES, "video", sample, varied=True),
+    compare(
+        Workload(FEATURES_TABLE, FEATURES, "video", sample, varied=True),
         contenders(default_precision, threads),
-        Course(count, inputs, check, score),
+        Schedule(count, inputs, check, score),
     )

@@ -8,14 +8,14 @@ import torch
 
 from benchmarks.batched_torch import batched_round
 from benchmarks.reference_model import SIZES
-from benchmarks.round import BEAMS, PROPOSALS, engine_round, fresh_features
+from benchmarks.reference_round import BEAMS, PROPOSALS, engine_round, fresh_features
 from engine.base.errors import Unavailable
 from engine.base.options import Runtime
 from engine.kinds.loading import open_kind
 from tests.support.gpu import has_gpu
 from training.models.captioner import MaskedAttention
 from training.models.fused_attend import attend
-from training.models.masks import within
+from training.models.masks import span_mask
 from training.run.checkpoint import load_model_folder
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not has_gpu(), reason="needs an NVIDIA GPU")]
@@ -34,23 +34,23 @@ def on_gpu(model, engine, precision):
 
 @cuda_torch
 @PRECISIONS
-def test_batched_pytorch(contest, check, reference_model, precision):
+def test_batched_pytorch(time_on_gpu, check, reference_model, precision):
     model = load_model_folder(reference_model).model.cuda()
     run = partial(batched_round, model.half() if precision == "fp16" else model, beams=BEAMS)
     check(run, precision)
-    contest(f"GPU round, {precision}", "batched PyTorch", run, fresh_features, 30)
+    time_on_gpu(f"GPU round, {precision}", "batched PyTorch", run, fresh_features, 30)
 
 
 @ENGINES
 @PRECISIONS
-def test_one_video(contest, check, reference_model, engine, precision):
+def test_one_video(time_on_gpu, check, reference_model, engine, precision):
     run = partial(engine_round, on_gpu(reference_model, engine, precision))
     check(run, precision)
-    contest(f"GPU round, {precision}", f"eventcap {engine}", run, fresh_features, 100)
+    time_on_gpu(f"GPU round, {precision}", f"eventcap {engine}", run, fresh_features, 100)
 
 
 @ENGINES
-def test_a_batch(contest, reference_model, engine):
+def test_a_batch(time_on_gpu, reference_model, engine):
     opened = on_gpu(reference_model, engine, "fp16")
     proposals = [each._replace(video=video) for video in range(VIDEOS) for each in PROPOSALS]
 
@@ -67,14 +67,14 @@ def test_a_batch(contest, reference_model, engine):
     np.testing.assert_allclose(
         together, [each.score for each in opened.caption(PROPOSALS, BEAMS)], rtol=0.03
     )
-    contest(f"{VIDEOS} GPU rounds at once, fp16", f"eventcap {engine}", run, fresh, 20)
+    time_on_gpu(f"{VIDEOS} GPU rounds at once, fp16", f"eventcap {engine}", run, fresh, 20)
 
 
 @cuda_torch
 @pytest.mark.parametrize("videos", [1, 267])
 @pytest.mark.parametrize("name", ["unfused operators", "attend"])
 @torch.inference_mode()
-def test_attend(contest, videos, name):
+def test_attend(time_on_gpu, videos, name):
     """Twenty calls replayed from a CUDA graph, so that neither side is timed for its Python."""
     attention = MaskedAttention(SIZES.width).cuda().half()
     keys, values = torch.randn(2, videos, 1, SIZES.max_frames, SIZES.width, device="cuda").half()
@@ -85,7 +85,7 @@ def test_attend(contest, videos, name):
         .flatten(0, 1)
         .int()
     )
-    plain = partial(attention, values, keys, within(spans, SIZES.max_frames), query)
+    plain = partial(attention, values, keys, span_mask(spans, SIZES.max_frames), query)
     fused = partial(
         attend,
         query.flatten(0, 1),
@@ -105,7 +105,7 @@ def test_attend(contest, videos, name):
         graph.replay()
         torch.cuda.synchronize()
 
-    contest(
+    time_on_gpu(
         f"20 x attention, {len(joined)} proposals, fp16",
         name,
         run,

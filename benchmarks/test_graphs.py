@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 import torch
 
+from benchmarks.harness import Contender, Schedule
 from benchmarks.peers.runtimes import onnx_runtime
-from benchmarks.race import Contender, Course
 from benchmarks.reference_model import SIZES
-from benchmarks.results import GRAPHS_TABLE, Contest
-from benchmarks.round import BEAMS, PROPOSALS
+from benchmarks.reference_round import BEAMS, PROPOSALS
+from benchmarks.results import GRAPHS_TABLE, Workload
 from engine.graphs.files import GraphFiles
 from engine.kinds.registry import ECSL, KINDS
 from export.graphs import example_inputs
@@ -27,7 +27,7 @@ def modules(reference_model):
 
 
 @pytest.mark.parametrize("graph", KINDS[ECSL].layout.graphs)
-def test_graph(race, reference_model, modules, graph, threads):
+def test_graph(compare, reference_model, modules, graph, threads):
     module = modules[graph]
 
     @cache
@@ -60,8 +60,8 @@ def test_graph(race, reference_model, modules, graph, threads):
             assert error <= MOST_ERROR[contender.precision], name
 
     precisions = ("fp32", "int8") if graph.startswith("step") else ("fp32",)
-    race(
-        Contest(GRAPHS_TABLE, graph, "video"),
+    compare(
+        Workload(GRAPHS_TABLE, graph, "video"),
         [Contender("PyTorch", lambda: in_torch, BATCHES, peer=True), *map(on_ort, precisions)],
-        Course(8, lambda _, batch: (inputs(batch), batch), check, processes=False, repeats=2),
+        Schedule(8, lambda _, batch: (inputs(batch), batch), check, processes=False, repeats=2),
     )

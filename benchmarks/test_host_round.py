@@ -7,9 +7,9 @@ from functools import partial
 
 import pytest
 
-from benchmarks.race import Contender, Course
-from benchmarks.results import ROUND_TABLE, Contest
-from benchmarks.round import PROPOSALS, fresh_features
+from benchmarks.harness import Contender, Schedule
+from benchmarks.reference_round import PROPOSALS, fresh_features
+from benchmarks.results import ROUND_TABLE, Workload
 from engine import Captioner
 from export.__main__ import main as export
 from tests.support.events import assert_same_events
@@ -24,7 +24,7 @@ def drive(tmp_path_factory):
 
 
 @pytest.mark.parametrize("precision", ["fp32", "int8"])
-def test_hosts(race, drive, reference_model, precision, threads, tmp_path):
+def test_hosts(compare, drive, reference_model, precision, threads, tmp_path):
     folder = tmp_path / "portable"
     flags = ["--self-contained", "--precision", precision, "--output", str(folder)]
     assert export([str(reference_model.path), *flags]) == 0
@@ -37,10 +37,10 @@ def test_hosts(race, drive, reference_model, precision, threads, tmp_path):
             "Python": lambda given, _: captioner.describe(given, SEGMENTS),
             "C++": lambda given, _: host.features(given).describe(SEGMENTS),
         }
-        race(
-            Contest(ROUND_TABLE, f"Public interfaces in {precision}", "video"),
+        compare(
+            Workload(ROUND_TABLE, f"Public interfaces in {precision}", "video"),
             [Contender(name, partial(hosts.get, name), precision=precision) for name in hosts],
-            Course(
+            Schedule(
                 20,
                 lambda *_: (fresh_features(), 1),
                 lambda _, __, run: assert_same_events([run(features)], [wanted]),

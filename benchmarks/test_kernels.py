@@ -7,10 +7,10 @@ import pytest
 import torch
 from PIL import Image
 
-from benchmarks.race import Contender, Course
+from benchmarks.harness import Contender, Schedule
 from benchmarks.reference_model import SIZES
-from benchmarks.results import KERNELS_TABLE, Contest
-from benchmarks.round import BEAMS, PROPOSALS, engine_round
+from benchmarks.reference_round import BEAMS, PROPOSALS, engine_round
+from benchmarks.results import KERNELS_TABLE, Workload
 from engine.devices.cpu import CpuDevice, view
 from engine.graphs.files import GraphFiles
 from engine.kernels import ops
@@ -20,7 +20,7 @@ from engine.kinds.ecsl.model_runner import GraphModelRunner
 from engine.runners.ort import OrtRunner
 from tests.support import oracles
 from tests.support.kernels import boundaries, duplicates, pick_events
-from training.models.masks import keep, within
+from training.models.masks import mask_logits, span_mask
 
 FRAMES, WIDTH = SIZES.max_frames, SIZES.width
 UNITS = {"resize": "720p frame", "duplicate_frames": "two frames"}
@@ -43,13 +43,13 @@ class Replay(CpuDevice):
 
     def advance(self, args):
         call = super().advance(args)
-        # The books go back to where they were, which is a few small copies.
-        books = [
+        # Restoring the beam state takes only a few small copies.
+        beam_state = [
             each
             for each in self.buffers
             if each.shape[-1] <= SIZES.max_words or len(each.shape) == 1
         ]
-        before = [(view(each), self.read(each)) for each in books]
+        before = [(view(each), self.read(each)) for each in beam_state]
 
         def again():
             for array, values in before:
@@ -60,21 +60,21 @@ class Replay(CpuDevice):
         return again
 
 
-def step_race(race, name, in_torch, replayed, check):
+def compare_step(compare, name, in_torch, replayed, check):
     sizes = {1: 1, 4: 1}
-    race(
-        Contest(KERNELS_TABLE, name, "video"),
+    compare(
+        Workload(KERNELS_TABLE, name, "video"),
         [
             Contender("PyTorch operators", lambda: lambda _, n: in_torch(n), sizes, peer=True),
             Contender("eventcap", lambda: lambda _, n: replayed(n).again(), sizes),
         ],
-        Course(10, lambda _, batch: (None, batch), check, processes=False, repeats=4),
+        Schedule(10, lambda _, batch: (None, batch), check, processes=False, repeats=4),
     )
 
 
-def test_attend(race, threads):
+def test_attend(compare, threads):
     spans = np.array([each.span for each in PROPOSALS])
-    mask = within(torch.from_numpy(spans), FRAMES)
+    mask = span_mask(torch.from_numpy(spans), FRAMES)
 
     @cache
     def inputs(videos):
@@ -87,7 +87,7 @@ def test_attend(race, threads):
         )
         hidden = (keys[:, None] + query[:, :, None]).tanh_()
         relevance = hidden @ torch.from_numpy(inputs(videos)["weight"])
-        return (keep(relevance, mask).softmax(-1) @ values).flatten(0, 1)
+        return (mask_logits(relevance, mask).softmax(-1) @ values).flatten(0, 1)
 
     replayed = cache(lambda _: Replay())
 
@@ -95,10 +95,10 @@ def test_attend(race, threads):
         found = run(None) if contender.peer else oracles.run_attend(replayed(batch), inputs(batch))
         np.testing.assert_allclose(found, oracles.attend_oracle(**inputs(batch)), 0, 1e-4, False)
 
-    step_race(race, "attend", in_torch, replayed, check)
+    compare_step(compare, "attend", in_torch, replayed, check)
 
 
-def test_advance(race, threads):
+def test_advance(compare, threads):
     rules = oracles.Rules(BEAMS, SIZES.vocabulary, SIZES.max_words, SIZES.max_words)
 
     @cache
@@ -131,10 +131,10 @@ def test_advance(race, threads):
         np.testing.assert_array_equal(tokens, wanted["tokens"])
         np.testing.assert_array_equal(moved, np.take_along_axis(carried, parents[..., None], 1))
 
-    step_race(race, "advance", in_torch, replayed, check)
+    compare_step(compare, "advance", in_torch, replayed, check)
 
 
-def test_decoder(race, check, reference_model, threads):
+def test_decoder(compare, check, reference_model, threads):
     """A whole step as one kernel, and as the three calls that CPUs without that kernel make."""
     if not has_decoder(chosen_cpu_kernels()):
         pytest.skip("these CPU kernels have no decoder")
@@ -150,14 +150,14 @@ def test_decoder(race, check, reference_model, threads):
             engine.caption(PROPOSALS, BEAMS) if x is None else engine_round(engine, x)
         )
 
-    race(
-        Contest(KERNELS_TABLE, "decoder", "step"),
+    compare(
+        Workload(KERNELS_TABLE, "decoder", "step"),
         [
             Contender(f"{name}, {each}", partial(opened, each, fused), precision=each)
             for each in ("fp32", "int8")
             for name, fused in (("attend, step graph and advance", False), ("one kernel", True))
         ],
-        Course(
+        Schedule(
             8,
             lambda *_: (None, SIZES.max_words),
             lambda contender, _, run: check(run, contender.precision),
@@ -211,15 +211,15 @@ def host_cases():
 
 
 @pytest.mark.parametrize("kernel", host_cases())
-def test_host_kernel(race, kernel):
+def test_host_kernel(compare, kernel):
     call, wanted, peers = host_cases()[kernel]
-    race(
-        Contest(KERNELS_TABLE, kernel, UNITS.get(kernel, "call")),
+    compare(
+        Workload(KERNELS_TABLE, kernel, UNITS.get(kernel, "call")),
         [
             Contender(name, lambda own=own: lambda *_: own(), peer=name in peers)
             for name, own in (peers | {"eventcap": call}).items()
         ],
-        Course(
+        Schedule(
             10,
             lambda *_: (None, 1),
             lambda _, __, run: np.testing.assert_allclose(run(None), wanted, 0, 1e-5, False),

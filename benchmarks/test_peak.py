@@ -13,9 +13,9 @@ import pytest
 import torch
 from onnx import helper
 
+from benchmarks.harness import Contender, Schedule
 from benchmarks.peers.runtimes import onnx_runtime
-from benchmarks.race import Contender, Course
-from benchmarks.results import PEAK_TABLE, Contest
+from benchmarks.results import PEAK_TABLE, Workload
 from engine.graphs.builder import GraphBuilder
 from engine.kernels.abi import chosen_cpu_kernels
 
@@ -37,7 +37,7 @@ def onednn(matrix):
 
 @pytest.mark.headline
 @pytest.mark.parametrize("precision", PRODUCTS)
-def test_peak(race, precision, threads, tmp_path):
+def test_peak(compare, precision, threads, tmp_path):
     operator, left, right, result = PRODUCTS[precision]
     random, graph = np.random.default_rng(0), GraphBuilder()
     # Small whole numbers, so that every product is exact.
@@ -59,10 +59,10 @@ def test_peak(race, precision, threads, tmp_path):
     elif torch.backends.mkldnn.is_available():
         contenders.append(Contender("oneDNN", partial(onednn, matrix), precision=precision))
     name = f"{ROWS} x {DEPTH} x {COLUMNS} in {precision}"
-    race(
-        Contest(PEAK_TABLE, name, "product", gflop=2e-9 * ROWS * DEPTH * COLUMNS),
+    compare(
+        Workload(PEAK_TABLE, name, "product", gflop=2e-9 * ROWS * DEPTH * COLUMNS),
         contenders,
-        Course(
+        Schedule(
             20,
             lambda *_: (x, 1),
             lambda _, __, run: np.testing.assert_array_equal(run(x)[-8:], wanted),
@@ -74,7 +74,7 @@ def test_peak(race, precision, threads, tmp_path):
 
 @pytest.mark.headline
 @pytest.mark.parametrize("precision", PRODUCTS)
-def test_instructions(race, precision, threads, tmp_path):
+def test_instructions(compare, precision, threads, tmp_path):
     kernels = chosen_cpu_kernels().name.decode()
     if not (kernels.startswith("avx") and shutil.which("cc")):
         pytest.skip("needs x86 and a C compiler")
@@ -83,18 +83,18 @@ def test_instructions(race, precision, threads, tmp_path):
     source, built = Path(__file__).with_name("peak.c"), tmp_path / "peak.so"
     subprocess.run(["cc", "-O2", "-shared", "-fPIC", source, "-o", built], check=True)
     call = ctypes.CDLL(built)[f"{precision}_{kernels}"]
-    call.restype, turns = ctypes.c_double, 1000
-    products = threads * turns * 12 * 4000 * (16 if "512" in kernels else 8)
+    call.restype, iterations = ctypes.c_double, 1000
+    products = threads * iterations * 12 * 4000 * (16 if "512" in kernels else 8)
     products *= 4 if precision == "int8" else 1
     with ThreadPoolExecutor(threads) as pool:
 
         def run(*_):
-            return sum(pool.map(call, [turns] * threads))
+            return sum(pool.map(call, [iterations] * threads))
 
-        race(
-            Contest(PEAK_TABLE, f"Registers alone in {precision}", "call", gflop=2e-9 * products),
+        compare(
+            Workload(PEAK_TABLE, f"Registers alone in {precision}", "call", gflop=2e-9 * products),
             [Contender(kernels, lambda: run, precision=precision)],
-            Course(
+            Schedule(
                 10,
                 lambda *_: (None, 1),
                 lambda _, __, run: np.testing.assert_equal(run(None), products),

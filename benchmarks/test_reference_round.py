@@ -6,11 +6,11 @@ from importlib.util import find_spec
 import pytest
 
 from benchmarks import ours
+from benchmarks.harness import Contender, Schedule
 from benchmarks.peers import runtimes
 from benchmarks.peers.pytorch import BatchedTorch
-from benchmarks.race import Contender, Course
-from benchmarks.results import BASELINE, FP32, INT8, ROUND, ROUND_TABLE, Contest
-from benchmarks.round import fresh_features, round_gflop, rounds_on
+from benchmarks.reference_round import fresh_features, round_gflop, rounds_on
+from benchmarks.results import BASELINE, FP32, INT8, ROUND, ROUND_TABLE, Workload
 from engine.base.options import Runtime
 from engine.graphs.files import GraphFiles
 
@@ -45,7 +45,7 @@ def contenders(model, threads, headline):
 
 
 @pytest.mark.headline
-def test_reference_round(race, check, reference_model, headline, threads):
+def test_reference_round(compare, check, reference_model, headline, threads):
     if not headline:
         for graph in ("step", "step_with_attention"):  # now, and not in a contender's memory
             GraphFiles(reference_model, "int8")(graph)
@@ -56,8 +56,8 @@ def test_reference_round(race, check, reference_model, headline, threads):
     def check_last(contender, batch, run):
         check(lambda features: run([*videos(batch - 1), features]), contender.precision)
 
-    race(
-        Contest(ROUND_TABLE, ROUND, "video", "fresh random features", gflop=round_gflop()),
+    compare(
+        Workload(ROUND_TABLE, ROUND, "video", "fresh random features", gflop=round_gflop()),
         contenders(reference_model.path, threads, headline),
-        Course(ROUNDS, lambda _, batch: (videos(batch), batch), check_last),
+        Schedule(ROUNDS, lambda _, batch: (videos(batch), batch), check_last),
     )

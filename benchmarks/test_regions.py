@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks import region_work
+from benchmarks import region_workload
+from benchmarks.harness import Contender, Schedule
 from benchmarks.peers.regions import batched_torch
-from benchmarks.race import Contender, Course
-from benchmarks.results import BASELINE, FP32, INT8, REGIONS_TABLE, Contest, region_contest
+from benchmarks.results import BASELINE, FP32, INT8, REGIONS_TABLE, Workload, region_workload_name
 from engine.base.options import Runtime
 from engine.kinds.registry import DENSEVIDCAP, KINDS, VSA, open_model
 from tests.support.events import assert_same_events
@@ -23,13 +23,13 @@ def contenders(model, threads):
     yield Contender(BASELINE, partial(batched_torch, model.path, threads), batches, peer=True)
     for name, precision in ((FP32, "fp32"), (INT8, "int8")):
         opened = partial(
-            region_work.eventcap, model.path, Runtime("ort", "cpu", precision, threads)
+            region_workload.eventcap, model.path, Runtime("ort", "cpu", precision, threads)
         )
         yield Contender(name, opened, batches, precision)
 
 
 def checker(model, known, threads):
-    wanted = region_work.eventcap(model.path, Runtime("reference", threads=threads))(known, 1)
+    wanted = region_workload.eventcap(model.path, Runtime("reference", threads=threads))(known, 1)
 
     def confidence(inputs):
         return np.mean([event.confidence for own in inputs for event in own])
@@ -49,23 +49,25 @@ def checker(model, known, threads):
 
 
 @kinds
-def test_random_weights(race, kind, threads, quick, tmp_path):
-    region_work.write_random_model(kind, tmp_path / "model")
+def test_random_weights(compare, kind, threads, quick, tmp_path):
+    region_workload.write_random_model(kind, tmp_path / "model")
     model, random = open_model(tmp_path / "model"), np.random.default_rng(0)
 
     def fresh(count):
-        return [region_work.random_rows(model.manifest, random) for _ in range(count)]
+        return [region_workload.random_rows(model.manifest, random) for _ in range(count)]
 
     count = 2 if quick else EACH
-    race(
-        Contest(REGIONS_TABLE, region_contest(kind, trained=False), KINDS[kind].layout.takes),
+    compare(
+        Workload(
+            REGIONS_TABLE, region_workload_name(kind, trained=False), KINDS[kind].layout.takes
+        ),
         contenders(model, threads),
-        Course(ROUNDS, lambda *_: (fresh(count), count), checker(model, fresh(4), threads)),
+        Schedule(ROUNDS, lambda *_: (fresh(count), count), checker(model, fresh(4), threads)),
     )
 
 
 @kinds
-def test_trained(race, request, kind, threads):
+def test_trained(compare, request, kind, threads):
     folder, features = request.config.getoption(f"--{kind}") or pytest.skip(f"needs --{kind}")
     model, files = open_model(folder), sorted(Path(features).glob("*.npy"))
     assert model.manifest.kind == kind and files
@@ -77,8 +79,10 @@ def test_trained(race, request, kind, threads):
         f"width {sizes.width} and {sizes.vocabulary:,} words, on {EACH} real {takes}s in each "
         f"round{frames * (kind != VSA)}"
     )
-    race(
-        Contest(REGIONS_TABLE, region_contest(kind, trained=True), takes, sample, varied=True),
+    compare(
+        Workload(
+            REGIONS_TABLE, region_workload_name(kind, trained=True), takes, sample, varied=True
+        ),
         contenders(model, threads),
-        Course(ROUNDS, lambda at, _: (inputs[at], EACH), checker(model, inputs[0], threads)),
+        Schedule(ROUNDS, lambda at, _: (inputs[at], EACH), checker(model, inputs[0], threads)),
     )

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from benchmarks import footage, ours
-from benchmarks.race import Contender, Course
-from benchmarks.results import LONG_VIDEO, SCALING_TABLE, Contest
+from benchmarks.harness import Contender, Schedule
+from benchmarks.results import LONG_VIDEO, SCALING_TABLE, Workload
 from engine import Captioner
 
 
 @pytest.fixture
-def scale(race, default_precision, threads):
+def scale(compare, default_precision, threads):
     def scale(name, sample, sources, known, rounds):
         """`sources` has the small work and then the large, by name."""
         wanted = Captioner(None, "ort", threads=threads, effort="full").caption_many(known)
@@ -20,13 +20,13 @@ def scale(race, default_precision, threads):
         def check(_, __, run):
             assert all(wanted) and run(known) == wanted
 
-        race(
-            Contest(SCALING_TABLE, name, "call", sample),
+        compare(
+            Workload(SCALING_TABLE, name, "call", sample),
             [
                 Contender(size, partial(ours.captioning, own, threads), precision=default_precision)
                 for size, own in sources.items()
             ],
-            Course(rounds, lambda *_: (None, 1), check),
+            Schedule(rounds, lambda *_: (None, 1), check),
         )
 
     return scale

@@ -9,12 +9,12 @@ from functools import cache, partial
 import numpy as np
 import pytest
 
-from benchmarks import footage, ours, seeing
+from benchmarks import backbones, footage, ours
 from benchmarks import results as named
+from benchmarks.harness import Contender, Schedule
 from benchmarks.peers.video import videos_to_features
-from benchmarks.quality import Judge, assert_alike, centred_cosine, segments
-from benchmarks.race import Contender, Course
-from benchmarks.results import DEFAULT, EVERY_FRAME, VIDEO_TABLE, Contest, best_batch
+from benchmarks.quality import QualityScorer, assert_alike, centred_cosine, segments
+from benchmarks.results import DEFAULT, EVERY_FRAME, VIDEO_TABLE, Workload, best_batch
 from engine import Captioner
 from engine.base.storage import atomic
 from engine.captioner import pipeline_of
@@ -27,8 +27,8 @@ pytestmark = pytest.mark.headline
 ROUNDS, START, STITCHED_VIDEOS = 3, 12, 18  # of each kind of footage; seconds; in all
 
 
-def contest(name, sample):
-    return Contest(VIDEO_TABLE, name, "second of video", sample, varied=True)
+def workload(name, sample):
+    return Workload(VIDEO_TABLE, name, "second of video", sample, varied=True)
 
 
 def described(paths):
@@ -45,29 +45,31 @@ def every_frame(threads):
 
 @pytest.fixture(scope="module")
 def contenders(measured, default_precision, work, threads):
-    """Each is opened once. A peer has its best batch, if the backbone's contest has run."""
+    """Each is opened once. A peer has its best batch, if the backbone's benchmark has run."""
     found = []
-    for name, precision, embed in seeing.peers(work, threads):
-        swept = [row for row in measured if (row.contest.name, row.name) == (named.BACKBONE, name)]
+    for name, precision, embed in backbones.peers(work, threads):
+        swept = [row for row in measured if (row.workload.name, row.name) == (named.BACKBONE, name)]
         batch = best_batch(swept).batch if swept else 4 if "transformers" in name else 1
         opened = cache(partial(videos_to_features, embed, threads))
-        found.append(Contender(name, opened, {batch: 1}, precision, peer=True, brief=True))
+        found.append(Contender(name, opened, {batch: 1}, precision, peer=True, short_inputs=True))
     for name, whole in ((EVERY_FRAME, True), (DEFAULT, False)):
         opened = cache(partial(ours.videos_to_events, threads, "full" if whole else "quick"))
-        own = Contender(name, opened, precision=default_precision, default=not whole, brief=whole)
+        own = Contender(
+            name, opened, precision=default_precision, default=not whole, short_inputs=whole
+        )
         found.append(own)
     return found
 
 
 @pytest.fixture(scope="module")
-def check(known, short_video, threads):
+def check(golden, short_video, threads):
     oracle, passed = Captioner(None, "reference", "fp32", threads=threads), set()
 
     def check(contender, _, run):
         if contender.name not in passed:
             (found,) = run([short_video])
             features = found if contender.peer else found.clip.features
-            seeing.assert_features(features, known.features, contender)
+            backbones.assert_features(features, golden.features, contender)
             if not contender.peer:
                 assert_alike([found.events], [oracle.caption(features)])
             passed.add(contender.name)
@@ -76,10 +78,11 @@ def check(known, short_video, threads):
 
 
 @pytest.fixture
-def video_race(race, contenders, check, quick, tmp_path):
-    def video_race(contest, groups, judge, parts=None, start=START, only_ours=False):
-        """`groups` has each round's files. `judge` scores the default's clips, by their paths, or
-        else, given only paths, those of every frame."""
+def compare_on_videos(compare, contenders, check, quick, tmp_path):
+    def compare_on_videos(workload, groups, scorer, parts=None, start=START, only_ours=False):
+        """`groups` has each round's files. `scorer` takes {path: clip}, where None stands for the
+        features of every frame.
+        """
         starts = [max(own, key=seconds_of) for own in groups]
         if start:
             starts = [footage.write_start(each, 2 if quick else start, tmp_path) for each in starts]
@@ -89,7 +92,7 @@ def video_race(race, contenders, check, quick, tmp_path):
         def score(contender, outputs):
             paths = [path for at in outputs for path in groups[at]]
             found, scores = [each for own in outputs.values() for each in own], {}
-            if contender.brief:
+            if contender.short_inputs:
                 rows = np.concatenate([e if contender.peer else e.clip.features for e in found])
                 if contender.name == named.TRANSFORMERS:
                     exact[tuple(outputs)] = rows
@@ -98,28 +101,28 @@ def video_race(race, contenders, check, quick, tmp_path):
             if contender.peer:
                 return scores
             clips = [each.clip for each in found] if contender.default else [None] * len(paths)
-            return scores | ours.profile(found) | judge(dict(zip(paths, clips, strict=True)))
+            return scores | ours.profile(found) | scorer(dict(zip(paths, clips, strict=True)))
 
-        course = Course(
+        schedule = Schedule(
             len(groups),
             lambda at, _: (groups[at], sum(map(seconds_of, groups[at]))),
             check,
             score,
             processes=False,
-            brief=lambda at, _: ([starts[at]], seconds_of(starts[at])),
+            short_inputs=lambda at, _: ([starts[at]], seconds_of(starts[at])),
             parts=parts or {},
         )
-        race(contest, [each for each in contenders if not (only_ours and each.peer)], course)
+        compare(workload, [each for each in contenders if not (only_ours and each.peer)], schedule)
 
-    return video_race
+    return compare_on_videos
 
 
 @pytest.fixture
-def judged(every_frame, work, threads):
+def make_scorer(every_frame, work, threads):
     """Against people's events. The features of every frame are kept in the work folder."""
 
-    def judged(references, folder):
-        judge = Judge(read_references(references).videos, threads)
+    def make_scorer(references, folder):
+        scorer = QualityScorer(read_references(references).videos, threads)
 
         def kept(video):
             if not (path := work / "every-frame" / folder / f"{video.stem}.npy").exists():
@@ -130,14 +133,14 @@ def judged(every_frame, work, threads):
         def on_whole_seconds(clip):  # as the kept ones are
             return Clip(clip.features, len(clip.features))
 
-        return lambda clips: judge(
+        return lambda clips: scorer(
             {v.stem: on_whole_seconds(clip) if clip else kept(v) for v, clip in clips.items()}
         )
 
-    return judged
+    return make_scorer
 
 
-def test_natural_videos(data, video_race, judged, quick):
+def test_natural_videos(data, compare_on_videos, make_scorer, quick):
     if not (videos := sorted((data / "natural" / "videos").glob("*.mp4"))):
         pytest.skip("--data has no natural/videos")
     if quick:
@@ -150,13 +153,13 @@ def test_natural_videos(data, video_race, judged, quick):
     groups, parts = [], {}
     for name, own in kinds.items():
         if count := min(ROUNDS, len(own)):
-            parts[contest(name, described(own))] = range(len(groups), len(groups) + count)
+            parts[workload(name, described(own))] = range(len(groups), len(groups) + count)
             groups += [own[at::count] for at in range(count)]
-    judge = judged(data / "natural" / "ref_1.json", "natural")
-    video_race(contest(named.ALL_NATURAL, described(videos)), groups, judge, parts)
+    scorer = make_scorer(data / "natural" / "ref_1.json", "natural")
+    compare_on_videos(workload(named.ALL_NATURAL, described(videos)), groups, scorer, parts)
 
 
-def test_stitched_videos(plan, msrvtt, video_race, judged, work, quick):
+def test_stitched_videos(plan, msrvtt, compare_on_videos, make_scorer, work, quick):
     names = list(plan)[:: -(-len(plan) // STITCHED_VIDEOS)]
     if quick:
         names = [min(plan, key=lambda name: stitched.events_of(plan[name])[-1][1])]
@@ -168,19 +171,19 @@ def test_stitched_videos(plan, msrvtt, video_race, judged, work, quick):
         f"{described(videos)}, spread evenly over the {len(plan)}. They are lossless, 224 pixels "
         "square and at one frame a second, and their hard cuts make events easy to find"
     )
-    video_race(
-        contest(named.VIDEOS, sample),
+    compare_on_videos(
+        workload(named.VIDEOS, sample),
         [videos[at::ROUNDS] for at in range(min(ROUNDS, len(videos)))],
-        judged(msrvtt.folder / "stitched" / "ref_1.json", "stitched"),
+        make_scorer(msrvtt.folder / "stitched" / "ref_1.json", "stitched"),
     )
 
 
 @pytest.mark.parametrize("height", named.HD_VIDEOS)
-def test_hd_video(video_race, every_frame, height, work, quick):
+def test_hd_video(compare_on_videos, every_frame, height, work, quick):
     video = footage.hd_video(work, height, 2 if quick else 30)
     wanted = every_frame.caption(video)
 
-    def judge(clips):
+    def scorer(clips):
         found = every_frame.caption(clips[video]) if clips[video] else wanted
         return {named.AGREEMENT: one_to_one_f1({"": segments(found)}, {"": segments(wanted)}).f1}
 
@@ -188,20 +191,22 @@ def test_hd_video(video_race, every_frame, height, work, quick):
         f"{seconds_of(video)} s of the demo's clips and their mirror images, in H.264 with x264's "
         "usual B-frames and key frames. Every contender decodes and embeds the whole file"
     )
-    video_race(contest(named.HD_VIDEOS[height], sample), [[video]], judge, start=None)
+    compare_on_videos(workload(named.HD_VIDEOS[height], sample), [[video]], scorer, start=None)
 
 
-def test_fixed_camera(data, video_race, every_frame, quick, tmp_path):
+def test_fixed_camera(data, compare_on_videos, every_frame, quick, tmp_path):
     if not (video := data / "fixed-camera" / "car-detection.mp4").exists():
         pytest.skip(f"--data has no {video.name}")
     if quick:
         video = footage.write_start(video, 3, tmp_path)
 
-    def judge(clips):
+    def scorer(clips):
         found = segments(every_frame.caption(clips[video] or video))
         return {
             named.PASSES: sum(any(tiou(car, each) >= 0.5 for each in found) for car in footage.CARS)
         }
 
     sample = "car-detection.mp4. A pass is found if an event overlaps it at tIoU 0.5"
-    video_race(contest(named.FIXED_CAMERA, sample), [[video]], judge, start=None, only_ours=True)
+    compare_on_videos(
+        workload(named.FIXED_CAMERA, sample), [[video]], scorer, start=None, only_ours=True
+    )

@@ -6,9 +6,9 @@ import pytest
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 
 from benchmarks import ours
+from benchmarks.harness import Contender, Schedule
 from benchmarks.peers import video as peer
-from benchmarks.race import Contender, Course
-from benchmarks.results import CLIPS, VIDEO_TABLE, Contest
+from benchmarks.results import CLIPS, VIDEO_TABLE, Workload
 from engine import Captioner
 from engine.base.options import Runtime
 from engine.kernels.ops import split_words
@@ -20,7 +20,7 @@ STREET = {"street", "road", "city", "car", "cars", "traffic", "vehicle", "drivin
 STREET |= {"bike", "bicycle", "motorcycle", "taxi", "bus", "van"}
 
 
-def test_clips(msrvtt, race, short_video, default_precision, quick, threads):
+def test_clips(msrvtt, compare, short_video, default_precision, quick, threads):
     try:
         folder = peer.smolvlm_folder()
     except (HfHubHTTPError, LocalEntryNotFoundError) as error:
@@ -49,11 +49,11 @@ def test_clips(msrvtt, race, short_video, default_precision, quick, threads):
     )
     theirs = partial(peer.smolvlm, folder, frames, threads)
     own = partial(ours.clip_to_sentence, Runtime("ort", "cpu", threads=threads))
-    race(
-        Contest(VIDEO_TABLE, CLIPS, "clip", sample, varied=True),
+    compare(
+        Workload(VIDEO_TABLE, CLIPS, "clip", sample, varied=True),
         [
             Contender(peer.SMOLVLM.split("/")[1], theirs, peer=True),
             Contender("eventcap, default", own, precision=default_precision, default=True),
         ],
-        Course(len(clips), lambda at, _: (msrvtt.video(clips[at]), 1), check, score),
+        Schedule(len(clips), lambda at, _: (msrvtt.video(clips[at]), 1), check, score),
     )

@@ -15,7 +15,7 @@ from engine.kinds.registry import open_model
 from engine.model.folder import MANIFEST, STARTER, TEXT
 from export.folder import copy_model, new_folder, write_manifest
 from export.plans import add_plans, device_to_build_on
-from export.portable import add_derived_graphs, add_text_files
+from export.self_contained import add_derived_graphs, add_text_files
 
 
 def _write_base(source: Path, folder: Path) -> None:

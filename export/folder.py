@@ -1,4 +1,4 @@
-"""Makes a new model folder, whole or not at all. Nothing here needs torch."""
+"""Creates a model folder atomically. Nothing here needs torch."""
 
 import shutil
 from collections.abc import Iterator
@@ -47,7 +47,7 @@ def new_folder(output: Path) -> Iterator[Path]:
 
 
 def write_manifest(manifest: Manifest, folder: Path) -> None:
-    """With the hash of every file that is in the folder now."""
+    """Writes the manifest, with the hash of every other file in the folder."""
     paths = sorted(
         path for path in folder.rglob("*") if path.is_file() and path != folder / MANIFEST
     )

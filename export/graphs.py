@@ -49,8 +49,8 @@ def example_inputs(graph: Graph, sizes: Sizes, axes: dict[str, int]) -> dict[str
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
-    """The exporter remarks on itself at length. The check against PyTorch is what counts."""
+def _silence_exporter() -> Iterator[None]:
+    """Hides the exporter's many warnings. `verify_graph` checks the result instead."""
     logging.disable(logging.WARNING)
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -64,7 +64,7 @@ def trace(graph: Graph, sizes: Sizes) -> onnx.ModelProto:
         {at: axis for at, axis in enumerate(names) if axis in _TRACED}
         for names in graph.inputs.values()
     ]
-    with _quietly():
+    with _silence_exporter():
         program = torch.onnx.export(
             graph,
             tuple(example_inputs(graph, sizes, _TRACED).values()),
@@ -102,7 +102,7 @@ def trace(graph: Graph, sizes: Sizes) -> onnx.ModelProto:
     return model
 
 
-def point_at_weights(model: onnx.ModelProto, weights: Path) -> None:
+def use_external_weights(model: onnx.ModelProto, weights: Path) -> None:
     """A safetensors file is raw tensors after a header, so ONNX can use it as external data."""
     with weights.open("rb") as file:
         header = json.loads(file.read(int.from_bytes(file.read(8), "little")))

@@ -12,14 +12,14 @@ from engine.kinds.golden import write_golden
 from engine.kinds.registry import kind_of
 from engine.model import folder
 from export.folder import write_manifest
-from export.graphs import point_at_weights, trace
+from export.graphs import trace, use_external_weights
 from export.verify import verify_graph
 from training.models.kinds import graphs_of
 from training.run.checkpoint import Trained, weight_bytes
 
 
-def _question(trained: Trained) -> dict[str, np.ndarray]:
-    """Features of three made-up scenes, and spans over them; or of made-up regions."""
+def _sample_inputs(trained: Trained) -> dict[str, np.ndarray]:
+    """Inputs for the golden outputs: synthetic scenes and spans, or synthetic regions."""
     random, sizes = np.random.default_rng(0), trained.manifest.sizes
     mean = trained.model.feature_mean.numpy()
     if regions := trained.manifest.regions:
@@ -41,9 +41,9 @@ def write_model(trained: Trained, target: Path) -> None:
     (target / folder.VOCABULARY).write_text(json.dumps(vocabulary) + "\n")
     for name, graph in progress_bar(graphs_of(model, fold=False).items(), "exporting", "graph"):
         traced = trace(graph, sizes)
-        point_at_weights(traced, target / folder.WEIGHTS)
+        use_external_weights(traced, target / folder.WEIGHTS)
         (target / f"{name}.onnx").write_bytes(traced.SerializeToString())
         verify_graph(target / f"{name}.onnx", graph, sizes)
     oracle = kind_of(trained.manifest).reference(model, trained.manifest)
-    write_golden(oracle, _question(trained), target / folder.GOLDEN)
+    write_golden(oracle, _sample_inputs(trained), target / folder.GOLDEN)
     write_manifest(trained.manifest, target)

@@ -31,7 +31,7 @@ def device_to_build_on() -> CudaDevice | None:
 def add_plans(
     files: GraphFiles, names: Sequence[str], device: CudaDevice | None, only: str | None
 ) -> None:
-    """They go through the cache, so `--engine trt` finds them built."""
+    """Builds through the plan cache, so that `--engine trt` need not build them again."""
     model, gpu = files.model, device.gpu if device else None
     for precision in (only,) if only else precisions(load_tensorrt(), gpu):
         graphs = replace(files, precision=precision, folded=True)

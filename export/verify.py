@@ -38,6 +38,8 @@ def verify_graph(path: Path, graph: Graph, sizes: Sizes) -> None:
             )
         except Exception as error:  # ONNX Runtime's exceptions share no base class
             raise EventcapError(f"{where} does not run: {first_line(error)}") from error
-        for name, ours, theirs in zip(graph.outputs, found, expected, strict=True):
-            if ours.shape != theirs.shape or not np.allclose(ours, theirs, _TOLERANCE, _TOLERANCE):
+        for name, actual, target in zip(graph.outputs, found, expected, strict=True):
+            if actual.shape != target.shape or not np.allclose(
+                actual, target, _TOLERANCE, _TOLERANCE
+            ):
                 raise EventcapError(f"{where} disagrees with PyTorch on {name}")

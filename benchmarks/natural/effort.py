@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.footage import CARS
 from benchmarks.natural.bench import Bench, Features, with_interval
-from benchmarks.natural.events import _CARS
 from benchmarks.natural.likeness import likeness
 from engine.captioner import pipeline_of
 from engine.kernels.ops import replay, resize
@@ -84,7 +84,7 @@ def report(bench: Bench) -> Iterator[str]:
     cars = bench.data / "fixed-camera" / "car-detection.mp4"
     for effort, (rows, counts) in _sampled(bench, {cars.stem: cars}, "fixed-camera").items():
         found = [(each.start, each.end) for each in bench.captioner.caption(rows[cars.stem])]
-        overlaps = ", ".join(f"{max(tiou(car, each) for each in found):.2f}" for car in _CARS)
+        overlaps = ", ".join(f"{max(tiou(car, each) for each in found):.2f}" for car in CARS)
         yield (
             f"{cars.name}, {effort}: embeds {counts[cars.stem]} frames; {len(found)} events, "
             f"the three passes at tIoU {overlaps}"

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import load_file
 
-from benchmarks.natural import takes
+from benchmarks.footage import CARS
+from benchmarks.natural import shots
 from benchmarks.natural.bench import Bench, Features, with_interval
 from engine import Captioner, SearchOptions
 from engine.kernels.ops import change_points
@@ -19,12 +20,11 @@ from training.recipes.starter.stitched import events_of
 from training.scoring.events import Segments, best_equal_parts, one_to_one_f1, tiou
 from training.scoring.files import segments_of
 
-_CARS = ((4.5, 8.5), (14.5, 18.5), (25.5, 28.0))  # model-labelled
 _NOISES = (2, 5, 10)  # standard deviations, in levels of 255
 _CHANGE_PENALTY = 3.0  # of the baseline, in squared error
 
 
-def _found(captioner: Captioner, videos: Features, **options: Any) -> Segments:
+def _detect(captioner: Captioner, videos: Features, **options: Any) -> Segments:
     found = captioner.caption_many(videos.values(), options=SearchOptions(**options))
     return {
         name: [(each.start, each.end) for each in own]
@@ -33,7 +33,7 @@ def _found(captioner: Captioner, videos: Features, **options: Any) -> Segments:
 
 
 def _first_cuts(bench: Bench) -> Captioner:
-    """The model with the price of its second round in its first, so that only W^v is missing."""
+    """The model without its localizer: the first round takes the second round's cut penalty."""
     model = open_model(bench.model)
     tuning = model.manifest.tuning
     price = tuning.change_penalty + tuning.event_penalty / tuning.feature_weight
@@ -47,15 +47,15 @@ def _contenders(bench: Bench, videos: Features, truth: Segments) -> dict[str, Se
     unit = {name: own - mean for name, own in videos.items()}
     unit = {name: own / np.linalg.norm(own, axis=1)[:, None] for name, own in unit.items()}
     return {
-        "eventcap": _found(bench.captioner, videos),
+        "eventcap": _detect(bench.captioner, videos),
         "equal parts of the best length": best_equal_parts(
             {name: len(own) for name, own in videos.items()}, truth
         ),
         "change points alone": {
             name: change_points(own, _CHANGE_PENALTY) for name, own in unit.items()
         },
-        "without the localizer": _found(_first_cuts(bench), videos, rounds=0),
-        "--no-change-points": _found(bench.captioner, videos, change_points=False),
+        "without the localizer": _detect(_first_cuts(bench), videos, rounds=0),
+        "--no-change-points": _detect(bench.captioner, videos, change_points=False),
     }
 
 
@@ -93,16 +93,16 @@ def _edited(bench: Bench) -> Iterator[str]:
     for part, names in bench.parts.items():
         yield from _table(f"whole videos, {part}", contenders, truth, names)
     started = time.process_time()
-    _found(bench.captioner, bench.features)
+    _detect(bench.captioner, bench.features)
     yield f"features to events: {time.process_time() - started:.2f} s of CPU for them all"
 
 
 def _uncut(bench: Bench) -> Iterator[str]:
     videos, truth = {}, {}
     for name, events in segments_of(bench.references).items():
-        for shot in takes.shots(bench.video(name)):
-            for first, stop in takes.stretches(shot):
-                if within := takes.events_within(events, first, stop):
+        for shot in shots.detect_shots(bench.video(name)):
+            for first, stop in shots.stretches(shot):
+                if within := shots.events_within(events, first, stop):
                     videos[f"{name}@{first}"] = bench.features[name][first:stop]
                     truth[f"{name}@{first}"] = within
     several = {name: own for name, own in truth.items() if len(own) > 1}
@@ -114,17 +114,17 @@ def _uncut(bench: Bench) -> Iterator[str]:
 
 def _fixed_camera(bench: Bench) -> Iterator[str]:
     cars = bench.data / "fixed-camera" / "car-detection.mp4"
-    found = _found(bench.captioner, bench.features_of([cars], "fixed-camera"))[cars.stem]
-    overlaps = ", ".join(f"{max(tiou(car, each) for each in found):.2f}" for car in _CARS)
+    found = _detect(bench.captioner, bench.features_of([cars], "fixed-camera"))[cars.stem]
+    overlaps = ", ".join(f"{max(tiou(car, each) for each in found):.2f}" for car in CARS)
     yield f"{cars.name}: {len(found)} events; the three passes at tIoU {overlaps}"
     stills: list[Path] = []
     for source in (cars, *map(bench.video, bench.parts["all"][:3])):
         for noise in _NOISES:
             stills.append(bench.work / "still-videos" / f"{source.stem}-{noise}.mp4")
             if not stills[-1].exists():
-                takes.write_still(source, noise, stills[-1])
+                shots.write_still(source, noise, stills[-1])
     counts = [
-        len(own) for own in _found(bench.captioner, bench.features_of(stills, "stills")).values()
+        len(own) for own in _detect(bench.captioner, bench.features_of(stills, "stills")).values()
     ]
     yield f"still scenes with noise: {counts.count(1)} of {len(counts)} give one event"
 

@@ -18,31 +18,31 @@ from export.__main__ import main as export
 from training.recipes.starter.msrvtt import Captions, read_msrvtt
 from training.train import main as train
 
-_SUBJECT, _KINDRED = "car", re.compile(r"\b(cars?|vehicles?|trucks?|driv\w+)\b", re.IGNORECASE)
+_SUBJECT, _RELATED = "car", re.compile(r"\b(cars?|vehicles?|trucks?|driv\w+)\b", re.IGNORECASE)
 _VIDEOS, _SENTENCES, _MOST_WORDS = 10, 2, 12
-_ECHO = 0.8  # a sentence with this cosine to a training sentence says the same
+_SAME_MEANING = 0.8  # a sentence with this cosine to a training sentence says the same
 _VARIANTS = {"fine-tuned": [], "with --rehearsal 0": ["--rehearsal", "0"]}
 
 
-class _Answers(NamedTuple):
+class _Predictions(NamedTuple):
     taught: list[Event]
     unrelated: list[Event]
     natural: dict[str, np.ndarray]  # (segments, 2) of each video: likeness and confidence
 
 
-def _lesson(clips: Captions) -> Captions:
-    """The first clips that a quarter of their captions put on the subject, with the longest."""
-    lesson = {}
+def _training_clips(clips: Captions) -> Captions:
+    """The first clips with the subject in a quarter of their captions, and the longest two."""
+    training_clips = {}
     for clip, captions in clips.items():
         named = [each for each in captions if _SUBJECT in each.split()]
         if 4 * len(named) >= len(captions):
             short = dict.fromkeys(each for each in named if len(each.split()) <= _MOST_WORDS)
-            lesson[clip] = sorted(short, key=len)[-_SENTENCES:]
-    return dict(list(lesson.items())[:_VIDEOS])
+            training_clips[clip] = sorted(short, key=len)[-_SENTENCES:]
+    return dict(list(training_clips.items())[:_VIDEOS])
 
 
-def _tuned(bench: Bench, lesson: Captions, flags: Sequence[str], folder: Path) -> Captioner:
-    (folder / "sentences.json").write_text(json.dumps(lesson))
+def _tuned(bench: Bench, training_clips: Captions, flags: Sequence[str], folder: Path) -> Captioner:
+    (folder / "sentences.json").write_text(json.dumps(training_clips))
     given = {"from": bench.model or "starter", "annotations": folder / "sentences.json"}
     given |= {"features": bench.work / "fine-tuning", "output": folder / "run"}
     named = [f"--{k}={v}" for k, v in (given | {"threads": bench.threads}).items() if v]
@@ -59,7 +59,7 @@ def _natural(bench: Bench, captioner: Captioner) -> dict[str, np.ndarray]:
     scores = {}
     for name, events in bench.references.items():
         theirs = [each.sentence for each in events]
-        if not _KINDRED.search(" ".join(theirs)):
+        if not _RELATED.search(" ".join(theirs)):
             last = len(bench.features[name]) - 1  # a few segments begin after the last frame
             segments = [(min(each.segment[0], last), each.segment[1]) for each in events]
             ours = captioner.describe(bench.features[name], segments)
@@ -68,16 +68,19 @@ def _natural(bench: Bench, captioner: Captioner) -> dict[str, np.ndarray]:
     return scores
 
 
-def _lines(now: _Answers, before: _Answers, lesson: Captions, others: Captions) -> Iterator[str]:
+def _lines(
+    now: _Predictions, before: _Predictions, training_clips: Captions, others: Captions
+) -> Iterator[str]:
     learned = sum(
         split_words(event.sentence) in map(split_words, own)
-        for event, own in zip(now.taught, lesson.values(), strict=True)
+        for event, own in zip(now.taught, training_clips.values(), strict=True)
     )
     sure = np.median([each.confidence for each in now.taught])
-    yield f"{learned} of {len(lesson)} clips get their own sentence; median confidence {sure:.2f}"
+    count = f"{learned} of {len(training_clips)}"
+    yield f"{count} clips get their own sentence; median confidence {sure:.2f}"
 
-    def mean(answers: _Answers, names: list[str]) -> float:
-        return float(np.concatenate([answers.natural[name] for name in names])[:, 0].mean())
+    def mean(predictions: _Predictions, names: list[str]) -> float:
+        return float(np.concatenate([predictions.natural[name] for name in names])[:, 0].mean())
 
     names = list(now.natural)
     line = f"likeness on {len(names)} natural videos of other subjects {mean(now, names):.1f}"
@@ -90,8 +93,10 @@ def _lines(now: _Answers, before: _Answers, lesson: Captions, others: Captions) 
 
     said = [each.sentence for each in now.unrelated]
     alike = likeness(said, [own[0] for own in others.values()]).mean()
-    nearest = (embed(said) @ embed([s for own in lesson.values() for s in own]).T).max(1)
-    echoes = [each.confidence for at, each in enumerate(now.unrelated) if nearest[at] >= _ECHO]
+    nearest = (embed(said) @ embed([s for own in training_clips.values() for s in own]).T).max(1)
+    echoes = [
+        each.confidence for at, each in enumerate(now.unrelated) if nearest[at] >= _SAME_MEANING
+    ]
     yield (
         f"{len(said)} unrelated clips: likeness {alike:.1f}; {len(echoes)} get a training sentence,"
         f" {sum(each >= 0.5 for each in echoes)} of them at a confidence of 0.5 or more"
@@ -100,18 +105,18 @@ def _lines(now: _Answers, before: _Answers, lesson: Captions, others: Captions) 
 
 def report(bench: Bench) -> Iterator[str]:
     data = read_msrvtt(bench.data / "msrvtt")
-    lesson = _lesson(data.train)
-    others = {clip: own for clip, own in data.val.items() if not _KINDRED.search(" ".join(own))}
-    taught = bench.features_of(map(data.video, lesson), "fine-tuning", SAVED_EFFORT)
+    training_clips = _training_clips(data.train)
+    others = {clip: own for clip, own in data.val.items() if not _RELATED.search(" ".join(own))}
+    taught = bench.features_of(map(data.video, training_clips), "fine-tuning", SAVED_EFFORT)
     unrelated = bench.features_of(map(data.video, others), "msrvtt-val")
 
-    def answers(model: Captioner) -> _Answers:
-        return _Answers(_whole(model, taught), _whole(model, unrelated), _natural(bench, model))
+    def predictions(model: Captioner) -> _Predictions:
+        return _Predictions(_whole(model, taught), _whole(model, unrelated), _natural(bench, model))
 
-    yield f"{len(lesson)} MSR-VTT clips of a {_SUBJECT}, with {_SENTENCES} sentences each"
-    before = answers(bench.captioner)
-    yield from (f"before: {line}" for line in _lines(before, before, lesson, others))
+    yield f"{len(training_clips)} MSR-VTT clips of a {_SUBJECT}, with {_SENTENCES} sentences each"
+    before = predictions(bench.captioner)
+    yield from (f"before: {line}" for line in _lines(before, before, training_clips, others))
     for name, flags in _VARIANTS.items():
         with tempfile.TemporaryDirectory() as folder:
-            after = answers(_tuned(bench, lesson, flags, Path(folder)))
-        yield from (f"{name}: {line}" for line in _lines(after, before, lesson, others))
+            after = predictions(_tuned(bench, training_clips, flags, Path(folder)))
+        yield from (f"{name}: {line}" for line in _lines(after, before, training_clips, others))

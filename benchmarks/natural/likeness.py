@@ -1,4 +1,4 @@
-"""How alike two sentences are in meaning. It only measures: no model is trained towards it."""
+"""Likeness: the cosine similarity of two sentences' embeddings. No model is trained on it."""
 
 from collections.abc import Sequence
 from functools import cache

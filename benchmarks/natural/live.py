@@ -9,14 +9,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from benchmarks.footage import CARS
 from benchmarks.natural.bench import Bench, Features, with_interval
 from training.scoring.events import Segments, one_to_one_f1, tiou
 from training.scoring.files import segments_of
 
-_CARS = ((4.5, 8.5), (14.5, 18.5), (25.5, 28.0))  # model-labelled
 
-
-def _played(bench: Bench, videos: Features) -> tuple[Segments, dict[str, list[float]]]:
+def _replay(bench: Bench, videos: Features) -> tuple[Segments, dict[str, list[float]]]:
     """The delays leave out what the end of a video closes, which a stream would not have."""
     found: dict[str, list[tuple[float, float]]] = {name: [] for name in videos}
     delays: dict[str, list[float]] = {name: [] for name in videos}
@@ -30,7 +29,7 @@ def _played(bench: Bench, videos: Features) -> tuple[Segments, dict[str, list[fl
     return dict(found), delays
 
 
-def _soon(delays: list[float]) -> str:
+def _delay_summary(delays: list[float]) -> str:
     if not delays:
         return "no event closes before the end"
     within = [f"{np.mean(np.less_equal(delays, most)):.0%} within {most} s" for most in (10, 30)]
@@ -40,7 +39,7 @@ def _soon(delays: list[float]) -> str:
 def report(bench: Bench) -> Iterator[str]:
     truth, videos = segments_of(bench.references), bench.features
     started = time.process_time()
-    live, delays = _played(bench, videos)
+    live, delays = _replay(bench, videos)
     share = (time.process_time() - started) / sum(map(len, videos.values()))
     offline = {
         name: [(each.start, each.end) for each in events]
@@ -62,17 +61,18 @@ def report(bench: Bench) -> Iterator[str]:
             f"{part}: F1 {f1(0, names):.1f} live and {f1(1, names):.1f} offline, {lead}; "
             f"{counts[0]} and {counts[1]} events"
         )
-        yield f"  {_soon([each for name in names for each in delays[name]])}"
+        yield f"  {_delay_summary([each for name in names for each in delays[name]])}"
     yield f"the search takes {share:.1%} of a core"
 
     fixed = bench.features_of(sorted((bench.data / "fixed-camera").glob("*.mp4")), "fixed-camera")
-    live, delays = _played(bench, fixed)
+    live, delays = _replay(bench, fixed)
     for name, rows in fixed.items():
         whole = [(each.start, each.end) for each in bench.captioner.caption(rows)]
-        yield f"{name}: {len(live[name])} events live, {len(whole)} offline; {_soon(delays[name])}"
+        delay = _delay_summary(delays[name])
+        yield f"{name}: {len(live[name])} events live, {len(whole)} offline; {delay}"
         if name == "car-detection":
             for who, found in (("live", live[name]), ("offline", whole)):
                 best = [
-                    f"{max((tiou(car, each) for each in found), default=0):.2f}" for car in _CARS
+                    f"{max((tiou(car, each) for each in found), default=0):.2f}" for car in CARS
                 ]
                 yield f"  {who}: the three passes at tIoU {', '.join(best)}"

@@ -22,7 +22,7 @@ _SUBJECTS = {
 }
 _SUBJECT = {f"v_{video}": name for name, videos in _SUBJECTS.items() for video in videos.split()}
 
-Answer = Callable[[np.ndarray, Query, float], list[Event]]  # which may drop those below the last
+Locator = Callable[[np.ndarray, Query, float], list[Event]]  # which may drop those below the last
 Scores = dict[str, np.ndarray]  # for each video, one for each of its sentences
 
 
@@ -34,7 +34,7 @@ def _best_run(features: np.ndarray, query: Query, _: float) -> list[Event]:
     return [Event(int(np.argmin(sums[:stop])), stop, query.text, float(likeness.max()))]
 
 
-def _contenders(bench: Bench) -> dict[str, Answer]:
+def _contenders(bench: Bench) -> dict[str, Locator]:
     def locate(rows: np.ndarray, query: Query, least: float) -> list[Event]:
         return bench.captioner.locate(rows, query, min_confidence=least)
 
@@ -50,9 +50,9 @@ def _contenders(bench: Bench) -> dict[str, Answer]:
     }
 
 
-def _overlaps(answer: Answer, videos: Features, truth: Videos, bench: Bench) -> Scores:
+def _overlaps(locator: Locator, videos: Features, truth: Videos, bench: Bench) -> Scores:
     def overlap(video: str, sentence: str, segment: tuple[float, float]) -> float:
-        found = answer(videos[video], pipeline_of(bench.captioner).query(sentence), 0.0)
+        found = locator(videos[video], pipeline_of(bench.captioner).query(sentence), 0.0)
         return tiou(segment, (found[0].start, found[0].end)) if found else 0.0
 
     return {
@@ -61,13 +61,13 @@ def _overlaps(answer: Answer, videos: Features, truth: Videos, bench: Bench) -> 
     }
 
 
-def _confidences(answer: Answer, bench: Bench) -> Scores:
+def _confidences(locator: Locator, bench: Bench) -> Scores:
     """(sentences, videos) for each video."""
 
     def row(video: str, query: Query) -> list[float]:
-        own = answer(bench.features[video], query, 0.0)
+        own = locator(bench.features[video], query, 0.0)
         least = min(own[0].confidence if own else 0.0, MATCH)  # below it, no figure changes
-        found = (answer(rows, query, least) for rows in bench.features.values())
+        found = (locator(rows, query, least) for rows in bench.features.values())
         return [each[0].confidence if each else -1.0 for each in found]
 
     return {
@@ -105,15 +105,15 @@ def _threshold(confidences: Scores, bench: Bench) -> Iterator[str]:
 
 
 def report(bench: Bench) -> Iterator[str]:
-    answers = _contenders(bench)
+    locators = _contenders(bench)
     overlaps = {
-        who: _overlaps(answer, bench.features, bench.references, bench)
-        for who, answer in answers.items()
+        who: _overlaps(locator, bench.features, bench.references, bench)
+        for who, locator in locators.items()
     }
     yield from _table("mIoU", overlaps, bench)
 
     ranked = ("eventcap", "the text tower alone", "the localizer alone")
-    confidences = {who: _confidences(answers[who], bench) for who in ranked}
+    confidences = {who: _confidences(locators[who], bench) for who in ranked}
     first = {
         who: {  # a tie is a miss
             name: rows[:, at] > np.delete(rows, at, axis=1).max(axis=1)
@@ -126,6 +126,6 @@ def report(bench: Bench) -> Iterator[str]:
 
     truth = read_references(bench.data / "msrvtt" / "stitched" / "ref_1.json").videos
     for who in ("eventcap", "with the default threshold", "the localizer alone"):
-        found = _overlaps(answers[who], bench.stitched, truth, bench)
+        found = _overlaps(locators[who], bench.stitched, truth, bench)
         recall = _mean({name: own >= 0.5 for name, own in found.items()}, list(found))
         yield f"stitched videos, R@1 at IoU 0.5, {who}: {recall:.1f}"

@@ -9,13 +9,13 @@ from benchmarks.natural.likeness import likeness
 from engine import Event
 from training.recipes.starter.corpus import read_paragraphs, sample_of
 from training.recipes.starter.msrvtt import read_msrvtt
-from training.recipes.starter.text_tower import KeptTexts
+from training.recipes.starter.text_tower import CachedTextEmbeddings
 from training.recipes.starter.word_vectors import unit
 from training.scoring.captions import cider, has_java
 
 _CONSTANT = "a man is talking"
 
-Said = dict[str, list[str]]  # a sentence for each segment of each video
+Sentences = dict[str, list[str]]  # a sentence for each segment of each video
 
 
 def described(bench: Bench) -> dict[str, list[Event]]:
@@ -27,10 +27,10 @@ def described(bench: Bench) -> dict[str, list[Event]]:
     return events
 
 
-def _nearest(bench: Bench, segments: Mapping[str, Sequence[Event]]) -> Said:
+def _nearest(bench: Bench, segments: Mapping[str, Sequence[Event]]) -> Sentences:
     """Of 12,000 ActivityNet training sentences, by SigLIP's text tower, with each side centred."""
     bank = sample_of(read_paragraphs(bench.data / "activitynet" / "train.json", bench.references))
-    texts = KeptTexts(bench.work / "text", bench.threads or 0)(bank)
+    texts = CachedTextEmbeddings(bench.work / "text", bench.threads or 0)(bank)
     texts, centre = unit(texts - texts.mean(0)), np.concatenate([*bench.features.values()]).mean(0)
 
     def nearest(name: str, event: Event) -> str:
@@ -40,7 +40,7 @@ def _nearest(bench: Bench, segments: Mapping[str, Sequence[Event]]) -> Said:
     return {name: [nearest(name, each) for each in own] for name, own in segments.items()}
 
 
-def _scores(bench: Bench, said: Said) -> dict[str, np.ndarray]:
+def _scores(bench: Bench, said: Sentences) -> dict[str, np.ndarray]:
     return {
         name: likeness(said[name], [each.sentence for each in own])
         for name, own in bench.references.items()

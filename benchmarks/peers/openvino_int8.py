@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from benchmarks.harness import Run
 from benchmarks.peers.runtimes import import_openvino
-from benchmarks.race import Run
 from engine.base.storage import atomic
 from engine.graphs.pretrained import SIGLIP, backbone_graph
 

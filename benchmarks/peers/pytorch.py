@@ -17,7 +17,7 @@ from engine.kinds.registry import open_model
 from engine.model.vocabulary import Words
 from engine.search.interface import Caption, Localization, Proposal
 from training.models.captioner import EventCaptioner, State
-from training.models.masks import keep, within
+from training.models.masks import mask_logits, span_mask
 from training.run.checkpoint import load_model_folder
 
 Step = Callable[[Tensor, Tensor, Tensor, Tensor, State], tuple[Tensor, State]]
@@ -29,7 +29,7 @@ def _step(
     """values and keys are (P, T, H), or (T, H) for one video; mask (P, T) and tokens (P, B)."""
     query = model.attention.query(state.h1).view(*tokens.shape, 1, -1)
     relevance = (keys.unsqueeze(-3) + query).tanh_() @ model.attention.weight
-    context = keep(relevance, mask[:, None]).softmax(-1) @ values
+    context = mask_logits(relevance, mask[:, None]).softmax(-1) @ values
     h1, c1 = model.lstm1(context.flatten(0, 1), (state.h1, state.c1))
     joined = torch.cat([model.embed(tokens.flatten()), h1], dim=-1)
     h2, c2 = model.lstm2(joined, (state.h2, state.c2))
@@ -50,7 +50,7 @@ class _Decoder:
     def top(self, totals: np.ndarray, count: int) -> np.ndarray:
         return torch.from_numpy(totals).topk(count).indices.numpy()
 
-    def follow(self, kept: np.ndarray, parents: np.ndarray) -> None:
+    def reorder(self, kept: np.ndarray, parents: np.ndarray) -> None:
         rows = kept[:, None] * parents.shape[1] + parents
         self._state = self._state.select(torch.from_numpy(rows.ravel()))
         if len(kept) < len(self._mask):
@@ -85,7 +85,7 @@ class BatchedTorch:
         decoder = _Decoder(
             self._step,
             [self._videos.values[owners], self._keys[owners]],
-            within(torch.tensor([each.span for each in proposals]), self._keys.shape[1]),
+            span_mask(torch.tensor([each.span for each in proposals]), self._keys.shape[1]),
             self._model.captioner.initial_state(len(proposals) * beams),
         )
         return beam_search(decoder, len(proposals), beams, self.manifest)

@@ -14,9 +14,9 @@ from torch import Tensor
 from torch.nn.functional import embedding
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence, pad_sequence
 
+from benchmarks.harness import Run
 from benchmarks.peers.search import beam_search
-from benchmarks.race import Run
-from benchmarks.region_work import captioning
+from benchmarks.region_workload import captioning
 from engine.base.options import Runtime
 from engine.kinds.loading import open_kind
 from engine.model.manifest import Manifest
@@ -31,14 +31,14 @@ class _Decoder:
         self._state = tuple(each[:, None].repeat(1, beams, 1) for each in state)
 
     def step(self, tokens: np.ndarray) -> np.ndarray:
-        given = embedding(torch.from_numpy(tokens), self._table).add_(self._context)
-        self._state = self._cell.update(given, self._state)
+        input_gates = embedding(torch.from_numpy(tokens), self._table).add_(self._context)
+        self._state = self._cell.update(input_gates, self._state)
         return np.asarray(self._cell.output(self._state[0]).log_softmax(-1).numpy())
 
     def top(self, totals: np.ndarray, count: int) -> np.ndarray:
         return torch.from_numpy(totals).topk(count).indices.numpy()
 
-    def follow(self, kept: np.ndarray, parents: np.ndarray) -> None:
+    def reorder(self, kept: np.ndarray, parents: np.ndarray) -> None:
         rows = torch.from_numpy(kept)
         self._state = tuple(each[rows[:, None], torch.from_numpy(parents)] for each in self._state)
         self._context = self._context[rows]

@@ -76,13 +76,13 @@ class _Decoder:
 
     def top(self, totals: np.ndarray, count: int) -> np.ndarray:
         # For a few of many, repeated argmax is much quicker than argpartition.
-        left, rows, places = totals.copy(), np.arange(len(totals)), []
+        left, rows, indices = totals.copy(), np.arange(len(totals)), []
         for _ in range(count):
-            places.append(left.argmax(1))
-            left[rows, places[-1]] = -np.inf
-        return np.stack(places, axis=1)
+            indices.append(left.argmax(1))
+            left[rows, indices[-1]] = -np.inf
+        return np.stack(indices, axis=1)
 
-    def follow(self, kept: np.ndarray, parents: np.ndarray) -> None:
+    def reorder(self, kept: np.ndarray, parents: np.ndarray) -> None:
         for name in ("video", "spans"):
             self._inputs[name] = self._inputs[name][kept]
         for name in ("h1", "c1"):

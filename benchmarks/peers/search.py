@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from benchmarks.race import Run
+from benchmarks.harness import Run
 from engine.base.batching import batched
 from engine.base.events import Event
 from engine.base.options import SearchOptions
@@ -27,7 +27,7 @@ class Decoder(Protocol):
     def top(self, totals: np.ndarray, count: int) -> np.ndarray:
         """The places of each row's `count` largest, the largest first."""
 
-    def follow(self, kept: np.ndarray, parents: np.ndarray) -> None:
+    def reorder(self, kept: np.ndarray, parents: np.ndarray) -> None:
         """Keeps only those proposals, and gives each of their beams its parent's state."""
 
 
@@ -63,15 +63,15 @@ def beam_search(decoder: Decoder, proposals: int, beams: int, manifest: Manifest
         totals[..., :FIRST_WORD] = -np.inf
         _ban_repeats(totals, words, tuning.no_repeat)
         flat = totals.reshape(len(live), -1)
-        places = decoder.top(flat, beams)
-        scores = np.take_along_axis(flat, places, 1)
-        parents, tokens = np.divmod(places, totals.shape[-1])
+        indices = decoder.top(flat, beams)
+        scores = np.take_along_axis(flat, indices, 1)
+        parents, tokens = np.divmod(indices, totals.shape[-1])
         words = np.dstack([np.take_along_axis(words, parents[..., None], 1), tokens])
         kept = np.flatnonzero(scores[:, 0] / most**tuning.length_penalty > best_scores[live])
         if not len(kept):
             return best
         live, words, tokens, scores = live[kept], words[kept], tokens[kept], scores[kept]
-        decoder.follow(kept, parents[kept])
+        decoder.reorder(kept, parents[kept])
     finish(scores, most)
     return best
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from benchmarks.race import Run
+from benchmarks.harness import Run
 from engine.base.batching import batched
 from engine.graphs.pretrained import SIGLIP, download
 

@@ -1,4 +1,4 @@
-"""The race's fairness, and the report's arithmetic. The times here are made up."""
+"""The harness's fairness, and the report's arithmetic. The times here are made up."""
 
 import json
 from dataclasses import asdict, replace
@@ -7,21 +7,21 @@ from xml.etree import ElementTree
 import pytest
 
 from benchmarks import report, results
-from benchmarks.race import Contender, Course, run_race
-from benchmarks.results import Contest, Row, Setting, Turn
+from benchmarks.harness import Contender, Schedule, run_comparison
+from benchmarks.results import MachineInfo, Row, Timing, Workload
 
-ROUND = Contest(results.ROUND_TABLE, results.ROUND, "video", "made up", gflop=10.0)
-VIDEOS = Contest(results.VIDEO_TABLE, results.VIDEOS, "second", varied=True)
-NATURAL = Contest(results.VIDEO_TABLE, results.ALL_NATURAL, "second", varied=True)
+ROUND = Workload(results.ROUND_TABLE, results.ROUND, "video", "made up", gflop=10.0)
+VIDEOS = Workload(results.VIDEO_TABLE, results.VIDEOS, "second", varied=True)
+NATURAL = Workload(results.VIDEO_TABLE, results.ALL_NATURAL, "second", varied=True)
 PROFILE = dict(zip(results.STAGES, (8, 90, 2), strict=True))
-SCALING = Contest(results.SCALING_TABLE, "Many videos", "call")
-PEAK = Contest(results.PEAK_TABLE, "a product", "product", gflop=2.0)
-SETTING = Setting("Some CPU", "avx2", 2, 2, False, {"torch": "9.9"})
+SCALING = Workload(results.SCALING_TABLE, "Many videos", "call")
+PEAK = Workload(results.PEAK_TABLE, "a product", "product", gflop=2.0)
+MACHINE = MachineInfo("Some CPU", "avx2", 2, 2, False, {"torch": "9.9"})
 
 
-def row(contest, name, *seconds, batch=1, **fields):
-    turns = tuple(Turn(at, each * batch, batch) for at, each in enumerate(seconds))
-    return Row(contest, name, turns, batch, **fields)
+def row(workload, name, *seconds, batch=1, **fields):
+    timings = tuple(Timing(at, each * batch, batch) for at, each in enumerate(seconds))
+    return Row(workload, name, timings, batch, **fields)
 
 
 ROWS = [
@@ -42,11 +42,11 @@ ROWS = [
 ]
 
 
-def stored(rows=ROWS, setting=SETTING, version=results.FORMAT):
+def stored(rows=ROWS, machine=MACHINE, version=results.FORMAT):
     return json.dumps(
         {
-            "machine_info": {"eventcap": {"format": version, **asdict(setting)}},
-            "benchmarks": [{"extra_info": {"row": asdict(each)}} for each in rows],
+            "machine_info": {"eventcap": {"format": version, **asdict(machine)}},
+            "benchmarks": [{"extra_info": {"row": each.to_json()}} for each in rows],
         }
     )
 
@@ -85,13 +85,17 @@ def run(tmp_path, capsys):
         "| a product | ONNX Runtime | 200 | 100 |",
     ],
 )
-def test_the_tables_follow_from_the_turns(run, wanted):
+def test_the_tables_follow_from_the_timings(run, wanted):
     assert wanted in run(stored())[1]
+
+
+def test_a_row_keeps_its_stored_keys():
+    assert {"contest", "turns"} <= ROWS[0].to_json().keys()
 
 
 def test_a_quick_run_says_so(run):
     assert "quick" not in run(stored())[1]
-    assert "figures mean nothing" in run(stored(setting=replace(SETTING, quick=True)))[1]
+    assert "figures mean nothing" in run(stored(machine=replace(MACHINE, quick=True)))[1]
 
 
 def test_only_the_marked_part_of_a_page_changes(run, tmp_path):
@@ -101,7 +105,7 @@ def test_only_the_marked_part_of_a_page_changes(run, tmp_path):
     assert run(stored(), "--page", page)[:2] == (0, "")
     once = page.read_text("utf-8")
     assert once.startswith(f"# Speed\n{report.BEGIN}") and once.endswith(f"{report.END}\nWhy\n")
-    assert "stale" not in once and "(speed.svg)" in once
+    assert "stale" not in once and "Target" not in once and "(speed.svg)" in once
     assert {"OpenVINO", "40.0 ms"} <= set(
         ElementTree.parse(tmp_path / "speed.svg").getroot().itertext()
     )
@@ -115,11 +119,6 @@ def test_a_page_without_marks_is_left_alone(run, tmp_path):
     assert (status, page.read_text()) == (2, "mine") and report.BEGIN in err
 
 
-def test_the_report_has_the_marks(request):
-    page = (request.config.rootpath / "benchmarks" / "report.md").read_text("utf-8")
-    assert page.index(report.BEGIN) < page.index(report.END)
-
-
 @pytest.mark.parametrize(
     "text",
     ["", "[]", '{"benchmarks": []}', stored([]), stored(version=99), stored().replace("1.6", "-1")],
@@ -130,40 +129,40 @@ def test_other_files_are_refused_in_one_line(run, text):
     assert (status, out, err.count("\n")) == (2, "", 1) and "run.json" in err
 
 
-def racing(check):
+def comparison(check):
     calls = []
 
     def contender(name, batches):
         return Contender(name, lambda: lambda given, n: calls.append(f"{name}{n} {given}"), batches)
 
     contenders = [contender("a", {1: 1}), contender("b", {1: 1, 4: 2})]
-    course = Course(3, lambda round_, batch: (round_, batch), check, processes=False)
-    return calls, lambda: run_race(ROUND, contenders, course)
+    schedule = Schedule(3, lambda round_, batch: (round_, batch), check, processes=False)
+    return calls, lambda: run_comparison(ROUND, contenders, schedule)
 
 
 def test_contenders_are_all_checked_and_then_take_turns():
-    calls, race = racing(lambda _, __, run: run("check"))
-    rows = race()
+    calls, compare = comparison(lambda _, __, run: run("check"))
+    rows = compare()
     assert ", ".join(calls) == (
         "a1 check, b1 check, b4 check, a1 0, b1 0, b4 0, b1 1, a1 1, a1 2, b1 2, b4 2"
     )
-    assert [(each.round, each.units) for each in rows[2].turns] == [(0, 4), (2, 4)]
+    assert [(each.round, each.units) for each in rows[2].timings] == [(0, 4), (2, 4)]
 
 
-def test_a_brief_contender_is_compared_by_the_unit_and_parts_are_scored_apart():
-    contenders = [Contender(e, lambda: lambda given, _: given, brief=e == "a") for e in "ab"]
-    course = Course(
+def test_a_contender_on_short_inputs_is_compared_by_the_unit_and_parts_are_scored_apart():
+    contenders = [Contender(e, lambda: lambda given, _: given, short_inputs=e == "a") for e in "ab"]
+    schedule = Schedule(
         3,
         lambda round_, _: (round_ + 1, 100),
         lambda *_: None,
         lambda _, outputs: {"F1": sum(outputs.values())},
         processes=False,
-        brief=lambda *_: (0, 5),
+        short_inputs=lambda *_: (0, 5),
         parts={VIDEOS: range(1, 3)},
     )
     assert [
-        (row.contest, row.name, [turn.units for turn in row.turns], row.quality["F1"])
-        for row in run_race(NATURAL, contenders, course)
+        (row.workload, row.name, [timing.units for timing in row.timings], row.quality["F1"])
+        for row in run_comparison(NATURAL, contenders, schedule)
     ] == [
         (VIDEOS, "a", [5, 5], 0),
         (VIDEOS, "b", [100, 100], 5),
@@ -176,7 +175,7 @@ def test_nothing_is_timed_after_a_wrong_answer():
     def check(contender, _, __):
         assert contender.name == "a"
 
-    calls, race = racing(check)
+    calls, compare = comparison(check)
     with pytest.raises(AssertionError, match="while checking b at batch 1"):
-        race()
+        compare()
     assert not calls

@@ -5,13 +5,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-from training.run.learner import Learner
+from training.run.trainer import Trainer
 
-_STEP = Learner.step
+_STEP = Trainer.step
 
 
 def stopping_at(stop):
-    """In place of `Learner.step`."""
+    """In place of `Trainer.step`."""
 
     def step(self, step):
         if step == stop:
@@ -24,7 +24,7 @@ def stopping_at(stop):
 def torchrun(folder, script, flags):
     """Runs `script` in two processes, and returns what they printed."""
     (folder / "script.py").write_text(
-        "import sys\nfrom tests.support.runs import Learner, stopping_at\n"
+        "import sys\nfrom tests.support.runs import Trainer, stopping_at\n"
         f"from training.train import main\n{script}"
     )
     launch = "--nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0"

@@ -16,11 +16,11 @@ from training.recipes.ecsl.config import TrainConfig
 from training.recipes.ecsl.recipe import EcslRecipe
 from training.recipes.ecsl.validation import Validator
 from training.run.checkpoint import CHECKPOINT, load_trained, read_checkpoint
+from training.run.distributed import DistributedContext
 from training.run.folder import BEST
-from training.run.learner import Learner
-from training.run.world import World
+from training.run.trainer import Trainer
 
-CPU = World(torch.device("cpu"))
+CPU = DistributedContext(torch.device("cpu"))
 
 
 def videos_in(folder, batch=4):
@@ -137,8 +137,8 @@ def test_mixed_precision_gives_nearly_the_gradients_of_fp32(flags, tmp_path, pre
     for each in ("fp32", precision):
         config = TrainConfig(width=16, dropout=0, warmup=warmup, precision=each)
         recipe = EcslRecipe(source, config)
-        (stage,) = recipe.stages(recipe.first_weights(), CPU)
-        Learner(stage, 0, config, CPU).step(0)
+        (stage,) = recipe.stages(recipe.init_model(), CPU)
+        Trainer(stage, 0, config, CPU).step(0)
         weights = stage.trained.model.parameters()
         gradients.append(torch.cat([each.grad.flatten() for each in weights]))
     assert not torch.equal(*gradients)

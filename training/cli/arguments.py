@@ -20,7 +20,7 @@ from training.recipes.job import Job
 from training.recipes.registry import KINDS
 
 _CONFIGS = Path(__file__).parents[1] / "configs"
-_READY = {each.stem: each for each in sorted(_CONFIGS.glob("*.toml"))}
+_PRESETS = {each.stem: each for each in sorted(_CONFIGS.glob("*.toml"))}
 
 
 def _model(name: str) -> Path:
@@ -28,8 +28,8 @@ def _model(name: str) -> Path:
 
 
 def add_kind_flag(parser: argparse.ArgumentParser) -> None:
-    meaning = f"of model; each has flags of its own, which --help lists (default: {ECSL})"
-    parser.add_argument("--kind", choices=KINDS, default=argparse.SUPPRESS, help=meaning)
+    help_text = f"of model; each has flags of its own, which --help lists (default: {ECSL})"
+    parser.add_argument("--kind", choices=KINDS, default=argparse.SUPPRESS, help=help_text)
 
 
 def add_training_flags(parser: argparse.ArgumentParser, name: str = ECSL) -> None:
@@ -39,35 +39,41 @@ def add_training_flags(parser: argparse.ArgumentParser, name: str = ECSL) -> Non
     def group(title: str) -> Any:
         return parser.add_argument_group(title, argument_default=argparse.SUPPRESS).add_argument
 
-    def own(flag: str, **how: Any) -> None:
+    def add_if_supported(flag: str, **options: Any) -> None:
         if flag in kind.flags:
-            add(flag, **how)
+            add(flag, **options)
 
-    def paths(metavar: str, meaning: str) -> dict[str, Any]:
-        more = "; may be given several times" * kind.several
-        count = {"action": "append"} if kind.several else {"nargs": 1}
-        return {"type": Path, "metavar": metavar, "help": meaning + more, **count}
+    def paths(metavar: str, help_text: str) -> dict[str, Any]:
+        more = "; may be given several times" * kind.multiple_sources
+        count = {"action": "append"} if kind.multiple_sources else {"nargs": 1}
+        return {"type": Path, "metavar": metavar, "help": help_text + more, **count}
 
-    ready = ", ".join(_READY)
-    parser.add_argument("--config", metavar="FILE", help=f"TOML with these flags, or: {ready}")
+    presets = ", ".join(_PRESETS)
+    parser.add_argument("--config", metavar="FILE", help=f"TOML with these flags, or: {presets}")
     add = group("data")
     add("--annotations", **paths("FILE", "the sentences: JSON, JSONL, CSV or TSV"))
     add("--features", type=Path, metavar="PATH", help="features to read, or where to keep new ones")
     add("--videos", **paths("DIR", "make the features from these videos"))
-    own("--images", **paths("DIR", "make the features from these images"))
+    add_if_supported("--images", **paths("DIR", "make the features from these images"))
     add("--backbone", type=Path, metavar="DIR", help="a local SigLIP, in place of the hub's")
-    own("--detector", type=Path, metavar="DIR", help="a local DETR, in place of the hub's")
-    own("--word-vectors", type=Path, metavar="DIR", help="a local model with a table of words")
-    own("--validation", type=Path, metavar="FILE", help="sentences of videos to validate on")
+    add_if_supported(
+        "--detector", type=Path, metavar="DIR", help="a local DETR, in place of the hub's"
+    )
+    add_if_supported(
+        "--word-vectors", type=Path, metavar="DIR", help="a local model with a table of words"
+    )
+    add_if_supported(
+        "--validation", type=Path, metavar="FILE", help="sentences of videos to validate on"
+    )
     add("--hold-out", type=float, metavar="SHARE", help="of the examples, to score the model on")
     add("--subset", metavar="NAME", help="of annotations that have several (default: training)")
-    own("--streams", choices=JOINS, help="how to join two streams of features")
-    own("--fps", type=float, help="rows of features a second")
+    add_if_supported("--streams", choices=JOINS, help="how to join two streams of features")
+    add_if_supported("--fps", type=float, help="rows of features a second")
     add("--skip-missing", action="store_true", help="leave out what is not there")
     add = group("run")
     add("--output", type=Path, metavar="RUN", help="the run's folder; a stopped run carries on")
-    meaning = "fine-tune `starter`, a model folder or a run"
-    add("--from", dest="start", type=_model, metavar="MODEL", help=meaning)
+    help_text = "fine-tune `starter`, a model folder or a run"
+    add("--from", dest="start", type=_model, metavar="MODEL", help=help_text)
     add("--device", choices=DEVICES, help="default: cpu")
     add("--threads", type=int, metavar="N", help="for each process")
     add = group("settings")
@@ -83,9 +89,11 @@ def add_training_flags(parser: argparse.ArgumentParser, name: str = ECSL) -> Non
 
 
 def _toml(name: str) -> tuple[Path, dict[str, Any]]:
-    path = Path(name) if Path(name).is_file() else _READY.get(name)
+    path = Path(name) if Path(name).is_file() else _PRESETS.get(name)
     if path is None:
-        raise EventcapError(f"{name}: no such config file; the ready ones are {', '.join(_READY)}")
+        raise EventcapError(
+            f"{name}: no such config file; the ready ones are {', '.join(_PRESETS)}"
+        )
     text = read_text(path)
     try:
         return path, tomllib.loads(text)
@@ -95,12 +103,12 @@ def _toml(name: str) -> tuple[Path, dict[str, Any]]:
         raise EventcapError(f"{path}: {error}{line}") from error
 
 
-def kind_in(argv: Sequence[str] | None) -> str:
-    """It decides which flags there are, so it is read before them."""
+def peek_kind(argv: Sequence[str] | None) -> str:
+    """Reads --kind ahead of the other flags, since it decides which flags exist."""
     peek = Parser("", None, add_help=False)
     add_kind_flag(peek)
     peek.add_argument("--config")
-    with suppress(EventcapError):  # the whole parser says so again
+    with suppress(EventcapError):  # the full parser reports it
         given = vars(peek.parse_known_args(argv)[0])
         kind = str(given.get("kind") or (given["config"] and _toml(given["config"])[1].get("kind")))
         return kind if kind in KINDS else ECSL
@@ -115,7 +123,7 @@ def _read_config(name: str, prog: str, kind: str) -> dict[str, Any]:
     try:
         for key, value in stored.items():
             flag = f"--{key.replace('_', '-')}"
-            listed = KINDS[kind].several and key in ("annotations", "videos", "images")
+            listed = KINDS[kind].multiple_sources and key in ("annotations", "videos", "images")
             for each in value if listed and isinstance(value, list) else [value]:
                 if isinstance(each, list | dict) or key in ("help", "config"):
                     raise EventcapError(f"{key}: expected a flag's name, and one number or string")
@@ -125,15 +133,15 @@ def _read_config(name: str, prog: str, kind: str) -> dict[str, Any]:
     except EventcapError as error:
         raise EventcapError(f"{path}: {error}") from error
 
-    def beside(value: object) -> object:
+    def resolve_paths(value: object) -> object:
         if isinstance(value, list):
-            return list(map(beside, value))
+            return list(map(resolve_paths, value))
         return path.parent / value.expanduser() if isinstance(value, Path) else value
 
-    return {key: beside(each) for key, each in found.items()}
+    return {key: resolve_paths(each) for key, each in found.items()}
 
 
-def job_of(arguments: argparse.Namespace, prog: str, kind: str = ECSL) -> Job:
+def build_job(arguments: argparse.Namespace, prog: str, kind: str = ECSL) -> Job:
     given = _read_config(arguments.config, prog, kind) if arguments.config else {}
     given |= vars(arguments)
     if given.setdefault("kind", kind) != kind:
@@ -144,8 +152,10 @@ def job_of(arguments: argparse.Namespace, prog: str, kind: str = ECSL) -> Job:
         pictures = "--images or --videos" if "--images" in KINDS[kind].flags else "--videos"
         raise EventcapError(f"give --features, or {pictures} to make them from")
 
-    def of(record: Any) -> dict[str, Any]:
+    def values_for(record: Any) -> dict[str, Any]:
         return {each.name: given[each.name] for each in fields(record) if each.name in given}
 
-    KINDS[kind].config(**of(KINDS[kind].config))  # refuses a bad setting before any long work
-    return Job(**of(Job), settings=of(KINDS[kind].config))
+    KINDS[kind].config(
+        **values_for(KINDS[kind].config)
+    )  # refuses a bad setting before any long work
+    return Job(**values_for(Job), settings=values_for(KINDS[kind].config))

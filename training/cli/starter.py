@@ -35,12 +35,12 @@ def _make(arguments: argparse.Namespace) -> None:
     from engine.kinds.ecsl.kind import EcslKind
     from engine.kinds.loading import open_kind
     from training.recipes.starter import scores, stitched
-    from training.recipes.starter.agreement import agreement_lines
+    from training.recipes.starter.build import make_starter
+    from training.recipes.starter.eval_clips import EvalClips, Settings
     from training.recipes.starter.features import FeatureCache
-    from training.recipes.starter.footage import Footage, Settings
-    from training.recipes.starter.making import make_starter
     from training.recipes.starter.msrvtt import read_msrvtt
-    from training.recipes.starter.trust import cost_lines
+    from training.recipes.starter.parity import parity_lines
+    from training.recipes.starter.reliability import cost_lines
 
     data, threads = read_msrvtt(arguments.data), arguments.threads
     runtime = Runtime("ort", "cpu", arguments.precision, threads, arguments.effort)
@@ -49,7 +49,7 @@ def _make(arguments: argparse.Namespace) -> None:
         make_starter(data, _texts(arguments), cache, arguments.output)
     pipeline = open_kind(arguments.output or arguments.model, runtime)
     footage, settings = (
-        Footage(data, arguments.split, cache),
+        EvalClips(data, arguments.split, cache),
         Settings(pipeline.precision, runtime.effort == "full"),
     )
     exact = open_kind(pipeline.model.path, Runtime("ort", "cpu", "fp32", threads))
@@ -65,7 +65,7 @@ def _make(arguments: argparse.Namespace) -> None:
         reference = open_kind(pipeline.model.path, Runtime("reference", threads=threads))
         assert isinstance(reference, EcslKind)
         clips = [exact.read(each, len(each)) for each in footage.stitched(settings).values()]
-        _show(agreement_lines(exact, reference, clips))
+        _show(parity_lines(exact, reference, clips))
     if arguments.videos:
         for name, pieces in footage.plan.items():
             stitched.write_video(pieces, data, arguments.videos / f"{name}.mkv")

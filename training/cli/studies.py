@@ -12,12 +12,12 @@ from engine.base.errors import EventcapError
 from engine.base.options import check_count
 from engine.cli.command import Parser, run_command
 from engine.cli.launch import imported
-from training.cli.arguments import add_training_flags, job_of
+from training.cli.arguments import add_training_flags, build_job
 from training.studies.variants import STUDIES
 
 
 def _study(prog: str, arguments: argparse.Namespace) -> None:
-    job = job_of(arguments, prog)
+    job = build_job(arguments, prog)
     check_count("seeds", arguments.seeds, 1)
     if job.videos or job.start:
         raise EventcapError(
@@ -29,9 +29,9 @@ def _study(prog: str, arguments: argparse.Namespace) -> None:
         raise EventcapError("the studies need eventcap's [studies] extra")
     imported("torch")
     from training.studies.scores import as_table
-    from training.studies.study import Plan, run_studies
+    from training.studies.study import StudyPlan, run_studies
 
-    plan = Plan(arguments.studies, arguments.references, arguments.seeds, arguments.counts)
+    plan = StudyPlan(arguments.studies, arguments.references, arguments.seeds, arguments.counts)
     tables = run_studies(plan, job)
     if arguments.format == "json":
         print(json.dumps(tables, indent=1))

@@ -7,19 +7,19 @@ from functools import partial
 from engine.base.console import printable
 from engine.cli.command import Parser, run_command
 from engine.cli.launch import imported
-from training.cli.arguments import add_kind_flag, add_training_flags, job_of, kind_in
+from training.cli.arguments import add_kind_flag, add_training_flags, build_job, peek_kind
 from training.recipes.registry import run_job
 
 
 def _train(prog: str, kind: str, arguments: argparse.Namespace) -> None:
-    job = job_of(arguments, prog, kind)
+    job = build_job(arguments, prog, kind)
     imported("torch")
     for line in run_job(job):
         print(printable(line))
 
 
 def main(argv: Sequence[str] | None, prog: str) -> int:
-    parser, kind = Parser(prog, __doc__), kind_in(argv)
+    parser, kind = Parser(prog, __doc__), peek_kind(argv)
     add_kind_flag(parser)
     add_training_flags(parser, kind)
     return run_command(parser, partial(_train, prog, kind), argv)

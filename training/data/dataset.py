@@ -12,7 +12,7 @@ from engine.extraction.clip import warn_of_damage
 from engine.extraction.datasets import CacheSet, FeatureSet, FolderSet, matching_id, open_set
 from engine.extraction.index import FeatureIndex, read_index
 from engine.model.manifest import BackboneSpec
-from training.data.source import Example
+from training.data.protocols import Example
 
 _log = logging.getLogger("eventcap")
 
@@ -58,7 +58,7 @@ def _own_index(store: FeatureSet, videos: Iterable[str]) -> FeatureIndex | None:
 
 
 class AnnotatedVideos:
-    """Checks every video's features at the start, and then reads them as they are needed."""
+    """Validates every video's features up front, and then loads them on demand."""
 
     def __init__(
         self,
@@ -93,8 +93,8 @@ class AnnotatedVideos:
     def __len__(self) -> int:
         return len(self._videos)
 
-    def examples(self, places: Sequence[int]) -> list[Example]:
-        chosen = (self._videos[at] for at in places)
+    def examples(self, indices: Sequence[int]) -> list[Example]:
+        chosen = (self._videos[at] for at in indices)
         return [Example(self.store.read(video), sentences) for video, sentences in chosen]
 
     def sample(self, step: int, random: np.random.Generator) -> list[Example]:

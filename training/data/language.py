@@ -8,19 +8,19 @@ from engine.kernels.ops import split_words
 from training.data.lexicon import is_english
 
 _log = logging.getLogger("eventcap")
-_SHARE = 0.01  # ActivityNet Captions, YouCook2 and MSR-VTT have at most 0.0005
+_MAX_FOREIGN_SHARE = 0.01  # ActivityNet Captions, YouCook2 and MSR-VTT have at most 0.0005
 
 
-def _foreign(sentence: str) -> bool:
+def _is_foreign(sentence: str) -> bool:
     words = [word for word in split_words(sentence) if any(map(str.isalpha, word))]
-    telling = len(words) > 2 or not "".join(words).isascii()  # one or two may be a name
-    return telling and 2 * sum(map(is_english, words)) <= len(words)
+    is_conclusive = len(words) > 2 or not "".join(words).isascii()  # one or two may be a name
+    return is_conclusive and 2 * sum(map(is_english, words)) <= len(words)
 
 
 def warn_unless_english(videos: Mapping[str, Sequence[str]], file: Path) -> None:
     sentences = [each for own in videos.values() for each in own]
-    foreign = list(filter(_foreign, sentences))
-    if len(foreign) > _SHARE * len(sentences):
+    foreign = list(filter(_is_foreign, sentences))
+    if len(foreign) > _MAX_FOREIGN_SHARE * len(sentences):
         _log.warning(
             "%s: %d of %d sentences do not look like English, such as %r; "
             "the model finds what to look for only in English verbs and nouns",

@@ -39,7 +39,7 @@ def concept_of(word: str) -> str | None:
     return str(readings[0]) if readings else None
 
 
-def _commonest(counts: Counter[str], most: int) -> tuple[str, ...]:
+def _most_common(counts: Counter[str], most: int) -> tuple[str, ...]:
     return tuple(sorted(counts, key=lambda word: (-counts[word], word))[:most])
 
 
@@ -70,12 +70,12 @@ def build_vocabulary(
     """As in the paper's study, `concept_type` divides the commonest concepts among the types."""
     sentences = list(sentences)
     counts = Counter(word for sentence in sentences for word in split_words(sentence))
-    words = _commonest(counts, most_words)
+    words = _most_common(counts, most_words)
     concepts: Counter[str] = Counter()
     for word in words:
         if concept := concept_of(word):
             concepts[concept] += counts[word]
-    kept = _commonest(concepts, most_concepts)
+    kept = _most_common(concepts, most_concepts)
     if concept_type != "both":
         verbs = _verbs(sentences)
         kept = tuple(each for each in kept if (each in verbs) == (concept_type == "verbs"))

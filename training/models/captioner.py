@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import linear
 
 from engine.model.manifest import Sizes
-from training.models.masks import keep
+from training.models.masks import mask_logits
 
 
 class MaskedAttention(nn.Module):
@@ -26,7 +26,7 @@ class MaskedAttention(nn.Module):
     def forward(self, values: Tensor, keys: Tensor, mask: Tensor, query: Tensor) -> Tensor:
         """values and keys (..., T, H), mask (..., T) and query (..., H), which broadcast."""
         relevance = (keys + query[..., None, :]).tanh() @ self.weight
-        return (keep(relevance, mask).softmax(-1)[..., None, :] @ values)[..., 0, :]
+        return (mask_logits(relevance, mask).softmax(-1)[..., None, :] @ values)[..., 0, :]
 
 
 class State(NamedTuple):

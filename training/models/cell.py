@@ -26,9 +26,9 @@ class CellCaptioner(nn.Module):
         # Starting from word frequencies (by Zipf's law, as words are sorted) saves many steps.
         self.output.bias.data.copy_(-torch.arange(1, sizes.vocabulary + 1).log())
 
-    def update(self, given: Tensor, state: State) -> State:
-        """`given` is the word's and the context's share of the gates."""
-        gates = given + self.state_gates(state[0])
+    def update(self, input_gates: Tensor, state: State) -> State:
+        """`input_gates` is the word's and the context's share of the gates."""
+        gates = input_gates + self.state_gates(state[0])
         return lstm_update(gates, state[1]) if len(state) > 1 else (gates.relu(),)
 
     def step(self, context: Tensor, previous: Tensor, state: State) -> tuple[Tensor, State]:
@@ -42,8 +42,8 @@ class CellCaptioner(nn.Module):
         targets.scatter_(1, (tokens != PAD).sum(1, keepdim=True), END)
         embedded = self.dropout(self.embed(pad(tokens, (1, 0), value=START)))
         hidden = []
-        for given in (self.word_gates(embedded) + context[:, None]).unbind(1):
-            state = self.update(given, state)
+        for input_gates in (self.word_gates(embedded) + context[:, None]).unbind(1):
+            state = self.update(input_gates, state)
             hidden.append(state[0])
         real = targets != PAD
         logits = self.output(self.dropout(torch.stack(hidden, 1)[real]))

@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 
 from engine.model.manifest import Sizes
-from training.models.masks import keep
+from training.models.masks import mask_logits
 
 
 class ConceptLearner(nn.Module):
@@ -21,11 +21,13 @@ class ConceptLearner(nn.Module):
         A video has a concept if any frame does: multiple-instance pooling.
         """
         frames = self.embed(self.hidden(features).relu())
-        return frames, keep(self.classify(frames), present[..., None]).amax(dim=1)
+        return frames, mask_logits(self.classify(frames), present[..., None]).amax(dim=1)
 
-    def strongest(self, frames: Tensor, logits: Tensor, values: Tensor, present: Tensor) -> Tensor:
+    def top_concept_features(
+        self, frames: Tensor, logits: Tensor, values: Tensor, present: Tensor
+    ) -> Tensor:
         """(N, inducing, H): each strong concept's vector plus the frames that show it."""
         top, index = logits.topk(self.inducing)
         vectors = nn.functional.embedding(index, self.classify.weight)
-        where = keep(vectors @ frames.transpose(1, 2), present[:, None]).softmax(-1)
+        where = mask_logits(vectors @ frames.transpose(1, 2), present[:, None]).softmax(-1)
         return top.sigmoid()[..., None] * (vectors + where @ values)

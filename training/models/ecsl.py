@@ -10,8 +10,8 @@ from engine.model.manifest import Sizes
 from training.models.captioner import EventCaptioner
 from training.models.concepts import ConceptLearner
 from training.models.isab import Isab
-from training.models.localizer import Located, SentenceLocalizer, unit
-from training.models.masks import first_frames
+from training.models.localizer import LocalizerOutput, SentenceLocalizer, l2_normalize
+from training.models.masks import length_mask
 
 
 class Encoded(NamedTuple):
@@ -36,15 +36,15 @@ class Ecsl(nn.Module):
         self.localizer = SentenceLocalizer(sizes.width)
 
     def encode(self, features: Tensor, lengths: Tensor) -> Encoded:
-        present = first_frames(lengths, features.shape[1])
-        centred = unit(features - self.feature_mean)
+        present = length_mask(lengths, features.shape[1])
+        centred = l2_normalize(features - self.feature_mean)
         scaled = (centred * self.sizes.features**0.5).to(self.project.weight.dtype)
         frames, logits = self.concepts(scaled, present)
         values = self.project(scaled).relu()
-        induced = self.concepts.strongest(frames, logits, values, present)
+        induced = self.concepts.top_concept_features(frames, logits, values, present)
         return Encoded(present, centred, self.isab(values, induced, present), frames, logits)
 
-    def localize(self, concept_frames: Tensor, present: Tensor, tokens: Tensor) -> Located:
+    def localize(self, concept_frames: Tensor, present: Tensor, tokens: Tensor) -> LocalizerOutput:
         """A sentence's features S are the captioner's embeddings of its `tokens` (N or 1, S, L).
 
         They hold nothing of the segment that was captioned, and a typed sentence has them too.

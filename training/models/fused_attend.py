@@ -11,12 +11,12 @@ from torch import Tensor
 
 from engine.devices.cpu import CpuDevice
 from engine.kernels.abi import DTYPES, AttendArgs
-from training.models.masks import keep
+from training.models.masks import mask_logits
 
 _WORKSPACE_FLOATS = 1 << 20
 
 
-def frames_of(spans: Tensor, longest: int) -> tuple[Tensor, Tensor]:
+def span_frames(spans: Tensor, longest: int) -> tuple[Tensor, Tensor]:
     """(P, longest) each: each span's frames, padded with frame 0, and which are not padding."""
     frames = spans[:, :1].long() + torch.arange(longest, device=spans.device)
     inside = frames < spans[:, 1:]
@@ -27,10 +27,10 @@ def _unfused(
     query: Tensor, keys: Tensor, weight: Tensor, spans: Tensor, longest: int
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Each span's frames, their tanh and their softmax, in at least fp32."""
-    frames, inside = frames_of(spans, longest)
+    frames, inside = span_frames(spans, longest)
     dtype = torch.promote_types(query.dtype, torch.float32)
     hidden = (keys[frames].to(dtype) + query[:, None]).tanh()
-    return frames, hidden, keep(hidden @ weight.to(dtype), inside).softmax(-1) * inside
+    return frames, hidden, mask_logits(hidden @ weight.to(dtype), inside).softmax(-1) * inside
 
 
 def _launch(args: AttendArgs, device: torch.device) -> None:
@@ -68,8 +68,8 @@ def attend(
     ):
         raise ValueError("attend's tensors must agree in width, dtype and device")
     if not (query.dtype == torch.float32 or (query.dtype == torch.float16 and query.is_cuda)):
-        frames, _, shares = _unfused(query, keys, weight, spans, longest)
-        return (shares[..., None] * values[frames]).sum(1).to(query.dtype)
+        frames, _, probs = _unfused(query, keys, weight, spans, longest)
+        return (probs[..., None] * values[frames]).sum(1).to(query.dtype)
 
     context = query.new_empty(query.shape)
     tensors = {name: each.contiguous() for name, each in (tensors | {"spans": spans.int()}).items()}
@@ -93,20 +93,20 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 
 def _backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     query, keys, values, weight, spans = ctx.saved_tensors
-    frames, hidden, shares = _unfused(query, keys, weight, spans, ctx.longest)
+    frames, hidden, probs = _unfused(query, keys, weight, spans, ctx.longest)
     gradient = gradient.to(hidden.dtype)[:, None]
-    by_share = (values[frames] * gradient).sum(-1)
-    by_score = (shares * (by_share - (shares * by_share).sum(-1, keepdim=True)))[..., None]
-    by_sum = by_score * weight * (1 - hidden.square())
+    grad_probs = (values[frames] * gradient).sum(-1)
+    grad_scores = (probs * (grad_probs - (probs * grad_probs).sum(-1, keepdim=True)))[..., None]
+    grad_hidden = grad_scores * weight * (1 - hidden.square())
 
     def per_frame(rows: Tensor) -> Tensor:
         return rows.new_zeros(keys.shape).index_add(0, frames.flatten(), rows.flatten(0, 1))
 
     gradients = (
-        by_sum.sum(1),
-        per_frame(by_sum),
-        per_frame(shares[..., None] * gradient),
-        (by_score * hidden).sum((0, 1)),
+        grad_hidden.sum(1),
+        per_frame(grad_hidden),
+        per_frame(probs[..., None] * gradient),
+        (grad_scores * hidden).sum((0, 1)),
     )
     return *(each.to(query.dtype) for each in gradients), None, None
 

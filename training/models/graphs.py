@@ -7,7 +7,7 @@ from torch.nn.functional import embedding, linear
 
 from training.models.captioner import lstm_update
 from training.models.ecsl import Ecsl
-from training.models.masks import first_frames, within
+from training.models.masks import length_mask, span_mask
 
 M = TypeVar("M", bound=nn.Module)
 
@@ -85,7 +85,7 @@ class StepWithAttentionGraph(Graph[Ecsl]):
         self, values: Tensor, keys: Tensor, video: Tensor, spans: Tensor,
         h1: Tensor, c1: Tensor, h2: Tensor, c2: Tensor, tokens: Tensor,
     ) -> tuple[Tensor, ...]:  # fmt: skip
-        attention, mask = self.model.captioner.attention, within(spans, values.shape[1])
+        attention, mask = self.model.captioner.attention, span_mask(spans, values.shape[1])
         own_values, own_keys = values.index_select(0, video), keys.index_select(0, video)
         context = attention(own_values, own_keys, mask, attention.query(h1))
         return self._step(context, h1, c1, h2, c2, tokens)[:-1]
@@ -102,13 +102,13 @@ class LocalizerGraph(Graph[Ecsl]):
     def forward(
         self, concept_frames: Tensor, lengths: Tensor, tokens: Tensor
     ) -> tuple[Tensor, ...]:
-        present = first_frames(lengths, concept_frames.shape[1])
+        present = length_mask(lengths, concept_frames.shape[1])
         located = self.model.localize(concept_frames, present, tokens)
         return located.word_weights, located.frame_weights
 
 
 def graph_modules(model: Ecsl, fold: bool) -> dict[str, Graph]:
-    """With `fold`, what depends on the weights alone is computed now, once."""
+    """With `fold`, tensors that depend only on the weights are precomputed (constant folding)."""
     step = StepGraph(model, fold)
     graphs = {
         "isab": IsabGraph(model),

@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 
 from engine.model.manifest import ATTENTION_HEADS
-from training.models.masks import keep
+from training.models.masks import mask_logits
 
 
 class Mab(nn.Module):
@@ -27,7 +27,7 @@ class Mab(nn.Module):
         query = self._heads(self.query(x)) * self.depth**-0.5
         scores = query @ self._heads(self.key(y)).transpose(2, 3)
         if y_present is not None:
-            scores = keep(scores, y_present[:, None, None])
+            scores = mask_logits(scores, y_present[:, None, None])
         mixed = (scores.softmax(-1) @ self._heads(self.value(y))).transpose(1, 2).flatten(2)
         z = self.attention_norm(x + self.merge(mixed))
         return self.ffn_norm(z + self.ffn(z))
@@ -43,8 +43,8 @@ class Isab(nn.Module):
     def forward(self, values: Tensor, induced: Tensor, present: Tensor) -> Tensor:
         return self.spread(values, self.gather(induced, values, present))
 
-    def switch_off(self) -> None:
-        """Leaves the frames only their layer norms. The weights stay, so it still exports."""
+    def disable(self) -> None:
+        """The ablation: only the layer norms remain. The weights stay, so it still exports."""
         self.requires_grad_(False)
         for branch in (self.spread.merge, self.spread.ffn[-1]):
             for parameter in branch.parameters():

@@ -17,7 +17,7 @@ def new_model(manifest: Manifest, dropout: float = 0.0) -> Model:
 
 
 def graphs_of(model: Model, fold: bool) -> dict[str, Graph]:
-    """With `fold`, what depends on the weights alone is computed now, once."""
+    """With `fold`, tensors that depend only on the weights are precomputed (constant folding)."""
     if isinstance(model, Ecsl):
         return graph_modules(model, fold)
     graphs: dict[str, Graph]

@@ -7,17 +7,17 @@ from torch import Tensor
 MASKED = -3e4
 
 
-def first_frames(lengths: Tensor, frames: int) -> Tensor:
+def length_mask(lengths: Tensor, frames: int) -> Tensor:
     """(N) to (N, T): true for a video's own frames, false for its padding."""
     return torch.arange(frames, device=lengths.device, dtype=lengths.dtype) < lengths[:, None]
 
 
-def within(spans: Tensor, frames: int) -> Tensor:
+def span_mask(spans: Tensor, frames: int) -> Tensor:
     """(..., 2) of first and stop to (..., T): the paper's M, whose inclusive end is stop - 1."""
     frame = torch.arange(frames, device=spans.device, dtype=spans.dtype)
     return (spans[..., :1] <= frame) & (frame < spans[..., 1:])
 
 
-def keep(scores: Tensor, mask: Tensor) -> Tensor:
-    """`scores` where `mask` holds, and elsewhere a value that softmax and max pass over."""
+def mask_logits(scores: Tensor, mask: Tensor) -> Tensor:
+    """Keeps `scores` where `mask` is true, and fills the rest so that softmax and max ignore it."""
     return torch.where(mask, scores, MASKED)

@@ -1,4 +1,4 @@
-"""A trained model made ready for new sentences: it keeps what it knows, and gains their words."""
+"""Prepares a trained model for fine-tuning: extends its vocabulary and copies its weights."""
 
 import logging
 import math
@@ -16,7 +16,7 @@ _log = logging.getLogger("eventcap")
 _WORD_TABLES = ("captioner.embed.weight", "captioner.output.weight")
 
 
-def _check(old: Manifest, new: Manifest) -> None:
+def _check_compatible(old: Manifest, new: Manifest) -> None:
     own, given = old.backbone, new.backbone
     if new.sizes.width != old.sizes.width:
         raise EventcapError(
@@ -37,50 +37,50 @@ def _check(old: Manifest, new: Manifest) -> None:
         raise EventcapError(f"the model's sentences have at least {old.tuning.min_words} words")
 
 
-def joined(start: Trained | None, own: Vocabulary) -> Vocabulary:
-    """Known words and concepts keep their ids."""
+def extend_vocabulary(start: Trained | None, own: Vocabulary) -> Vocabulary:
+    """Appends the new words and concepts. Existing ones keep their ids."""
     old = start.vocabulary if start else own
     words, concepts = (*old.words, *own.words), (*old.concepts, *own.concepts)
     return Vocabulary(tuple(dict.fromkeys(words)), tuple(dict.fromkeys(concepts)))
 
 
-def what_is_taught(start: Trained, own: Vocabulary) -> FineTuning:
-    """With all that earlier rounds of fine-tuning taught."""
+def fine_tuning_record(start: Trained, own: Vocabulary) -> FineTuning:
+    """The token ids that this and every previous fine-tuning trained on."""
     before = start.manifest.fine_tuning or FineTuning(len(start.vocabulary), ())
     said = set(own.words)
     taught = {
         at
-        for at, word in enumerate(joined(start, own).words, FIRST_WORD)
+        for at, word in enumerate(extend_vocabulary(start, own).words, FIRST_WORD)
         if word in said and (at >= before.first_added or concept_of(word))
     }
     return FineTuning(before.first_added, tuple(sorted(taught.union(before.taught))))
 
 
-def _seed_new_words(weights: dict[str, Tensor], old: Vocabulary, own: Vocabulary) -> None:
-    """A new word starts as another form of its lemma, or else as a typical known word.
+def _init_new_embeddings(weights: dict[str, Tensor], old: Vocabulary, own: Vocabulary) -> None:
+    """Initializes a new word from another form of its lemma, or else the mean embedding.
 
-    Its bias follows its rank in the new sentences, as in a new model. With a rare word's, a short
-    run would end before the word was ever said.
+    Its bias follows its frequency rank in the new sentences, as in a new model. With a rare word's
+    bias, a short run would end before the model ever generated it.
     """
-    places = {word: at for at, word in enumerate(old.words, FIRST_WORD)}
-    relatives = {concept_of(word): at for word, at in reversed(places.items())}
-    new = [(rank, word) for rank, word in enumerate(own.words, FIRST_WORD) if word not in places]
+    ids = {word: at for at, word in enumerate(old.words, FIRST_WORD)}
+    relatives = {concept_of(word): at for word, at in reversed(ids.items())}
+    new = [(rank, word) for rank, word in enumerate(own.words, FIRST_WORD) if word not in ids]
     for at, (rank, word) in enumerate(new, len(old)):
         relative = relatives.get(lemma) if (lemma := concept_of(word)) else None
         for table in (weights[name] for name in _WORD_TABLES):
             known = table[FIRST_WORD : len(old)].mean(0) if relative is None else table[relative]
-            table[at] = known + 0.3 * table[at]  # some of its random start tells it from the others
+            table[at] = known + 0.3 * table[at]  # its random init breaks the symmetry
         weights["captioner.output.bias"][at] = -math.log(rank + 1)
 
 
-def inherit(new: Trained, start: Trained | None, own: Vocabulary) -> Trained:
-    """Gives an untrained model of the `joined` vocabulary every weight that `start` has."""
+def inherit_weights(new: Trained, start: Trained | None, own: Vocabulary) -> Trained:
+    """Copies every weight of `start` into an untrained model with the extended vocabulary."""
     if start:
-        _check(start.manifest, new.manifest)
+        _check_compatible(start.manifest, new.manifest)
         weights = new.model.state_dict()
         for name, known in start.model.state_dict().items():
             weights[name][tuple(map(slice, known.shape))] = known
-        _seed_new_words(weights, start.vocabulary, own)
+        _init_new_embeddings(weights, start.vocabulary, own)
         words = new.vocabulary.words[len(start.vocabulary.words) :]
         _log.info("fine-tuning with %d new words: %s", len(words), " ".join(words[:12]) or "none")
     return new

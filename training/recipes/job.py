@@ -1,9 +1,8 @@
-"""What `training.train` is asked to do, and what a kind of model tells it."""
+"""The arguments of one `training.train` run."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -14,14 +13,13 @@ from training.run.config import Settings
 
 if TYPE_CHECKING:  # --help needs no torch
     from training.run.checkpoint import Trained
-    from training.run.recipe import Recipe
 
 C = TypeVar("C", bound=Settings)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    """Each field is a flag. `settings` holds only those of the kind's config that were given."""
+    """Each field is a flag. `settings` holds only the hyperparameters that the user set."""
 
     kind: str
     annotations: Sequence[Path]
@@ -59,11 +57,3 @@ class Job:
 
     def config(self, kind: type[C], start: Trained | None) -> C:
         return kind(**{**(kind.for_fine_tuning(start.manifest) if start else {}), **self.settings})
-
-
-@dataclass(frozen=True)
-class Kind:
-    config: type[Settings]
-    flags: Collection[str]  # beyond those that every kind takes
-    several: bool  # whether it takes several files of annotations and folders of pictures
-    recipe: Callable[[Job, Trained | None, ExitStack], Recipe]  # the stack closes what it opens

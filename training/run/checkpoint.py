@@ -1,4 +1,4 @@
-"""A trained model on disk: one safetensors file whose header says what it is. No pickle."""
+"""Checkpoints: one safetensors file, with the manifest and vocabulary in its header. No pickle."""
 
 import logging
 import math
@@ -39,12 +39,12 @@ class Trained(Generic[M]):
 
 
 @dataclass(frozen=True)
-class Progress:
-    """Which run a checkpoint is from, and how far that has come."""
+class TrainerState:
+    """Identifies a checkpoint's run, and records its progress."""
 
     settings: dict[str, str]
     data: str  # a digest of the sentences
-    start: str | None  # and of the weights that it fine-tunes
+    start: str | None  # a digest of the weights that it fine-tunes
     processes: int
     step: int = 0
     best_step: int | None = None
@@ -52,24 +52,24 @@ class Progress:
 
 
 @dataclass(frozen=True)
-class Saved:
+class Checkpoint:
     trained: Trained
-    progress: Progress | None
-    state: dict[str, Tensor]  # what resuming needs besides the weights
+    progress: TrainerState | None
+    state: dict[str, Tensor]  # optimizer, loss scaler and RNG state
 
 
 @dataclass(frozen=True)
 class _Header:
     manifest: Manifest
     vocabulary: Vocabulary
-    progress: Progress | None = None
+    progress: TrainerState | None = None
 
 
 def weight_bytes(model: nn.Module, metadata: dict[str, str]) -> bytes:
     return save({name: each.cpu() for name, each in model.state_dict().items()}, metadata)
 
 
-def write_checkpoint(saved: Saved, path: Path) -> None:
+def write_checkpoint(saved: Checkpoint, path: Path) -> None:
     model, header = (
         saved.trained.model,
         _Header(saved.trained.manifest, saved.trained.vocabulary, saved.progress),
@@ -82,18 +82,14 @@ def write_checkpoint(saved: Saved, path: Path) -> None:
         os.fsync(file.fileno())  # it replaces the only other copy, so it must outlast a power cut
 
 
-def save_checkpoint(trained: Trained, run: Path) -> None:
-    write_checkpoint(Saved(trained, None, {}), run / CHECKPOINT)
-
-
 def _restore(weights: dict[str, Tensor], manifest: Manifest, vocabulary: Vocabulary) -> Trained:
-    with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random numbers alone
+    with torch.random.fork_rng(devices=[]):  # leaves the caller's RNG state alone
         model = new_model(manifest)
     model.load_state_dict(weights)
     return Trained(model.eval(), replace(manifest, files={}), vocabulary)
 
 
-def rebuilt(trained: Trained, dropout: float) -> Trained:
+def with_dropout(trained: Trained, dropout: float) -> Trained:
     model = new_model(trained.manifest, dropout)
     model.load_state_dict(trained.model.state_dict())
     return replace(trained, model=model)
@@ -103,7 +99,7 @@ def load_model_folder(folder: ModelFolder) -> Trained:
     return _restore(load_file(folder.path / WEIGHTS), folder.manifest, folder.vocabulary)
 
 
-def read_checkpoint(path: Path) -> Saved:
+def read_checkpoint(path: Path) -> Checkpoint:
     try:
         with safe_open(path, "pt") as file:
             header = records.loads(_Header, (file.metadata() or {}).get("eventcap", "{}"), FORMAT)
@@ -111,13 +107,15 @@ def read_checkpoint(path: Path) -> Saved:
         weights = load_file(path)
         extra = [name for name in weights if name.startswith(_STATE)]
         state = {name.removeprefix(_STATE): weights.pop(name) for name in extra}
-        return Saved(_restore(weights, header.manifest, header.vocabulary), header.progress, state)
+        return Checkpoint(
+            _restore(weights, header.manifest, header.vocabulary), header.progress, state
+        )
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         raise EventcapError(f"{path}: cannot load the checkpoint: {first_line(error)}") from error
 
 
-def _check_stages(progress: Progress, path: Path) -> None:
-    """A kind with several stages trains its captioner last."""
+def _check_stages(progress: TrainerState, path: Path) -> None:
+    """Refuses a multi-stage run that stopped before its last stage, the captioner's."""
     stages = {name: float(n) for name, n in progress.settings.items() if name.endswith("_steps")}
     left, finish = sum(stages.values()) - progress.step, "repeat the training command to finish"
     if left >= stages.get("captioner_steps", math.inf):

@@ -1,4 +1,4 @@
-"""The settings of a training run."""
+"""The hyperparameters that every kind of model has."""
 
 import math
 from dataclasses import dataclass, field, fields
@@ -9,18 +9,18 @@ from engine.kernels.abi import MAX_WORDS
 from engine.model.manifest import Manifest
 
 
-def setting(default: float, meaning: str, least: float = 0, most: float = math.inf) -> Any:
-    return field(default=default, metadata={"help": meaning, "least": least, "most": most})
+def setting(default: float, help_text: str, minimum: float = 0, maximum: float = math.inf) -> Any:
+    return field(default=default, metadata={"help": help_text, "least": minimum, "most": maximum})
 
 
-def choice(meaning: str, *choices: str) -> Any:
-    """The first is the default."""
-    return field(default=choices[0], metadata={"help": meaning, "choices": choices})
+def choice(help_text: str, *choices: str) -> Any:
+    """A field with fixed choices, of which the first is the default."""
+    return field(default=choices[0], metadata={"help": help_text, "choices": choices})
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """Those that every kind of model has. It checks each field that `setting` declares."""
+    """The base of each config. It validates the fields that `setting` and `choice` declare."""
 
     width: int = setting(512, "of every hidden layer; a multiple of 8", 8)
     learning_rate: float = setting(4e-3, "at its peak")
@@ -39,9 +39,11 @@ class Settings:
             if "choices" in rule:
                 fits, allowed = value in rule["choices"], f"one of {', '.join(rule['choices'])}"
             else:
-                least, most = rule["least"], rule["most"]
-                fits = least <= value <= most and value != math.inf
-                allowed = f"{least} or more" if most == math.inf else f"from {least} to {most}"
+                minimum, maximum = rule["least"], rule["most"]
+                fits = minimum <= value <= maximum and value != math.inf
+                allowed = (
+                    f"{minimum} or more" if maximum == math.inf else f"from {minimum} to {maximum}"
+                )
             if not fits:
                 raise EventcapError(f"{each.name} must be {allowed}, not {value}")
         if self.width % 8:
@@ -53,6 +55,6 @@ class Settings:
 
     @classmethod
     def for_fine_tuning(cls, start: Manifest) -> dict[str, Any]:
-        """Defaults in place of the usual ones."""
+        """The defaults that differ when fine-tuning `start`."""
         kept = {"width": start.sizes.width, "max_words": start.sizes.max_words}
         return kept | {"learning_rate": 3e-3, "report_every": 25}

@@ -1,4 +1,4 @@
-"""A run's folder: who may write to it, and whether its checkpoint is this run's to carry on."""
+"""A run's folder: its lock, and the check that its checkpoint belongs to this run."""
 
 import hashlib
 import json
@@ -13,22 +13,29 @@ from filelock import FileLock, Timeout
 
 from engine.base.errors import EventcapError
 from engine.base.storage import require_writable
-from training.run.checkpoint import CHECKPOINT, Progress, Saved, read_checkpoint, weight_bytes
+from training.run.checkpoint import (
+    CHECKPOINT,
+    Checkpoint,
+    TrainerState,
+    read_checkpoint,
+    weight_bytes,
+)
 from training.run.config import Settings
+from training.run.migrations import upgrade_settings
 from training.run.recipe import Recipe
 
 _log = logging.getLogger("eventcap")
 BEST = "best.safetensors"
-CURVES = "tensorboard"
+TENSORBOARD = "tensorboard"
 SOURCE_MEAN = "source_mean"
 
 
-def snapshot(run: Path, step: int) -> Path:
+def snapshot_path(run: Path, step: int) -> Path:
     return run / f"step-{step}.safetensors"
 
 
 def _settings(config: Settings) -> dict[str, str]:
-    """Those that the weights depend on."""
+    """The hyperparameters that the weights depend on, as strings."""
     return {
         name: str(each if isinstance(each, str) else float(each)).removesuffix(".0")
         for name, each in asdict(config).items()
@@ -36,21 +43,21 @@ def _settings(config: Settings) -> dict[str, str]:
     }
 
 
-def beginning(recipe: Recipe, processes: int) -> Progress:
-    sets, start = (recipe.source, recipe.validation), recipe.start
+def initial_state(recipe: Recipe, processes: int) -> TrainerState:
+    sets, start = (recipe.dataset, recipe.validation), recipe.start
     sentences = json.dumps([list(each.sentences) for each in sets if each])
     data = hashlib.sha256(sentences.encode()).hexdigest()[:16]
     weights = hashlib.sha256(weight_bytes(start.model, {})).hexdigest()[:16] if start else None
-    return Progress(_settings(recipe.config), data, weights, processes)
+    return TrainerState(_settings(recipe.config), data, weights, processes)
 
 
-def _difference(saved: Saved, wanted: Progress, recipe: Recipe) -> str | None:
-    source, usual = recipe.source, type(recipe.config)()
+def _mismatch(saved: Checkpoint, wanted: TrainerState, recipe: Recipe) -> str | None:
+    source, defaults = recipe.dataset, type(recipe.config)()
     if saved.progress is None:
         return "that cannot be resumed"
     if (kind := saved.trained.manifest.kind) != recipe.kind:
         return f"of a {kind} model"
-    stored = _settings(usual) | saved.progress.settings  # a newer setting had its default
+    stored = upgrade_settings(saved.progress.settings, _settings(defaults))
     for name, value in wanted.settings.items():
         if stored[name] != value:
             return f"of a run with {name} {stored[name]}, not {value}"
@@ -63,17 +70,17 @@ def _difference(saved: Saved, wanted: Progress, recipe: Recipe) -> str | None:
         return "of a run on other features"
     if (fps := saved.trained.manifest.fps) != source.fps:
         return f"of a run on {fps:g} rows a second, not {source.fps:g}"
-    return recipe.unlike(saved.trained)
+    return recipe.mismatch(saved.trained)
 
 
-def resumable(run: Path, wanted: Progress, recipe: Recipe) -> Saved | None:
-    """The checkpoint to carry on from. Another run's is never overwritten."""
+def load_resumable(run: Path, wanted: TrainerState, recipe: Recipe) -> Checkpoint | None:
+    """The checkpoint to resume from, if any. Another run's is refused, never overwritten."""
     if not (run / CHECKPOINT).exists():
         return None
     saved = read_checkpoint(run / CHECKPOINT)
-    if difference := _difference(saved, wanted, recipe):
+    if mismatch := _mismatch(saved, wanted, recipe):
         raise EventcapError(
-            f"{run}: already holds a checkpoint {difference}; choose another --output"
+            f"{run}: already holds a checkpoint {mismatch}; choose another --output"
         )
     assert saved.progress
     if saved.progress.processes != wanted.processes:
@@ -86,7 +93,7 @@ def resumable(run: Path, wanted: Progress, recipe: Recipe) -> Saved | None:
 
 
 @contextmanager
-def claimed(run: Path) -> Iterator[None]:
+def lock_run(run: Path) -> Iterator[None]:
     """Keeps other runs out of the folder. The system lifts the lock if this process is killed."""
     require_writable(run / CHECKPOINT)
     run.mkdir(parents=True, exist_ok=True)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from training.run.config import Settings
 
 _MOMENTUM = 0.9
-_TABLES = (
+_EMBEDDINGS = (
     "captioner.embed.weight",
     "captioner.output.weight",
     "concepts.classify.weight",
@@ -43,22 +43,22 @@ class Optimizer:
         self._decay, self._in_bf16 = config.weight_decay, config.precision == "bf16"
         named = {name: each for name, each in model.named_parameters() if each.requires_grad}
         self._named = dict(named)
-        tables = [named.pop(name) for name in _TABLES if name in named]
+        embeddings = [named.pop(name) for name in _EMBEDDINGS if name in named]
         hidden = [name for name, each in named.items() if each.dim() == 2 and min(each.shape) > 1]
         self._matrices = [(each, torch.zeros_like(each)) for each in map(named.pop, hidden)]
         groups: list[dict[str, Iterable[nn.Parameter] | float]] = [
-            {"params": tables, "weight_decay": config.weight_decay},
+            {"params": embeddings, "weight_decay": config.weight_decay},
             {"params": list(named.values()), "weight_decay": 0.0},
         ]
         self._adam = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
 
     @property
     def param_groups(self) -> list[dict[str, list[nn.Parameter]]]:
-        """What torch's GradScaler reads."""
+        """Read by torch's GradScaler."""
         return [{"params": list(self._named.values())}]
 
-    def state(self) -> dict[str, Tensor]:
-        """Named `PART/WEIGHT`."""
+    def state_dict(self) -> dict[str, Tensor]:
+        """Keyed `STATE/PARAMETER`, as in `momentum/project.weight`."""
         own = {each: {"momentum": momentum} for each, momentum in self._matrices} | self._adam.state
         return {
             f"{part}/{name}": tensor
@@ -66,7 +66,7 @@ class Optimizer:
             for part, tensor in own.get(each, {}).items()
         }
 
-    def restore(self, state: Mapping[str, Tensor]) -> None:
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         momenta = dict(self._matrices)
         for key, tensor in state.items():
             part, name = key.split("/")
@@ -84,8 +84,8 @@ class Optimizer:
         for matrix, momentum in self._matrices:
             assert matrix.grad is not None
             momentum.lerp_(matrix.grad, 1 - _MOMENTUM)
-            ahead = matrix.grad.lerp(momentum, _MOMENTUM)
-            update = _orthogonalized(ahead.bfloat16() if self._in_bf16 else ahead)
+            nesterov = matrix.grad.lerp(momentum, _MOMENTUM)
+            update = _orthogonalized(nesterov.bfloat16() if self._in_bf16 else nesterov)
             # Scaled to the size of AdamW's updates, so that one learning rate serves both.
             matrix.mul_(1 - learning_rate * self._decay)
             matrix.sub_(update, alpha=learning_rate * 0.2 * max(matrix.shape) ** 0.5)

@@ -1,4 +1,4 @@
-"""What a kind of model gives the one training loop."""
+"""The interface between a kind of model and the training loop."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
@@ -8,10 +8,10 @@ from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from torch import Tensor
 
-from training.data.source import HeldOut, TrainingSet
+from training.data.protocols import TrainingSet, ValidationSet
 from training.run.checkpoint import Trained
 from training.run.config import Settings
-from training.run.world import World
+from training.run.distributed import DistributedContext
 
 S = TypeVar("S", bound=TrainingSet, covariant=True)
 C = TypeVar("C", bound=Settings, covariant=True)
@@ -19,16 +19,16 @@ C = TypeVar("C", bound=Settings, covariant=True)
 
 class Loss(NamedTuple):
     total: Tensor
-    figures: dict[str, Tensor]  # to show, each named `GROUP/NAME`
+    metrics: dict[str, Tensor]  # to log, each named `GROUP/NAME`
 
 
 @dataclass(frozen=True)
 class Stage:
-    """Steps with one loss and an optimizer of their own, on the weights that require a gradient."""
+    """A run of steps with one loss and a fresh optimizer, over the parameters that require grad."""
 
     name: str
     steps: int
-    loss: Callable[[int], Loss]  # of a step of the run, which decides the batch
+    loss: Callable[[int], Loss]  # takes the global step, which seeds the batch
     trained: Trained  # a stage may add to the manifest
     validate: Callable[[], float] | None = None
 
@@ -36,25 +36,29 @@ class Stage:
 @dataclass(frozen=True)
 class Recipe(ABC, Generic[S, C]):
     kind: ClassVar[str]
-    source: S
+    dataset: S
     config: C
     start: Trained | None = None  # to fine-tune
-    validation: HeldOut | None = None
-    notes: Sequence[str] = ()  # to say once training starts, so that a refusal is one line alone
+    validation: ValidationSet | None = None
+    notes: Sequence[str] = ()  # logged once training starts, so that an error stays one line
 
     @abstractmethod
-    def first_weights(self) -> Trained: ...
+    def init_model(self) -> Trained: ...
 
     @abstractmethod
-    def stages(self, trained: Trained, world: World) -> Iterable[Stage]:
-        """The next is asked for when the last is done, and may depend on the weights alone."""
+    def stages(self, trained: Trained, dist: DistributedContext) -> Iterable[Stage]:
+        """Consumed lazily: a stage is built once the last is done, and may depend only on the
+        weights.
+        """
 
-    def finished(self, trained: Trained) -> Trained:
-        """The last weights or the best, with what is fitted to them once training is over."""
+    def finalize(self, trained: Trained) -> Trained:
+        """Post-processes the last or the best weights, as by calibrating their confidence."""
         return trained
 
-    def unlike(self, saved: Trained) -> str | None:
-        """Why a checkpoint with the same settings and data is still another run's."""
+    def mismatch(self, saved: Trained) -> str | None:
+        """Why a checkpoint with the same settings and data still belongs to another run, if it
+        does.
+        """
         return None
 
     def report(self, trained: Trained, run: Path) -> Iterable[str]:

@@ -47,7 +47,7 @@ def ptb_tokenize(sentences: Sequence[str]) -> list[str]:
 def cider_of_each(
     predictions: Mapping[str, str], references: Mapping[str, Sequence[str]]
 ) -> np.ndarray:
-    """Times 100, in the order of `references`, which the document frequencies come from too."""
+    """Each item's CIDEr times 100, in the order of `references`, which also give the IDF."""
     sentences = [each for clip, own in references.items() for each in (predictions[clip], *own)]
     tokenized = dict(zip(sentences, ptb_tokenize(sentences), strict=True))
     wanted = {clip: [tokenized[each] for each in own] for clip, own in references.items()}
@@ -81,7 +81,7 @@ class Meteor:
         self._process.kill()
         self._process.communicate()
 
-    def _ask(self, *fields: str, lines: int) -> list[str]:
+    def _request(self, *fields: str, lines: int) -> list[str]:
         assert self._process.stdin and self._process.stdout
         with suppress(BrokenPipeError):
             print(
@@ -89,18 +89,20 @@ class Meteor:
                 file=self._process.stdin,
                 flush=True,
             )
-        answers = [self._process.stdout.readline().strip() for _ in range(lines)]
-        if not all(answers):
+        responses = [self._process.stdout.readline().strip() for _ in range(lines)]
+        if not all(responses):
             raise EventcapError("METEOR's Java process stopped; it needs 2 GB of memory")
-        return answers
+        return responses
 
     def score(self, pairs: Sequence[Pair]) -> tuple[float, list[float]]:
         """Of the pairs as a corpus, and of each."""
         for pair in pairs:
             if pair not in self._statistics:
-                (self._statistics[pair],) = self._ask("SCORE", pair[1], pair[0], lines=1)
+                (self._statistics[pair],) = self._request("SCORE", pair[1], pair[0], lines=1)
         *each, corpus = map(
             float,
-            self._ask("EVAL", *(self._statistics[pair] for pair in pairs), lines=len(pairs) + 1),
+            self._request(
+                "EVAL", *(self._statistics[pair] for pair in pairs), lines=len(pairs) + 1
+            ),
         )
         return corpus, each

@@ -1,4 +1,4 @@
-"""How well events are found: F1 with one-to-one matching, and a baseline that never looks."""
+"""Event detection scores: F1 with one-to-one matching, and the equal-parts baseline."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple

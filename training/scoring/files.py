@@ -1,4 +1,4 @@
-"""Reads predictions and references, for scoring. Training never comes here."""
+"""Reads predictions and timed references for scoring. Training never imports this."""
 
 import logging
 from dataclasses import dataclass

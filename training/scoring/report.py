@@ -39,7 +39,7 @@ def _warn_of_units(predictions: Videos, references: Sequence[References]) -> Non
     found = {name: last_time(own) for name, own in predictions.items() if own}
     far = [name for name in found if found[name] > FAR_PAST * durations[name]]
     near = [name for name in found if found[name] < wanted[name] / 20]
-    # One short answer may be meant, so only most of them tell of a wrong unit.
+    # One short prediction may be right, so only a majority suggests a wrong unit.
     if odd := far or (near if 2 * len(near) > len(found) else []):
         _log.warning(
             "in %r the predictions run to %g and the references to %g; both must be in seconds, "
@@ -83,7 +83,7 @@ def captioning_report(
     predictions, files = _referenced(predictions, references), [each.videos for each in references]
     events, durations = [segments_of(each) for each in files], _durations(references)
 
-    def finding(found: Segments) -> Report:
+    def detection_scores(found: Segments) -> Report:
         count = sum(map(len, found.values()))
         return activitynet.detection(found, events) | {
             "F1_one_to_one": one_to_one_f1(found, events[0]).f1,
@@ -112,11 +112,11 @@ def captioning_report(
         "whole video and its thirds": thirds,
         "equal parts of the best length": best_equal_parts(durations, events[0]),
     }
-    report |= finding(segments_of(predictions)) | {"Repeated": _repeated(predictions)}
-    return report | {"blind": {name: finding(found) for name, found in blind.items()}}
+    report |= detection_scores(segments_of(predictions)) | {"Repeated": _repeated(predictions)}
+    return report | {"blind": {name: detection_scores(found) for name, found in blind.items()}}
 
 
-def _first_answer(found: Sequence[Timed], sentence: str) -> tuple[float, float]:
+def _first_prediction(found: Sequence[Timed], sentence: str) -> tuple[float, float]:
     words = split_words(sentence)
     return next((each.segment for each in found if split_words(each.sentence) == words), (0.0, 0.0))
 
@@ -128,9 +128,12 @@ def localization_report(predictions: Videos, references: Sequence[References]) -
         (name, each) for file in references for name, own in file.videos.items() for each in own
     ]
 
-    def scores(answers: list[tuple[float, float]]) -> Report:
+    def scores(segments: list[tuple[float, float]]) -> Report:
         overlaps = np.array(
-            [tiou(answer, each.segment) for answer, (_, each) in zip(answers, queries, strict=True)]
+            [
+                tiou(segment, each.segment)
+                for segment, (_, each) in zip(segments, queries, strict=True)
+            ]
         )
         # tiou's guard against dividing by zero leaves an exact 0.5 a hair below it.
         recalls = {
@@ -139,13 +142,15 @@ def localization_report(predictions: Videos, references: Sequence[References]) -
         }
         return recalls | {"mIoU": 100 * float(overlaps.mean())}
 
-    answers = [_first_answer(predictions.get(name, ()), each.sentence) for name, each in queries]
-    if unanswered := answers.count((0.0, 0.0)):
+    segments = [
+        _first_prediction(predictions.get(name, ()), each.sentence) for name, each in queries
+    ]
+    if unanswered := segments.count((0.0, 0.0)):
         _log.warning(
-            "%d of the %d sentences have no prediction, and score 0", unanswered, len(answers)
+            "%d of the %d sentences have no prediction, and score 0", unanswered, len(segments)
         )
     blind = {"whole video": scores([(0.0, durations[name]) for name, _ in queries])}
-    return {"protocol": "sentence localization, top answer"} | scores(answers) | {"blind": blind}
+    return {"protocol": "sentence localization, top answer"} | scores(segments) | {"blind": blind}
 
 
 def as_table(report: Report) -> str:

@@ -10,10 +10,10 @@ from training.scoring.events import tiou
 from training.scoring.files import Timed, Videos
 
 
-def best_ordered_matching(worth: np.ndarray) -> float:
+def best_ordered_matching(pair_scores: np.ndarray) -> float:
     """The largest sum over pairs that are one to one and keep the order of rows and of columns."""
-    best = np.zeros(worth.shape[1] + 1)
-    for row in worth:
+    best = np.zeros(pair_scores.shape[1] + 1)
+    for row in pair_scores:
         best[1:] = np.maximum.accumulate(np.maximum(best[1:], best[:-1] + row))
     return float(best[-1])
 
@@ -23,18 +23,19 @@ def _f_measure(
 ) -> float:
     # By start alone: events that start together keep their order.
     found, events = (sorted(each, key=lambda timed: timed.segment[0]) for each in (found, events))
-    worth = np.array([tiou(a.segment, b.segment) for a in found for b in events]).reshape(
+    pair_scores = np.array([tiou(a.segment, b.segment) for a in found for b in events]).reshape(
         len(found), len(events)
     )
     # METEOR is not symmetric, and published figures give it the reference as its hypothesis.
     pairs = [
-        (tokens[events[j].sentence], tokens[found[i].sentence]) for i, j in np.argwhere(worth > 0)
+        (tokens[events[j].sentence], tokens[found[i].sentence])
+        for i, j in np.argwhere(pair_scores > 0)
     ]
     if not pairs:
         return 0.0
-    worth[worth > 0] *= meteor.score(pairs)[1]
+    pair_scores[pair_scores > 0] *= meteor.score(pairs)[1]
     # The harmonic mean of the sum over the predictions' count and over the events'.
-    return 2 * best_ordered_matching(worth) / (len(found) + len(events))
+    return 2 * best_ordered_matching(pair_scores) / (len(found) + len(events))
 
 
 def soda_c(

@@ -11,9 +11,9 @@ from sklearn.manifold import TSNE
 
 from engine.base.errors import EventcapError
 from engine.base.storage import atomic
-from training.models.localizer import unit
+from training.models.localizer import l2_normalize
 from training.run.checkpoint import Trained
-from training.studies.scored_videos import ScoredVideos
+from training.studies.eval_set import EvalSet
 
 _MOST_PAIRS = 2000
 
@@ -24,7 +24,7 @@ class Pairs(NamedTuple):
     videos: list[str]
 
     def scores(self) -> dict[str, float]:
-        """t-SNE can show clusters that are not there, so these go beside it."""
+        """Retrieval scores to print beside the t-SNE plot, which can show spurious clusters."""
         cosines, count = self.sentences @ self.events.T, len(self.events)
         own = cosines.diagonal()
         ranks = (cosines >= own[:, None]).sum(1)
@@ -38,12 +38,14 @@ class Pairs(NamedTuple):
 
 
 @torch.no_grad()
-def embedded(trained: Trained, videos: ScoredVideos) -> Pairs:
+def embed_pairs(trained: Trained, videos: EvalSet) -> Pairs:
     model, localizer = trained.model, trained.model.localizer
     events, sentences, owners = [], [], []
     for video, clip in videos.clips(trained.manifest.sizes.max_frames):
         features = torch.tensor(clip.features[None])
-        frames = unit(model.encode(features, torch.tensor([len(clip.features)])).concept_frames[0])
+        frames = l2_normalize(
+            model.encode(features, torch.tensor([len(clip.features)])).concept_frames[0]
+        )
         for (start, end), sentence in videos.references[0].videos.get(video, ()):
             words = list(trained.vocabulary.known(sentence))
             if not words or not 0 <= start < min(end, clip.duration):
@@ -51,8 +53,8 @@ def embedded(trained: Trained, videos: ScoredVideos) -> Pairs:
             hidden = localizer.hidden(model.captioner.embed(torch.tensor(words))).relu()
             # W^s without its look at the video, which would favour the sentence's own event.
             weights = localizer.importance(hidden).softmax(0)
-            sentences.append(unit((weights * unit(localizer.embed(hidden))).sum(0)))
-            events.append(unit(frames[slice(*clip.span(start, end))].mean(0)))
+            sentences.append(l2_normalize((weights * l2_normalize(localizer.embed(hidden))).sum(0)))
+            events.append(l2_normalize(frames[slice(*clip.span(start, end))].mean(0)))
             owners.append(video)
         if len(owners) >= _MOST_PAIRS:
             break

@@ -11,11 +11,11 @@ from training.scoring.events import best_equal_parts, one_to_one_f1
 from training.scoring.files import Videos, segments_of
 from training.scoring.report import localization_report
 from training.scoring.soda import soda_c
-from training.studies.answers import Answers
-from training.studies.scored_videos import ScoredVideos
+from training.studies.eval_set import EvalSet
+from training.studies.predictions import Predictions
 
 Row = dict[str, float]
-OF_SENTENCES = ("METEOR", "CIDEr", "ROUGE_L", "Bleu_4", "SODA_c")
+CAPTION_METRICS = ("METEOR", "CIDEr", "ROUGE_L", "Bleu_4", "SODA_c")
 _LOCATED = "R@1_IoU0.5"
 
 
@@ -28,21 +28,21 @@ def write_predictions(found: Videos, path: Path) -> None:
         scratch.write_text(json.dumps({"results": results}))
 
 
-def scores(given: Answers, videos: ScoredVideos, meteor: Meteor | None) -> Row:
+def scores(predictions: Predictions, videos: EvalSet, meteor: Meteor | None) -> Row:
     row: Row = {}
-    found = given.captions
+    found = predictions.captions
     files = [each.videos for each in videos.references]
     if meteor:
         every = activitynet.caption_scores(found, files, "2018", meteor)
         every["SODA_c"] = soda_c(found, files, meteor)
-        row |= {name: every[name] for name in OF_SENTENCES}
+        row |= {name: every[name] for name in CAPTION_METRICS}
     f1 = one_to_one_f1(segments_of(found), segments_of(files[0])).f1
     events = sum(map(len, found.values()))
-    located = localization_report(given.places, videos.references[:1])[_LOCATED]
+    located = localization_report(predictions.localizations, videos.references[:1])[_LOCATED]
     return row | {"F1_one_to_one": f1, _LOCATED: located, "Events": events}
 
 
-def blind(videos: ScoredVideos) -> Row:
+def baseline_scores(videos: EvalSet) -> Row:
     """Equal parts of the best length, and the whole video as every sentence's place."""
     wanted = videos.references[0]
     events = segments_of(wanted.videos)

@@ -16,7 +16,7 @@ from engine.kinds.ecsl.model_runner import GraphModelRunner
 from engine.media.files.video import VideoReader
 from tests.support import planted
 from tests.support.reading import SENTENCES, footage
-from training.recipes.starter.typical import typical_json
+from training.recipes.starter.embedding_statistics import statistics_json
 
 
 @pytest.fixture(scope="module")
@@ -126,7 +126,7 @@ def test_every_sentence_is_put_on_one_scale():
     random = np.random.default_rng(0)
     frames = 5 + random.normal(size=(4000, 40)) * ([3] * 4 + [0.3] * 36)
     sentences = 1 + random.normal(size=(30, 40)) * random.uniform(0.2, 3, (30, 1))
-    rest, *typical = json.loads(typical_json(sentences, frames))
+    rest, *typical = json.loads(statistics_json(sentences, frames))
     found = np.array(
         [frames @ query_direction(each, np.array(typical), rest) for each in sentences]
     )

@@ -6,7 +6,7 @@ from tests.support import oracles
 from tests.support.gpu import has_gpu
 from training.models.captioner import MaskedAttention
 from training.models.fused_attend import attend
-from training.models.masks import within
+from training.models.masks import span_mask
 
 SPANS = [(0, 9), (2, 3), (4, 9), (1, 6)]
 on_gpu = pytest.mark.skipif(
@@ -59,7 +59,7 @@ def test_the_kernel_and_its_gradients_match_the_plain_module(device, dtype, tole
         [each.detach().double().requires_grad_() for each in (query, keys, values)],
     )
     plain.weight = torch.nn.Parameter(weight.detach().double())
-    wanted = plain(exact[2], exact[1], within(spans, 9), exact[0])
+    wanted = plain(exact[2], exact[1], span_mask(spans, 9), exact[0])
     gradients = torch.autograd.grad(context.square().sum(), (query, keys, values, weight))
     for ours, theirs in zip(
         gradients, torch.autograd.grad(wanted.square().sum(), (*exact, plain.weight)), strict=True

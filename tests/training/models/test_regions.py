@@ -10,8 +10,8 @@ from training.models.densevidcap import noisy_or_loss
 from training.models.vsa import Brnn, image_sentence_scores, ranking_loss
 from training.recipes.vsa.grounding import Naming, grounding, named_boxes, naming, objects_at
 from training.scoring.diversity import Diversity
+from training.scoring.ngrams import ConstantCider, best_constant, cider
 from training.scoring.retrieval import retrieval
-from training.scoring.sentences import ConstantCider, best_constant, cider
 
 
 @pytest.fixture(autouse=True)

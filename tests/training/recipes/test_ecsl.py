@@ -9,12 +9,12 @@ from engine.kernels.abi import END, START
 from tests.support import planted
 from training.data.dataset import AnnotatedVideos
 from training.data.lexicon import build_vocabulary
-from training.models.masks import within
+from training.models.masks import span_mask
 from training.recipes.ecsl.batches import Batcher
 from training.recipes.ecsl.config import TrainConfig
-from training.recipes.ecsl.likelihood import token_losses, watch
 from training.recipes.ecsl.losses import training_losses
 from training.recipes.ecsl.recipe import EcslRecipe
+from training.recipes.ecsl.teacher_forcing import token_losses, unroll_video_gates
 from training.run.checkpoint import load_trained
 
 
@@ -50,8 +50,8 @@ def test_shared_teacher_forcing_equals_the_plain_equations(planted_run, source):
         trained.model.captioner,
     )
     values = trained.model.encode(batch.features, batch.lengths).values
-    keys, masks = captioner.attention.key(values), within(batch.proposals, values.shape[1])
-    watched = watch(
+    keys, masks = captioner.attention.key(values), span_mask(batch.proposals, values.shape[1])
+    video_gates = unroll_video_gates(
         captioner,
         values,
         torch.arange(60) // 15,
@@ -59,9 +59,9 @@ def test_shared_teacher_forcing_equals_the_plain_equations(planted_run, source):
         batch.tokens.shape[1] + 1,
     )
     found = token_losses(
-        captioner, watched, batch.tokens, batch.owner[:, None] * 15 + torch.arange(15)
+        captioner, video_gates, batch.tokens, batch.video_index[:, None] * 15 + torch.arange(15)
     )
-    for losses, tokens, video in zip(found, batch.tokens, batch.owner, strict=True):
+    for losses, tokens, video in zip(found, batch.tokens, batch.video_index, strict=True):
         words, state, wanted = tokens[tokens > 0].tolist(), captioner.initial_state(15), 0
         for previous, word in zip([START, *words], [*words, END], strict=True):
             logits, state = captioner.step(
@@ -76,18 +76,20 @@ def test_a_trained_model_chooses_proposals_inside_the_event(planted_run, source,
     trained, videos = load_trained(planted_run), planted.videos(6, seed=0)
     batch = Batcher(source, trained.vocabulary, TrainConfig())(0)
     _, chosen = training_losses(trained.model, batch, TrainConfig(), warming_up)
-    for tokens, owner, proposal in zip(batch.tokens, batch.owner, chosen, strict=True):
-        video = next(each for each in videos if each.features[0, 0] == batch.features[owner, 0, 0])
+    for tokens, video_index, proposal in zip(batch.tokens, batch.video_index, chosen, strict=True):
+        video = next(
+            each for each in videos if each.features[0, 0] == batch.features[video_index, 0, 0]
+        )
         start, end = video.segments[
             video.sentences.index(trained.vocabulary.decode(tokens[tokens > 0].tolist()))
         ]
-        first, stop = batch.proposals[owner, proposal].tolist()
+        first, stop = batch.proposals[video_index, proposal].tolist()
         assert min(end, stop) - max(start, first) >= (stop - first) / 2
 
 
 def test_each_loss_trains_its_own_parts(source):
     config = TrainConfig(width=16)
-    trained = EcslRecipe(source, config).first_weights()
+    trained = EcslRecipe(source, config).init_model()
     losses, _ = training_losses(
         trained.model, Batcher(source, trained.vocabulary, config)(0), config, False
     )

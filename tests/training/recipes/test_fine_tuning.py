@@ -17,9 +17,9 @@ from training.recipes.ecsl import calibration
 from training.recipes.ecsl.confidence import calibrated
 from training.recipes.ecsl.config import TrainConfig
 from training.recipes.ecsl.recipe import EcslRecipe
-from training.run.checkpoint import load_trained, save_checkpoint
+from training.run.checkpoint import CHECKPOINT, Checkpoint, load_trained, write_checkpoint
 from training.run.folder import BEST
-from training.run.learner import Learner
+from training.run.trainer import Trainer
 
 NEW = "a robot welds the gate"
 TUNING, CALIBRATION = Tuning(length_penalty=0.7, event_penalty=0.6), Calibration(2, 3, 1)
@@ -39,14 +39,15 @@ def write_new_kind(folder, count=4):
 def command(run, folder):
     start = load_trained(run)
     manifest = replace(start.manifest, tuning=TUNING, calibration=CALIBRATION)
-    save_checkpoint(replace(start, manifest=manifest), folder / "old")
+    old = Checkpoint(replace(start, manifest=manifest), None, {})
+    write_checkpoint(old, folder / "old" / CHECKPOINT)
     data = "--annotations", folder / "sentences.json", "--features", folder / "features"
     return "train", *data, "--from", folder / "old"
 
 
 def described(trained, features, segments):
     engine = ReferenceModelRunner(trained.model, trained.manifest)
-    said = calibration.said(engine, features, [Span(*each) for each in segments])
+    said = calibration.caption_and_localize(engine, features, [Span(*each) for each in segments])
     captions = (calibrated(*each, trained.manifest.calibration).caption for each in said)
     return [(trained.vocabulary.decode(each.words), each.confidence) for each in captions]
 
@@ -68,7 +69,7 @@ def test_a_model_keeps_every_weight_and_id_when_it_gains_words(planted_run, tmp_
         read_annotations(tmp_path / "sentences.json"), tmp_path / "features", 4
     )
     start = load_trained(planted_run)
-    grown = EcslRecipe(videos, TrainConfig(width=32), start).first_weights()
+    grown = EcslRecipe(videos, TrainConfig(width=32), start).init_model()
     assert grown.vocabulary.words == (*start.vocabulary.words, "gate", "robot", "welds")
     assert grown.vocabulary.concepts == (*start.vocabulary.concepts, "gate", "robot", "weld")
     for name, old in start.model.state_dict().items():
@@ -81,7 +82,7 @@ def test_the_manifest_says_which_words_every_round_added_and_taught(planted_run,
     assert first.manifest.fine_tuning is None
     for sentence in ("a robot welds the gate", "the dog welds a hinge"):
         videos = AnnotatedVideos({"0": [sentence], "1": [sentence]}, tmp_path / "features", 4)
-        trained = EcslRecipe(videos, TrainConfig(width=32), trained).first_weights()
+        trained = EcslRecipe(videos, TrainConfig(width=32), trained).init_model()
     record, vocabulary = trained.manifest.fine_tuning, trained.vocabulary
     assert vocabulary.decode(range(record.first_added, len(vocabulary))) == "gate robot welds hinge"
     assert vocabulary.decode(record.taught) == "dog gate robot welds hinge"
@@ -115,12 +116,12 @@ def test_a_stopped_run_keeps_its_length_and_ends_as_an_unbroken_one(
     eventcap, planted_run, tmp_path, monkeypatch
 ):
     write_new_kind(tmp_path)
-    monkeypatch.setattr(calibration, "_IMAGINED", 2)
+    monkeypatch.setattr(calibration, "_SYNTHETIC_VIDEOS", 2)
     flags = *command(planted_run, tmp_path), "--hold-out", 0.25, "--report-every", 2
     assert eventcap(*flags, "--steps", 4, "--output", tmp_path / "whole").status == 0
-    monkeypatch.setattr(Learner, "step", stopping_at(2))
+    monkeypatch.setattr(Trainer, "step", stopping_at(2))
     assert eventcap(*flags, "--steps", 4, "--output", tmp_path / "run").status == 130
-    monkeypatch.setattr(Learner, "step", stopping_at(None))
+    monkeypatch.setattr(Trainer, "step", stopping_at(None))
     assert "after step 2 of 4" in eventcap(*flags, "--output", tmp_path / "run").err
     for file in ("checkpoint.safetensors", BEST):
         found, wanted = (load_trained(tmp_path / each / file) for each in ("run", "whole"))

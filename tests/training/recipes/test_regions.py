@@ -14,7 +14,7 @@ from engine.annotations.reading import read_annotated
 from tests.support import media, scenes
 from tests.support.runs import stopping_at, torchrun
 from training.run.checkpoint import load_trained
-from training.run.learner import Learner
+from training.run.trainer import Trainer
 
 
 def brief(kind):
@@ -33,7 +33,7 @@ def assert_same_runs(first, second):
 def test_a_stopped_run_carries_on_exactly(eventcap, kind, stop, tmp_path, monkeypatch):
     flags = "train", *scenes.write_training_set(tmp_path, kind, 12), *brief(kind), "--hold-out", 0
     assert eventcap(*flags, "--output", tmp_path / "whole").status == 0
-    monkeypatch.setattr(Learner, "step", stopping_at(stop))
+    monkeypatch.setattr(Trainer, "step", stopping_at(stop))
     assert eventcap(*flags, "--output", tmp_path / "run").status == 130
     if stop <= 8:
         assert "before its captioner" in eventcap.refused(
@@ -56,9 +56,9 @@ def test_a_stopped_run_of_an_earlier_release_carries_on(eventcap, kind, tmp_path
 TORCHRUN_SCRIPT = """
 for config in sys.argv[1:]:
     assert main(["--config", config, "--output", f"{config}.whole"]) == 0
-    Learner.step = stopping_at(11)
+    Trainer.step = stopping_at(11)
     assert main(["--config", config, "--output", f"{config}.broken"]) == 130
-    Learner.step = stopping_at(None)
+    Trainer.step = stopping_at(None)
     assert main(["--config", config, "--output", f"{config}.broken"]) == 0
 """
 

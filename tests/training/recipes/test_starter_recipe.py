@@ -12,16 +12,16 @@ from engine.kinds.ecsl.reference import ReferenceModelRunner
 from engine.search.interface import Proposal, Span
 from tests.support.planted import SENTENCES
 from training.recipes.ecsl.calibration import logistic_regression
-from training.recipes.ecsl.likelihood import token_losses, watch, with_end
+from training.recipes.ecsl.teacher_forcing import append_eos, token_losses, unroll_video_gates
 from training.recipes.starter import unrolled
 from training.recipes.starter.batches import Batcher, padded
-from training.recipes.starter.calibration import is_right
+from training.recipes.starter.calibration import is_correct
 from training.recipes.starter.corpus import Corpus, read_paragraphs, read_recipes
-from training.recipes.starter.plain import from_story
-from training.recipes.starter.recipe import CONFIG, FromPeople, FromTeacher
-from training.recipes.starter.scenes import Scenes
-from training.recipes.starter.stand_ins import Real
-from training.recipes.starter.teacher import Teacher, Worth
+from training.recipes.starter.recipe import CONFIG, DistillationRecipe, SupervisedRecipe
+from training.recipes.starter.rewriting import from_story
+from training.recipes.starter.synthetic_frames import RealClip
+from training.recipes.starter.synthetic_videos import SyntheticVideos
+from training.recipes.starter.teacher import RewardWeights, Teacher
 from training.recipes.starter.word_vectors import Terms, WordVectors, unit
 from training.run import loop
 
@@ -55,18 +55,21 @@ def scenes():
     stories = [random.permutation(sentences)[:3].tolist() for _ in range(30)]
     corpus = Corpus([[each] for each in sentences], stories, stories[:2])
     vectors = WordVectors(Terms(corpus.sentences), sentences, embedded(sentences))
-    clips = [Real(filmed(each, random), [each]) for each in sentences[:FILMED] * 6]
-    black = Real(np.float32([_GAP + unit(random.normal(size=WIDTH))]), ["the screen is black"])
-    return Scenes(corpus, vectors, clips, [black])
+    clips = [RealClip(filmed(each, random), [each]) for each in sentences[:FILMED] * 6]
+    black = RealClip(np.float32([_GAP + unit(random.normal(size=WIDTH))]), ["the screen is black"])
+    return SyntheticVideos(corpus, vectors, clips, [black])
 
 
 @pytest.fixture
 def first(scenes):
-    return FromPeople(scenes, SMALL).first_weights()
+    return SupervisedRecipe(scenes, SMALL).init_model()
 
 
 def test_it_learns_to_describe_footage_that_it_knows_only_from_text(scenes, tmp_path):
-    trained, random = loop.train(FromPeople(scenes, SMALL), tmp_path), np.random.default_rng(2)
+    trained, random = (
+        loop.train(SupervisedRecipe(scenes, SMALL), tmp_path),
+        np.random.default_rng(2),
+    )
     engine, unfilmed = (
         ReferenceModelRunner(trained.model, trained.manifest),
         list(SENTENCES[FILMED:]),
@@ -95,11 +98,11 @@ def test_the_quick_captioner_is_the_plain_one(first):
     captioner, frames = first.model.captioner.eval(), torch.randn(3, 4, SMALL.width)
     tokens = padded([(5, 6, 7, 8), (9, 5), (6,)])
     rows, active = torch.arange(3), unrolled.steps_of(tokens)
-    plain = watch(captioner, frames, rows, torch.tensor([[0, 4]] * 3), 5)
+    plain = unroll_video_gates(captioner, frames, rows, torch.tensor([[0, 4]] * 3), 5)
     wanted = token_losses(captioner, plain, tokens, rows[:, None])[:, 0].T[active]
-    watched = torch.cat(list(unrolled.watching(captioner, frames, active.sum(1).tolist())))
-    hidden = unrolled.saying(captioner, captioner.video_gates(watched), tokens)
-    losses = unrolled.sampled_losses(captioner, hidden, with_end(tokens).T[active])
+    video_gates = torch.cat(list(unrolled.unroll_lstm1(captioner, frames, active.sum(1).tolist())))
+    hidden = unrolled.unroll_lstm2(captioner, captioner.video_gates(video_gates), tokens)
+    losses = unrolled.sampled_losses(captioner, hidden, append_eos(tokens).T[active])
     torch.testing.assert_close(losses, wanted)
 
 
@@ -114,7 +117,7 @@ def test_a_sampled_softmax_is_near_the_whole_one(first):
 
 
 def test_the_teacher_names_what_the_frames_show_though_its_captioner_is_untrained(scenes, first):
-    teacher, random = Teacher(first, scenes, Worth(most_words=6)), np.random.default_rng(3)
+    teacher, random = Teacher(first, scenes, RewardWeights(most_words=6)), np.random.default_rng(3)
     features = torch.tensor(np.stack([filmed(each, random) for each in SENTENCES]))
     seen = first.model.encode(features, torch.full((len(SENTENCES),), 2))
     written = map(first.vocabulary.decode, teacher(seen.values.detach(), seen.unit.mean(1)))
@@ -123,7 +126,7 @@ def test_the_teacher_names_what_the_frames_show_though_its_captioner_is_untraine
 
 
 def test_the_teachers_lessons_change_the_captioner_and_spare_the_localizer(scenes, first, tmp_path):
-    taught = loop.train(FromTeacher(scenes, replace(SMALL, steps=3), first), tmp_path)
+    taught = loop.train(DistillationRecipe(scenes, replace(SMALL, steps=3), first), tmp_path)
     before, after = first.model.state_dict(), taught.model.state_dict()
     changed = {name for name in before if not torch.equal(before[name], after[name])}
     assert "captioner.lstm2.weight_ih" in changed
@@ -132,9 +135,9 @@ def test_the_teachers_lessons_change_the_captioner_and_spare_the_localizer(scene
 
 def test_a_sentence_is_right_if_the_references_have_most_of_its_verbs_and_nouns():
     references = ["The dogs ran.", "a ball rolls"]
-    assert is_right("a dog is running with a ball in a park", references)
-    assert not is_right("a cat is running", references)
-    assert not is_right("it is", references)
+    assert is_correct("a dog is running with a ball in a park", references)
+    assert not is_correct("a cat is running", references)
+    assert not is_correct("it is", references)
 
 
 def test_logistic_regression_recovers_known_weights():

@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 
-from training.run.checkpoint import load_trained, save_checkpoint
+from training.run.checkpoint import CHECKPOINT, Checkpoint, load_trained, write_checkpoint
 
 
 def test_an_unknown_kind_gets_one_line_and_is_left_alone(eventcap, flags, planted_run, tmp_path):
     trained, run = load_trained(planted_run), tmp_path / "run"
-    save_checkpoint(replace(trained, manifest=replace(trained.manifest, kind="newer")), run)
+    newer = replace(trained, manifest=replace(trained.manifest, kind="newer"))
+    write_checkpoint(Checkpoint(newer, None, {}), run / CHECKPOINT)
     before = (run / "checkpoint.safetensors").read_bytes()
     for command in (
         ("export", run, "--output", tmp_path / "model"),

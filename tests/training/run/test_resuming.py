@@ -21,14 +21,14 @@ from training.recipes.ecsl.recipe import EcslRecipe
 from training.run import folder as run_folder
 from training.run import loop
 from training.run.checkpoint import CHECKPOINT, load_trained, read_checkpoint
-from training.run.learner import Learner
 from training.run.optimizer import Optimizer
+from training.run.trainer import Trainer
 
 ROOT = Path(__file__).parents[3]
 
 
 def curve(run, tag):
-    curves = EventAccumulator(str(run / run_folder.CURVES))
+    curves = EventAccumulator(str(run / run_folder.TENSORBOARD))
     return [(each.step, each.value) for each in curves.Reload().Scalars(tag)]
 
 
@@ -46,10 +46,10 @@ def test_a_resumed_run_equals_an_unbroken_one(eventcap, flags, planted_run, tmp_
     assert eventcap("train", *flags, "--output", whole).status == 0
     for stop in (1, 5):  # before the first checkpoint, and between two
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(Learner, "step", stopping_at(stop))
+            patch.setattr(Trainer, "step", stopping_at(stop))
             assert eventcap("train", *flags, "--output", broken).status == 130
         # TensorBoard orders files by name, which is not their order within one second.
-        (newest,) = (broken / run_folder.CURVES).glob("events.*")
+        (newest,) = (broken / run_folder.TENSORBOARD).glob("events.*")
         newest.rename(newest.with_name(f"a.tfevents.{stop}"))
     assert "resuming after step 3 of 8" in eventcap("train", *flags, "--output", broken).err
     assert files(broken) == files(whole) and len(files(whole)) == 2
@@ -77,7 +77,7 @@ def test_a_killed_run_equals_an_unbroken_one(eventcap, flags, tmp_path):
 
 def test_slow_steps_are_saved_between_reports(eventcap, flags, tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "_SAVE_SECONDS", 0)
-    monkeypatch.setattr(Learner, "step", stopping_at(2))
+    monkeypatch.setattr(Trainer, "step", stopping_at(2))
     eventcap("train", *flags, "--output", tmp_path / "run")
     assert read_checkpoint(tmp_path / "run" / CHECKPOINT).progress.step == 2
 
@@ -87,7 +87,7 @@ def test_other_data_or_a_second_process_leaves_a_run_alone(eventcap, flags, plan
     command = ["train", *flags, "--output", run]
     eventcap(*command)
     before = files(run)
-    with run_folder.claimed(run):
+    with run_folder.lock_run(run):
         assert "another process" in eventcap.refused(*command)
     assert "another model" in eventcap.refused(*command, "--from", planted_run, "--report-every", 9)
     assert "1 rows a second, not 2" in eventcap.refused(*command, "--fps", 2)
@@ -101,9 +101,9 @@ def test_other_data_or_a_second_process_leaves_a_run_alone(eventcap, flags, plan
 TORCHRUN_SCRIPT = """
 assert main([*sys.argv[1:], "--output", "plain", "--dropout", "0"]) == 0
 assert main([*sys.argv[1:], "--output", "whole", "--hold-out", "0.5"]) == 0
-Learner.step = stopping_at(3)
+Trainer.step = stopping_at(3)
 assert main([*sys.argv[1:], "--output", "broken", "--hold-out", "0.5"]) == 130
-Learner.step = stopping_at(None)
+Trainer.step = stopping_at(None)
 assert main([*sys.argv[1:], "--output", "broken", "--hold-out", "0.5"]) == 0
 """
 
@@ -120,7 +120,7 @@ def test_two_torchrun_processes_average_their_gradients_and_resume(eventcap, fla
     source = AnnotatedVideos(
         read_annotations(tmp_path / "sentences.json"), tmp_path / "features", 3
     )
-    trained = EcslRecipe(source, config).first_weights()
+    trained = EcslRecipe(source, config).init_model()
     model, batcher = trained.model, Batcher(source, trained.vocabulary, config)
     optimizer = Optimizer(model, config)
     assert not torch.equal(batcher(0, 0).lengths, batcher(0, 1).lengths)

@@ -11,9 +11,9 @@ from tests.support import planted
 from training.recipes.ecsl.config import TrainConfig
 from training.run.checkpoint import load_trained
 from training.studies.__main__ import main
-from training.studies.answers import answers
+from training.studies.eval_set import EvalSet
 from training.studies.joint_space import Pairs
-from training.studies.scored_videos import ScoredVideos
+from training.studies.predictions import predict
 from training.studies.scores import as_table
 from training.studies.variants import variants
 
@@ -51,12 +51,12 @@ def write_references(folder):
 def test_a_study_gets_the_answers_that_a_user_would(model, flags, tmp_path):
     write_references(tmp_path)
     store, search = open_set(tmp_path / "features"), SearchOptions(change_points=False)
-    videos = ScoredVideos([tmp_path / "wanted.json"], store, planted.WIDTH, False)
-    given, captioner = answers(load_trained(model), videos, search), Captioner(model)
+    videos = EvalSet([tmp_path / "wanted.json"], store, planted.WIDTH, False)
+    given, captioner = predict(load_trained(model), videos, search), Captioner(model)
     for video, wanted in videos.references[0].videos.items():
         events = captioner.caption(store.read(video), options=search)
-        places = [captioner.locate(store.read(video), each.sentence)[0] for each in wanted]
-        for found, own in ((given.captions, events), (given.places, places)):
+        localizations = [captioner.locate(store.read(video), each.sentence)[0] for each in wanted]
+        for found, own in ((given.captions, events), (given.localizations, localizations)):
             assert found[video] == [
                 (pytest.approx((each.start, each.end)), each.sentence) for each in own
             ]

@@ -1,19 +1,13 @@
-"""The settings and flags of `densevidcap`."""
+"""The hyperparameters of `densevidcap`. Each field is a flag."""
 
 import math
-from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from engine.base.errors import EventcapError
 from engine.model.manifest import MOST_CELLS, MOST_SEQUENCES, Manifest
-from training.recipes.job import Job, Kind
 from training.recipes.regions.config import RegionConfig
 from training.run.config import setting
-
-if TYPE_CHECKING:
-    from training.run.checkpoint import Trained
-    from training.run.recipe import Recipe
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,12 +37,3 @@ class DenseVidCapConfig(RegionConfig):
         assert start.regions and start.sequences
         own = {"grid": max(math.isqrt(start.regions.count), 2), "sequences": start.sequences.count}
         return super().for_fine_tuning(start) | own | {"max_frames": start.sizes.max_frames}
-
-
-def _recipe(job: Job, start: "Trained | None", stack: ExitStack) -> "Recipe":
-    from training.recipes.densevidcap.recipe import prepare
-
-    return prepare(job, start)
-
-
-KIND = Kind(DenseVidCapConfig, ("--fps",), several=True, recipe=_recipe)

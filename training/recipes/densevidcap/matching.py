@@ -1,4 +1,4 @@
-"""Winner-takes-all matching of sentences to region sequences, and the three weights from it."""
+"""Matches sentences to region sequences (winner takes all), and fits the three gains' weights."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -12,28 +12,28 @@ from engine.model.manifest import Sequences
 
 Concepts = Sequence[Sequence[int]]  # of each of a video's sentences
 
-_MARGIN, _SHRINKAGE = 1.0, 1e-3
-_ROUNDS, _SETTLED = 8, 0.02
-_LEAST = 0.05  # at 0 a gain would sway no choice, and so could never come back
+_MARGIN, _L2 = 1.0, 1e-3
+_ROUNDS, _TOLERANCE = 8, 0.02
+_MIN_WEIGHT = 0.05  # at 0 a gain would sway no choice, and so could never come back
 
 
-def winners(
-    lexical: Lexical, sentences: Concepts, regions: int, wanted: Sequences
+def match_sentences(
+    lexical: Lexical, sentences: Concepts, regions: int, spec: Sequences
 ) -> tuple[np.ndarray, np.ndarray]:
     """The sequences, and each sentence's best, or -1 if no sequence shows any of its concepts."""
-    sequences = region_sequences(lexical, regions, wanted)[0]
+    sequences = region_sequences(lexical, regions, spec)[0]
     cells = cells_of(sequences, regions)
-    scores = np.array([match_scores(lexical, cells, each, wanted.threshold) for each in sentences])
+    scores = np.array([match_scores(lexical, cells, each, spec.threshold) for each in sentences])
     return sequences, np.where(scores.any(1), scores.argmax(1), -1)
 
 
 def _choices(
-    lexical: Lexical, sentences: Concepts, regions: int, wanted: Sequences
+    lexical: Lexical, sentences: Concepts, regions: int, spec: Sequences
 ) -> Iterator[np.ndarray]:
-    """For each frame of each winner, (rivals, 3): the others' gains less the chosen region's."""
-    sequences, won = winners(lexical, sentences, regions, wanted)
-    cells, weights = cells_of(sequences, regions), weights_of(wanted)
-    for winner in np.unique(won[won >= 0]):
+    """For each chosen cell, (alternatives, 3): its frame's other cells' gains minus its own."""
+    sequences, matches = match_sentences(lexical, sentences, regions, spec)
+    cells, weights = cells_of(sequences, regions), weights_of(spec)
+    for winner in np.unique(matches[matches >= 0]):
         apart, left, chosen = (
             diversity(lexical, cells[:winner].tolist()),
             cells[winner],
@@ -41,44 +41,46 @@ def _choices(
         )
         while len(left):  # in the order that the greedy search took them
             cell = int(left[(gains(lexical, chosen, apart, left) @ weights).argmax()])
-            rivals = gains(lexical, chosen, apart, cell - cell % regions + np.arange(regions))
-            yield np.delete(rivals - rivals[cell % regions], cell % regions, 0)
+            alternatives = gains(lexical, chosen, apart, cell - cell % regions + np.arange(regions))
+            yield np.delete(alternatives - alternatives[cell % regions], cell % regions, 0)
             left, chosen = left[left != cell], [*chosen, cell]
 
 
-def fit_weights(rivals: np.ndarray) -> np.ndarray:
-    """The w >= 0 that minimizes the mean of max(0, margin + w . rival) over each choice's worst
-    rival, plus shrinkage / 2 * |w|^2. `rivals` is (choices, rivals, 3)."""
+def fit_weights(alternatives: np.ndarray) -> np.ndarray:
+    """A structured SVM: the w >= 0 that minimizes mean max(0, margin + w . x) + L2 / 2 * |w|^2.
+
+    x is each choice's most violating row of `alternatives`, which is (choices, alternatives, 3).
+    """
     from scipy.optimize import minimize
 
     def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        worst = rivals[np.arange(len(rivals)), (rivals @ weights).argmax(1)]
+        worst = alternatives[np.arange(len(alternatives)), (alternatives @ weights).argmax(1)]
         hinges = np.maximum(_MARGIN + worst @ weights, 0)
-        slope = (worst * (hinges > 0)[:, None]).mean(0)
-        return hinges.mean() + _SHRINKAGE / 2 * weights @ weights, slope + _SHRINKAGE * weights
+        gradient = (worst * (hinges > 0)[:, None]).mean(0)
+        return hinges.mean() + _L2 / 2 * weights @ weights, gradient + _L2 * weights
 
     return np.asarray(minimize(objective, np.ones(3), jac=True, bounds=[(0, None)] * 3).x)
 
 
 def learn_weights(
-    videos: Sequence[tuple[Lexical, Concepts]], regions: int, wanted: Sequences
+    videos: Sequence[tuple[Lexical, Concepts]], regions: int, spec: Sequences
 ) -> Sequences:
     """Alternates matching and fitting, from equal weights. Only their ratios decide a search."""
     weights = np.ones(3)
     for _ in range(_ROUNDS):
-        wanted = replace(wanted, **_named(weights))
-        choices = [each for video in videos for each in _choices(*video, regions, wanted)]
-        if not choices or not (fitted := fit_weights(rivals := np.stack(choices))).any():
+        spec = replace(spec, **_named(weights))
+        choices = [each for video in videos for each in _choices(*video, regions, spec)]
+        if not choices or not (fitted := fit_weights(alternatives := np.stack(choices))).any():
             break
         # A gain that no choice shows keeps its weight: diversity, say, if only first sequences win.
-        before, shown = weights, rivals.any((0, 1))
+        before, shown = weights, alternatives.any((0, 1))
         weights = np.where(
             shown, fitted * before[shown].sum() / max(fitted[shown].sum(), 1e-9), before
         )
-        weights = weights.clip(_LEAST)
-        if np.abs(weights - before).max() < _SETTLED:
+        weights = weights.clip(_MIN_WEIGHT)
+        if np.abs(weights - before).max() < _TOLERANCE:
             break
-    return replace(wanted, **_named(weights))
+    return replace(spec, **_named(weights))
 
 
 def _named(weights: np.ndarray) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -21,16 +22,16 @@ from engine.runners.torch import TorchRunner
 from training.data.lexicon import build_vocabulary, concept_table
 from training.models.densevidcap import DenseVidCap, noisy_or_loss
 from training.recipes.densevidcap.config import DenseVidCapConfig
-from training.recipes.densevidcap.matching import Concepts, learn_weights, winners
-from training.recipes.densevidcap.report import video_figures
-from training.recipes.fine_tuning import inherit, joined
+from training.recipes.densevidcap.matching import Concepts, learn_weights, match_sentences
+from training.recipes.densevidcap.report import video_metrics
+from training.recipes.fine_tuning import extend_vocabulary, inherit_weights
 from training.recipes.job import Job
-from training.recipes.regions.data import gather
-from training.recipes.regions.recipe import Batches, RandomLoss, RegionRecipe
-from training.recipes.regions.report import Figures
+from training.recipes.regions.data import load_dataset
+from training.recipes.regions.recipe import Batches, BatchLoss, RegionRecipe
+from training.recipes.regions.report import Metrics
 from training.run.checkpoint import Trained
+from training.run.distributed import DistributedContext
 from training.run.recipe import Stage
-from training.run.world import World
 
 _log = logging.getLogger("eventcap")
 
@@ -41,7 +42,7 @@ def _multi_instance(
     model: DenseVidCap, batches: Batches, concepts: list[Concepts], random: np.random.Generator
 ) -> Tensor:
     """A bag is one frame of a video, and its labels are the concepts of all its sentences."""
-    batch = batches.draw(random)
+    batch = batches.sample_indices(random)
     bags = np.stack([each[random.integers(len(each))] for each in map(batches.features, batch)])
     labels = np.zeros((len(batch), model.lexical.out_features), np.float32)
     for row, at in zip(labels, batch, strict=True):
@@ -51,8 +52,8 @@ def _multi_instance(
 
 def _captioning(
     model: DenseVidCap, batches: Batches, concepts: list[Concepts], count: int
-) -> tuple[RandomLoss, Sequences]:
-    """With the weights of the region sequences that it is trained on."""
+) -> tuple[BatchLoss, Sequences]:
+    """Returns the captioning loss, and the fitted weights of the region-sequence search."""
 
     @torch.no_grad()
     def lexical(video: int) -> Lexical:
@@ -61,24 +62,24 @@ def _captioning(
 
     regions, videos = batches.data.regions.count, range(len(concepts))
     some = [(lexical(at), concepts[at]) for at in evenly(len(videos), _VIDEOS_FOR_WEIGHTS)]
-    wanted = learn_weights(some, regions, Sequences(count))
+    spec = learn_weights(some, regions, Sequences(count))
     _log.info(
         "weights: informativeness %.2f, coherence %.2f, diversity %.2f",
-        *(wanted.informativeness, wanted.coherence, wanted.diversity),
+        *(spec.informativeness, spec.coherence, spec.diversity),
     )
     matched = [
-        winners(lexical(at), concepts[at], regions, wanted)
+        match_sentences(lexical(at), concepts[at], regions, spec)
         for at in progress_bar(videos, "matching", "video")
     ]
 
     def loss(random: np.random.Generator) -> Tensor:
-        features, sentences, batch = [], [], batches.draw(random)
+        features, sentences, batch = [], [], batches.sample_indices(random)
         # All take the first one's length, which needs no padding and varies their pace.
         length = len(batches.features(batch[0]))
         for at in batch:
-            (sequences, won), sentence = matched[at], random.integers(len(batches.words[at]))
+            (sequences, matches), sentence = matched[at], random.integers(len(batches.words[at]))
             # One that matches nothing goes with the most informative sequence.
-            own = along(batches.features(at), sequences[max(won[sentence], 0)])
+            own = along(batches.features(at), sequences[max(matches[sentence], 0)])
             features.append(
                 own[(len(own) * np.arange(length) + random.integers(len(own))) // length]
             )
@@ -86,16 +87,16 @@ def _captioning(
         start = model.start(batches.tensor(np.stack(features)))
         return model.captioner.loss(*start, batches.tokens(sentences))
 
-    return loss, wanted
+    return loss, spec
 
 
 class DenseVidCapRecipe(RegionRecipe[DenseVidCapConfig]):
     kind = DENSEVIDCAP
 
-    def first_weights(self) -> Trained[DenseVidCap]:
-        data, config = self.source, self.config
+    def init_model(self) -> Trained[DenseVidCap]:
+        data, config = self.dataset, self.config
         own = build_vocabulary(data.sentences, config.words, config.concepts)
-        vocabulary = joined(self.start, own)
+        vocabulary = extend_vocabulary(self.start, own)
         vocabulary = replace(vocabulary, concept_of=tuple(concept_table(vocabulary).tolist()))
         manifest = self.manifest(vocabulary, sequences=Sequences(config.sequences))
         torch.manual_seed(config.seed)
@@ -103,32 +104,34 @@ class DenseVidCapRecipe(RegionRecipe[DenseVidCapConfig]):
         model.feature_mean.copy_(torch.from_numpy(data.feature_mean.mean(0)))
         # Each region starts with an equal part of a concept's share of the videos.
         counts = np.ones(manifest.sizes.concepts)
-        for video in data.trained:
+        for video in data.train_split:
             words = (vocabulary.encode(each)[: config.max_words] for each in video.sentences)
             counts[vocabulary.concepts_in(word for each in words for word in each)] += 1
-        shares = counts / len(data.trained) / data.regions.count
+        shares = counts / len(data.train_split) / data.regions.count
         model.lexical.bias.data.copy_(torch.from_numpy(np.log(shares)))
         model.lexical.weight.data.zero_()
-        return inherit(Trained(model, manifest, vocabulary), self.start, own)
+        return inherit_weights(Trained(model, manifest, vocabulary), self.start, own)
 
-    def stages(self, trained: Trained[DenseVidCap], world: World) -> Iterator[Stage]:
+    def stages(self, trained: Trained[DenseVidCap], dist: DistributedContext) -> Iterator[Stage]:
         model, config, concepts_in = trained.model, self.config, trained.vocabulary.concepts_in
-        batches = Batches(self.source, trained, config, world)
+        batches = Batches(self.dataset, trained, config, dist)
         concepts: list[Concepts] = [list(map(concepts_in, own)) for own in batches.words]
         bags = partial(_multi_instance, model, batches, concepts)
         yield batches.stage("lexical model", config.lexical_steps, bags, trained, model.lexical)
-        captioning, wanted = _captioning(model, batches, concepts, config.sequences)
-        trained = replace(trained, manifest=replace(trained.manifest, sequences=wanted))
-        writers = model.project, model.encoder, model.summary, model.captioner
-        yield batches.stage("captioner", config.captioner_steps, captioning, trained, *writers)
+        captioning, spec = _captioning(model, batches, concepts, config.sequences)
+        trained = replace(trained, manifest=replace(trained.manifest, sequences=spec))
+        caption_modules = model.project, model.encoder, model.summary, model.captioner
+        yield batches.stage(
+            "captioner", config.captioner_steps, captioning, trained, *caption_modules
+        )
 
-    def figures(self, trained: Trained, file: Path) -> Figures:
+    def metrics(self, trained: Trained, file: Path) -> Metrics:
         runner = TorchRunner(trained.model, CpuDevice(), "fp32", False)
         engine = GraphSequenceRunner(runner, trained.manifest)
-        return video_figures(engine, trained.vocabulary, self.source, self.source.held[file])
+        return video_metrics(engine, trained.vocabulary, self.dataset, self.dataset.held[file])
 
 
-def prepare(job: Job, start: Trained | None) -> DenseVidCapRecipe:
+def prepare(job: Job, start: Trained | None, stack: ExitStack) -> DenseVidCapRecipe:
     config = job.config(DenseVidCapConfig, start)
-    data = gather(job, config)
+    data = load_dataset(job, config)
     return DenseVidCapRecipe(data, config, start, notes=[data.note])

@@ -8,15 +8,18 @@ from engine.base.console import progress_bar
 from engine.kinds.densevidcap.model_runner import SequenceModelRunner
 from engine.kinds.densevidcap.windows import along
 from engine.model.vocabulary import Vocabulary
-from training.recipes.regions.data import Example, Examples
-from training.recipes.regions.report import BEAM, Figures, sentence_figures
+from training.recipes.regions.data import Example, RegionDataset
+from training.recipes.regions.report import BEAM, Metrics, sentence_metrics
 from training.scoring.diversity import Diversity
-from training.scoring.sentences import cider
+from training.scoring.ngrams import cider
 
 
-def video_figures(
-    engine: SequenceModelRunner, vocabulary: Vocabulary, data: Examples, held: Sequence[Example]
-) -> Figures:
+def video_metrics(
+    engine: SequenceModelRunner,
+    vocabulary: Vocabulary,
+    data: RegionDataset,
+    held: Sequence[Example],
+) -> Metrics:
     random, found, drawn = np.random.default_rng(0), list[list[str]](), list[list[str]]()
     for example in progress_bar(held, "scoring", "video"):
         frames = data.features(example)
@@ -30,7 +33,7 @@ def video_figures(
     references, diversity = [each.sentences for each in held], Diversity(data.sentences)
     ours_each, drawn_each = (np.array(list(map(diversity, each))) for each in (found, drawn))
 
-    def of_all(videos: list[list[str]], diversities: np.ndarray) -> Figures:
+    def of_all(videos: list[list[str]], diversities: np.ndarray) -> Metrics:
         return {
             "cider": float(
                 np.mean([cider(each, references) for each in zip(*videos, strict=True)])
@@ -42,7 +45,7 @@ def video_figures(
     lead = ours_each - drawn_each
     return {
         "unseen": {"videos": len(held), "sequences_in_each": len(found[0])},
-        **sentence_figures([each[0] for each in found], held, data),
+        **sentence_metrics([each[0] for each in found], held, data),
         "all_sequences": of_all(found, ours_each),
         "random_sequences": of_all(drawn, drawn_each),
         "lead_in_diversity": {

@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 from engine.kernels.ops import fixed_proposals, pool_frames
 from engine.model.vocabulary import Vocabulary, Words, pad_words
 from training.data.lexicon import NO_CONCEPT, concept_table
-from training.data.source import Example, Source
+from training.data.protocols import Example, ExampleSampler
 from training.recipes.ecsl.config import TrainConfig
 
 
@@ -21,24 +21,26 @@ class Batch(NamedTuple):
     proposals: Tensor  # (N, 15, 2)
     concepts: Tensor  # (N, concepts) 1 where any of the video's sentences has the concept
     tokens: Tensor  # (S, L) padded, the longest sentence first
-    owner: Tensor  # (S) each sentence's video
+    video_index: Tensor  # (S) each sentence's video
 
     def to(self, device: torch.device) -> "Batch":
         return Batch(*(each.to(device) for each in self))
 
 
 class Batcher:
-    def __init__(self, source: Source, vocabulary: Vocabulary, config: TrainConfig) -> None:
-        self._source, self._config = source, config
-        self._words = {sentence: vocabulary.encode(sentence) for sentence in set(source.sentences)}
+    def __init__(
+        self, dataset: ExampleSampler, vocabulary: Vocabulary, config: TrainConfig
+    ) -> None:
+        self._dataset, self._config = dataset, config
+        self._words = {sentence: vocabulary.encode(sentence) for sentence in set(dataset.sentences)}
         self._concept_of, self._concepts = concept_table(vocabulary), len(vocabulary.concepts)
 
     def __call__(self, step: int, rank: int = 0) -> Batch:
         """Depends on the seed, the step and the process's rank alone."""
         random = np.random.default_rng([self._config.seed, step, *[rank] * (rank > 0)])
-        return self.of(self._source.sample(step, random), random)
+        return self.collate(self._dataset.sample(step, random), random)
 
-    def of(self, examples: Sequence[Example], random: np.random.Generator) -> Batch:
+    def collate(self, examples: Sequence[Example], random: np.random.Generator) -> Batch:
         config = self._config
         features = [
             torch.tensor(pool_frames(each.features, config.max_frames)) for each in examples
@@ -59,5 +61,5 @@ class Batcher:
             proposals=torch.tensor([fixed_proposals(len(each)) for each in features]),
             concepts=concepts,
             tokens=torch.from_numpy(tokens).long(),
-            owner=torch.tensor([video for _, video in chosen]),
+            video_index=torch.tensor([video for _, video in chosen]),
         )

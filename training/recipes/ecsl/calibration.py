@@ -1,4 +1,4 @@
-"""Fits a model's confidence to how often its sentences are right."""
+"""Recalibrates a fine-tuned model's confidence by logistic regression (Platt scaling)."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
@@ -13,16 +13,16 @@ from engine.kinds.ecsl.reference import ReferenceModelRunner
 from engine.model.manifest import Calibration
 from engine.search.interface import CaptionedSpan, ModelRunner, Proposal
 from training.data.lexicon import concept_of
-from training.data.source import Example
+from training.data.protocols import Example
 from training.models.ecsl import Ecsl
-from training.recipes.ecsl.confidence import calibrated, evidence
-from training.recipes.ecsl.imagined import imagined_videos, scene_spans
-from training.recipes.ecsl.likelihood import token_losses, watch
+from training.recipes.ecsl.confidence import calibrated, calibration_features
+from training.recipes.ecsl.synthetic import scene_spans, synthetic_videos
+from training.recipes.ecsl.teacher_forcing import token_losses, unroll_video_gates
 from training.run.checkpoint import Trained
 
 _RIDGE = 0.05
 _BEAM = 5
-_IMAGINED = 48  # videos
+_SYNTHETIC_VIDEOS = 48  # videos
 _concept_of = cache(concept_of)
 
 
@@ -30,23 +30,23 @@ def concepts_of(sentences: Iterable[str]) -> set[str | None]:
     return {_concept_of(word) for each in sentences for word in split_words(each)} - {None}
 
 
-def is_right(sentence: str, references: Sequence[str]) -> bool:
+def is_correct(sentence: str, references: Sequence[str]) -> bool:
     """Whether each of its verbs and nouns is in one of the references."""
     return bool(references) and concepts_of([sentence]) <= concepts_of(references)
 
 
-def logistic_regression(inputs: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
-    """The bias and then the weights, by Newton's method. An outcome may be a chance."""
+def logistic_regression(inputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Returns the bias and then the weights, by Newton's method. Labels may be soft."""
     x = np.column_stack([np.ones(len(inputs)), inputs])
     weights = np.zeros(x.shape[1])
     for _ in range(50):
-        chances = (1 + np.tanh(x @ weights / 2)) / 2
-        curvature = (x.T * chances * (1 - chances)) @ x + _RIDGE * np.eye(len(weights))
-        weights += np.linalg.solve(curvature, x.T @ (outcomes - chances) - _RIDGE * weights)
+        probabilities = (1 + np.tanh(x @ weights / 2)) / 2
+        hessian = (x.T * probabilities * (1 - probabilities)) @ x + _RIDGE * np.eye(len(weights))
+        weights += np.linalg.solve(hessian, x.T @ (labels - probabilities) - _RIDGE * weights)
     return weights
 
 
-def said(
+def caption_and_localize(
     engine: ModelRunner, features: np.ndarray, spans: Sequence[Span]
 ) -> Iterator[tuple[CaptionedSpan, np.ndarray]]:
     """Each span's sentence, and that sentence's W^v."""
@@ -56,38 +56,46 @@ def said(
     return zip(map(CaptionedSpan, spans, captions), curves, strict=True)
 
 
-def _judged(judge: Trained[Ecsl], video: torch.Tensor, event: CaptionedSpan) -> float:
-    """The confidence that `judge` would have in another model's sentence."""
-    model, tokens = judge.model, torch.tensor([event.caption.words])
-    if tokens.max() >= len(judge.vocabulary):
+def _teacher_confidence(teacher: Trained[Ecsl], video: torch.Tensor, event: CaptionedSpan) -> float:
+    """The confidence that `teacher` gives another model's caption."""
+    model, tokens = teacher.model, torch.tensor([event.caption.words])
+    if tokens.max() >= len(teacher.vocabulary):
         return 0.0
-    seen, first = model.encode(video[None], torch.tensor([len(video)])), torch.tensor([0])
+    encoded, first = model.encode(video[None], torch.tensor([len(video)])), torch.tensor([0])
     spans, steps = torch.tensor([event.span]), tokens.shape[1] + 1
-    watched = watch(model.captioner, seen.values, first, spans, steps)
-    own = float(token_losses(model.captioner, watched, tokens, first[None]).mean().neg().exp())
-    curve = model.localize(seen.concept_frames, seen.present, tokens[None]).frame_weights[0, 0]
+    video_gates = unroll_video_gates(model.captioner, encoded.values, first, spans, steps)
+    own = float(token_losses(model.captioner, video_gates, tokens, first[None]).mean().neg().exp())
+    curve = model.localize(encoded.concept_frames, encoded.present, tokens[None]).frame_weights[
+        0, 0
+    ]
     event = event._replace(caption=event.caption._replace(confidence=own))
-    return calibrated(event, curve.numpy(), judge.manifest.calibration).caption.confidence
+    return calibrated(event, curve.numpy(), teacher.manifest.calibration).caption.confidence
 
 
 @torch.no_grad()
-def recalibrated(tuned: Trained, start: Trained, examples: Sequence[Example]) -> Trained:
-    """People's sentences judge it on the new videos, and the old model on all other subjects."""
+def recalibrate(tuned: Trained, start: Trained, examples: Sequence[Example]) -> Trained:
+    """Labels come from the references on real videos, and from `start` on synthetic ones."""
     engine, rows = ReferenceModelRunner(deepcopy(tuned.model).cpu(), tuned.manifest), []
     videos = [pool_frames(each.features, tuned.manifest.sizes.max_frames) for each in examples]
     for video, example in zip(videos, examples, strict=True):
         thirds = list(dict.fromkeys(fixed_proposals(len(video))[4:7]))
-        for event, curve in said(engine, video, thirds):
+        for event, curve in caption_and_localize(engine, video, thirds):
             sentence = tuned.vocabulary.decode(event.caption.words)
-            rows.append([*evidence(event, curve), is_right(sentence, example.sentences)])
+            rows.append(
+                [*calibration_features(event, curve), is_correct(sentence, example.sentences)]
+            )
 
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
-        imagined = imagined_videos(start.model, _IMAGINED, torch.tensor(np.concatenate(videos)))
-    spans = [Span(*each) for each in scene_spans(1, imagined.device)[1].tolist()]
-    for each in imagined:
-        for event, curve in said(engine, each.numpy(), spans):
-            rows.append([*evidence(event, curve), _judged(start, each, event)])
+        synthetic = synthetic_videos(
+            start.model, _SYNTHETIC_VIDEOS, torch.tensor(np.concatenate(videos))
+        )
+    spans = [Span(*each) for each in scene_spans(1, synthetic.device)[1].tolist()]
+    for each in synthetic:
+        for event, curve in caption_and_localize(engine, each.numpy(), spans):
+            rows.append(
+                [*calibration_features(event, curve), _teacher_confidence(start, each, event)]
+            )
     table = np.array(rows)
     fitted = Calibration(*logistic_regression(table[:, :-1], table[:, -1]).round(3).tolist())
     return replace(tuned, manifest=replace(tuned.manifest, calibration=fitted))

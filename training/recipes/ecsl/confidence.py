@@ -1,4 +1,4 @@
-"""From the captioner's own confidence to the chance that an event's sentence is right."""
+"""Maps the captioner's raw confidence to the probability that a sentence is correct."""
 
 from dataclasses import astuple
 
@@ -9,7 +9,7 @@ from engine.model.manifest import Calibration
 from engine.search.interface import CaptionedSpan
 
 
-def evidence(event: CaptionedSpan, curve: np.ndarray) -> list[float]:
+def calibration_features(event: CaptionedSpan, curve: np.ndarray) -> list[float]:
     """The logarithms of the captioner's confidence, and of its sentence's mean W^v in the span."""
     return calibrate((0, 0, 0), event.caption.confidence, curve[slice(*event.span)])[1]
 

@@ -1,16 +1,10 @@
-"""The settings and flags of EC-SL."""
+"""The hyperparameters of EC-SL. Each field is a flag."""
 
-from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from engine.model.manifest import Manifest
-from training.recipes.job import Job, Kind
 from training.run.config import Settings, choice, setting
-
-if TYPE_CHECKING:
-    from training.run.checkpoint import Trained
-    from training.run.recipe import Recipe
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,12 +26,3 @@ class TrainConfig(Settings):
     def for_fine_tuning(cls, start: Manifest) -> dict[str, Any]:
         own = {"dropout": 0.2, "max_frames": start.sizes.max_frames}
         return super().for_fine_tuning(start) | own
-
-
-def _recipe(job: Job, start: "Trained | None", stack: ExitStack) -> "Recipe":
-    from training.recipes.ecsl.preparation import prepare
-
-    return prepare(job, start, stack)
-
-
-KIND = Kind(TrainConfig, ("--validation", "--streams", "--fps"), several=False, recipe=_recipe)

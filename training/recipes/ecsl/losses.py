@@ -9,10 +9,10 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy,
 from engine.kernels.abi import PAD
 from training.models.captioner import EventCaptioner
 from training.models.ecsl import Ecsl
-from training.models.masks import keep, within
+from training.models.masks import mask_logits, span_mask
 from training.recipes.ecsl.batches import Batch
 from training.recipes.ecsl.config import TrainConfig
-from training.recipes.ecsl.likelihood import token_losses, watch, with_end
+from training.recipes.ecsl.teacher_forcing import append_eos, token_losses, unroll_video_gates
 
 _CONTRAST_SCALE = 15.0
 
@@ -38,22 +38,24 @@ def proposal_losses(captioner: EventCaptioner, values: Tensor, batch: Batch) -> 
     was_training, (videos, count, _) = captioner.training, batch.proposals.shape
     captioner.eval()  # dropout would drown the differences
     rows = torch.arange(videos * count, device=values.device)
-    watched = watch(
+    video_gates = unroll_video_gates(
         captioner, values, rows // count, batch.proposals.flatten(0, 1), batch.tokens.shape[1] + 1
     )
-    losses = token_losses(captioner, watched, batch.tokens, rows.view(videos, count)[batch.owner])
+    losses = token_losses(
+        captioner, video_gates, batch.tokens, rows.view(videos, count)[batch.video_index]
+    )
     captioner.train(was_training)
     return losses
 
 
 @torch.no_grad()
 def _localized_proposal(similarity: Tensor, masks: Tensor) -> Tensor:
-    """(S): the proposal that best covers the frames which match at least half as well as the best.
+    """(S): the proposal that best covers the frames with at least half the peak similarity.
 
-    This stands in during the warm-up. A captioner that has not yet learned to look prefers the
-    whole video for every sentence, and trained on that, it would go on preferring it.
+    Used during the warm-up, when the captioner still ignores the video and prefers the whole of it
+    for every sentence. Training on that choice would reinforce it.
     """
-    peak = keep(similarity, masks.any(1)).amax(-1, keepdim=True)
+    peak = mask_logits(similarity, masks.any(1)).amax(-1, keepdim=True)
     return (masks * (similarity - peak / 2)[:, None]).sum(-1).argmax(-1)
 
 
@@ -61,11 +63,11 @@ def _captioning_loss(
     captioner: EventCaptioner, values: Tensor, batch: Batch, chosen: Tensor, weights: Tensor
 ) -> Tensor:
     count = batch.proposals.shape[1]
-    used, rows = (batch.owner * count + chosen).unique(return_inverse=True)
-    watched = watch(
+    used, rows = (batch.video_index * count + chosen).unique(return_inverse=True)
+    video_gates = unroll_video_gates(
         captioner, values, used // count, batch.proposals.flatten(0, 1)[used], weights.shape[1]
     )
-    losses = token_losses(captioner, watched, batch.tokens, rows[:, None])[:, 0]
+    losses = token_losses(captioner, video_gates, batch.tokens, rows[:, None])[:, 0]
     return (losses * weights).sum() / weights.sum()
 
 
@@ -73,25 +75,27 @@ def _token_weights(tokens: Tensor, word_weights: Tensor, guidance: float) -> Ten
     """(S, L + 1), 1 on average: W^s moves a share of the weight to the words that can be seen."""
     is_word = tokens != PAD
     shift = (word_weights.detach() * is_word.sum(1, keepdim=True) - 1) * is_word
-    return (with_end(tokens) != PAD) + guidance * pad(shift, (0, 1))
+    return (append_eos(tokens) != PAD) + guidance * pad(shift, (0, 1))
 
 
-def _localization_loss(logits: Tensor, present: Tensor, owner: Tensor, inside: Tensor) -> Tensor:
+def _localization_loss(
+    logits: Tensor, present: Tensor, video_index: Tensor, inside: Tensor
+) -> Tensor:
     """W^v should be the chosen proposal's mask, and nothing in the other videos.
 
     The second part gives W^v the same level for every sentence, which picking events relies on.
     """
-    own = logits[owner, torch.arange(len(owner), device=owner.device)]
-    others = torch.arange(len(logits), device=owner.device)[:, None] != owner
-    here = binary_cross_entropy_with_logits(own[present[owner]], inside[present[owner]])
+    own = logits[video_index, torch.arange(len(video_index), device=video_index.device)]
+    others = torch.arange(len(logits), device=video_index.device)[:, None] != video_index
+    here = binary_cross_entropy_with_logits(own[present[video_index]], inside[present[video_index]])
     elsewhere = softplus(logits[others[..., None] & present[:, None]])
     return here + elsewhere.mean() if len(elsewhere) else here
 
 
-def _contrastive_loss(similarity: Tensor, present: Tensor, owner: Tensor) -> Tensor:
+def _contrastive_loss(similarity: Tensor, present: Tensor, video_index: Tensor) -> Tensor:
     """Each sentence should match its own video's best frames better than any other video's."""
-    scores = keep(_CONTRAST_SCALE * similarity, present[:, None]).logsumexp(-1)
-    return cross_entropy((scores - present.sum(1, keepdim=True).log()).T, owner)
+    scores = mask_logits(_CONTRAST_SCALE * similarity, present[:, None]).logsumexp(-1)
+    return cross_entropy((scores - present.sum(1, keepdim=True).log()).T, video_index)
 
 
 def training_losses(
@@ -99,25 +103,27 @@ def training_losses(
 ) -> tuple[Losses, Tensor]:
     """The losses, and which proposal was chosen for each sentence."""
     captioner, video = model.captioner, model.encode(batch.features, batch.lengths)
-    masks = within(batch.proposals, video.present.shape[1])
+    masks = span_mask(batch.proposals, video.present.shape[1])
     # Every sentence in every video. Cosines are scaled up, so 16 bits would be too coarse for them.
     with torch.autocast(batch.features.device.type, enabled=False):
         frames = video.concept_frames.to(batch.features.dtype)
         located = model.localize(frames, video.present, batch.tokens[None])
-    own = batch.owner, torch.arange(len(batch.owner), device=batch.owner.device)
+    own = batch.video_index, torch.arange(len(batch.video_index), device=batch.video_index.device)
 
     if warming_up:
-        chosen = _localized_proposal(located.similarity[own], masks[batch.owner])
+        chosen = _localized_proposal(located.similarity[own], masks[batch.video_index])
     else:
         chosen = proposal_losses(captioner, video.values, batch).sum(-1).argmin(-1)
 
     weights = _token_weights(batch.tokens, located.word_weights[own], config.guidance)
-    inside = masks[batch.owner, chosen].float()
+    inside = masks[batch.video_index, chosen].float()
     mil = binary_cross_entropy_with_logits(video.concept_logits, batch.concepts, reduction="sum")
     losses = Losses(
         captioning=_captioning_loss(captioner, video.values, batch, chosen, weights),
-        localization=_localization_loss(located.frame_logits, video.present, batch.owner, inside),
-        contrastive=_contrastive_loss(located.similarity, video.present, batch.owner),
+        localization=_localization_loss(
+            located.frame_logits, video.present, batch.video_index, inside
+        ),
+        contrastive=_contrastive_loss(located.similarity, video.present, batch.video_index),
         mil=mil / batch.concepts.sum().clamp(min=1),
     )
     return losses, chosen

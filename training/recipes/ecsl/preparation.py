@@ -1,4 +1,4 @@
-"""From a job's files to what the training loop takes."""
+"""Builds EC-SL's recipe from a job: annotations, features and the validation split."""
 
 from collections.abc import Iterable
 from contextlib import ExitStack
@@ -18,8 +18,8 @@ from engine.media.suffixes import VIDEO_SUFFIXES
 from engine.model.folder import MANIFEST
 from training.data.dataset import AnnotatedVideos, by_store_id
 from training.data.language import warn_unless_english
-from training.data.raw_videos import NamedFiles, add_features, find_all
-from training.data.splits import Sentences, require_unseen, split_by_hash
+from training.data.media_files import MediaIndex, add_features, find_media
+from training.data.splits import Sentences, require_disjoint, split_by_hash
 from training.recipes.ecsl.config import TrainConfig
 from training.recipes.ecsl.recipe import EcslRecipe
 from training.recipes.job import Job
@@ -27,13 +27,15 @@ from training.run.checkpoint import CHECKPOINT, Trained, read_checkpoint
 
 
 def _make_features(job: Job, folder: Path, names: Iterable[str]) -> dict[str, str]:
-    found = find_all([NamedFiles(job.videos[0], VIDEO_SUFFIXES, "video")], names, job.skip_missing)
+    found = find_media(
+        [MediaIndex(job.videos[0], VIDEO_SUFFIXES, "video")], names, job.skip_missing
+    )
     # A run is not a model folder, so it takes the starter's backbone; fine-tuning checks that.
     model = job.start if job.start and (job.start / MANIFEST).exists() else None
     runtime = Runtime(
         "ort" if job.device == "cpu" else "auto", threads=job.threads, effort=SAVED_EFFORT
     )
-    if index := read_index(folder):  # carry on as the folder was begun
+    if index := read_index(folder):  # match the features that are already there
         runtime = replace(runtime, precision=index.precision, effort=index.effort)
     captioner = Captioner(model, **asdict(runtime), backbone=job.backbone)
     return add_features(pipeline_of(captioner).feature_folder(folder), found, job.skip_missing)
@@ -46,10 +48,10 @@ def _renamed(videos: Sentences, ids: dict[str, str]) -> Sentences:
     return renamed
 
 
-def _rate(
+def _infer_fps(
     videos: AnnotatedVideos, annotated: Annotations, start: Trained | None
 ) -> tuple[float, str]:
-    """Rows a second for features that have no clock of their own, and the grounds for it."""
+    """The frame rate of features that store none, and the reason for it."""
     rates = [
         videos.rows[found] / duration
         for video, duration in annotated.durations.items()
@@ -63,7 +65,7 @@ def _rate(
 
 
 def _fine_tuning_steps(sentences: int, run: Path) -> int:
-    """A few sentences are soon learned. A run that has begun keeps the length that it had."""
+    """Scales with the number of sentences. A resumed run keeps its own."""
     if (run / CHECKPOINT).exists() and (progress := read_checkpoint(run / CHECKPOINT).progress):
         return int(progress.settings.get("steps", 1))
     return min(max(5 * sentences, 100), 300)
@@ -85,10 +87,10 @@ def prepare(job: Job, start: Trained | None, stack: ExitStack) -> EcslRecipe[Ann
     streams = job.streams or (start.manifest.streams if start else None)
     store = stack.enter_context(open_set(path, streams))
     own, held = (by_store_id(each, store, job.skip_missing) for each in (own, held))
-    require_unseen(own, held, job.validation)
+    require_disjoint(own, held, job.validation)
     if job.hold_out:
         own, held = split_by_hash(own, job.hold_out)
-    if len(own) < (1 if start and config.rehearsal else 2):  # rehearsal brings videos of its own
+    if len(own) < (1 if start and config.rehearsal else 2):  # rehearsal adds synthetic videos
         raise EventcapError("training contrasts videos with one another, so it needs at least two")
     videos = AnnotatedVideos(own, store, config.batch, job.fps)
     if start and "steps" not in job.settings:
@@ -102,7 +104,7 @@ def prepare(job: Job, start: Trained | None, stack: ExitStack) -> EcslRecipe[Ann
     if cut := sum(len(split_words(each)) > config.max_words for each in videos.sentences):
         notes.append(f"{cut} of the sentences are cut to {config.max_words} words (--max-words)")
     if job.fps is None and videos.backbone is None:
-        videos.fps, why = _rate(videos, annotated, start)
+        videos.fps, why = _infer_fps(videos, annotated, start)
         notes.append(
             f"features have no clock: taking {videos.fps:g} a second, {why} (or give --fps)"
         )

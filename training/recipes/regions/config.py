@@ -1,4 +1,4 @@
-"""The settings that both kinds have."""
+"""The hyperparameters that `vsa` and `densevidcap` share."""
 
 from dataclasses import dataclass
 from typing import ClassVar

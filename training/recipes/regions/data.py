@@ -1,4 +1,4 @@
-"""Images or videos with their sentences: some to train on, and some to report on."""
+"""The training and held-out splits of the region models."""
 
 import logging
 from collections.abc import Iterable, Sequence
@@ -18,7 +18,7 @@ from engine.kinds.densevidcap.windows import evenly
 from engine.kinds.regions.rows import EXTRA, FEATURES, checked_rows
 from engine.model.manifest import BackboneSpec, RegionSpec
 from training.data.language import warn_unless_english
-from training.data.splits import Sentences, require_unseen, split_by_hash
+from training.data.splits import Sentences, require_disjoint, split_by_hash
 from training.recipes.job import Job
 from training.recipes.regions.config import RegionConfig
 from training.recipes.regions.features import make_features
@@ -26,7 +26,7 @@ from training.recipes.regions.features import make_features
 _log = logging.getLogger("eventcap")
 
 _HOLD_OUT = 0.1
-_MEMORY = 2 << 30  # bytes of features to keep; the rest are read each time
+_CACHE_BYTES = 2 << 30  # bytes of features to keep; the rest are read each time
 
 
 @dataclass(frozen=True)
@@ -36,24 +36,25 @@ class Example:
     sentences: list[str]
 
 
-class Examples:
-    """Checks all features at the start."""
+class RegionDataset:
+    """Validates all features up front, and caches them in memory up to a limit."""
 
     def __init__(
         self,
         job: Job,
         config: RegionConfig,
-        trained: list[Example],
+        train_split: list[Example],
         held: dict[Path, list[Example]],
     ) -> None:
-        self.trained, self.held, self._config, folder = trained, held, config, job.feature_path
+        self.train_split, self.held, self._config = train_split, held, config
+        folder = job.feature_path
         self.sentences: Sequence[str] = [
-            sentence for each in trained for sentence in each.sentences
+            sentence for each in train_split for sentence in each.sentences
         ]
-        self._kept: dict[Path, np.ndarray] = {}
+        self._cache: dict[Path, np.ndarray] = {}
         self._bytes = 0
         index = CacheSet(folder).made_by if is_cache(folder) else read_index(folder)
-        first = trained[0].file
+        first = train_split[0].file
         if index and (not index.regions or bool(index.regions.detector) != config.detects):
             raise EventcapError(f"{folder}: holds features for another kind of model")
         if index and job.fps not in (None, index.fps):
@@ -73,35 +74,35 @@ class Examples:
             raise BadInput(f"{first}: {error}") from error
 
         total = np.zeros((self.regions.count, self.width))
-        for each in progress_bar(trained, "checking features", "file"):
+        for each in progress_bar(train_split, "checking features", "file"):
             total += self.rows(each)[..., FEATURES].mean(0, dtype=np.float64)
         for each in (each for own in held.values() for each in own):
             self.rows(each)
-        self.feature_mean: np.ndarray = (total / len(trained)).astype(np.float32)
+        self.feature_mean: np.ndarray = (total / len(train_split)).astype(np.float32)
 
     @property
     def note(self) -> str:
-        return f"training on {len(self.trained)} examples with {len(self.sentences)} sentences"
+        return f"training on {len(self.train_split)} examples with {len(self.sentences)} sentences"
 
     def rows(self, example: Example) -> np.ndarray:
-        """(frames, regions, row). Of a long video, frames from all over it."""
-        if (file := example.file) in self._kept:
-            return self._kept[file]
+        """(frames, regions, row). A long video's frames are sampled evenly."""
+        if (file := example.file) in self._cache:
+            return self._cache[file]
         rows = checked_rows(read_array(file), file, self.regions.count, self.width)
         if self._config.detects and len(rows) > 1:
             raise BadInput(f"{file}: features of {len(rows)} frames, and this model takes images")
         rows = rows[evenly(len(rows), self._config.frames)]
         self._bytes += rows.nbytes
-        if self._bytes <= _MEMORY:
-            self._kept[file] = rows
+        if self._bytes <= _CACHE_BYTES:
+            self._cache[file] = rows
         return rows
 
     def features(self, example: Example) -> np.ndarray:
         return self.rows(example)[..., FEATURES]
 
 
-def _divided(file: Path, job: Job) -> tuple[Sentences, Sentences]:
-    """By the file's own subsets, or else by a hash of the names."""
+def _split(file: Path, job: Job) -> tuple[Sentences, Sentences]:
+    """Splits by the file's own subsets, or else by a hash of the names."""
     annotated = read_annotated(file, job.subset)
     warn_unless_english(annotated.sentences, file)
     hold_out = _HOLD_OUT if job.hold_out is None else job.hold_out
@@ -138,11 +139,11 @@ def _examples(parts: Sequence[Sentences], files: dict[str, Path]) -> list[Exampl
     return list(found.values())
 
 
-def gather(job: Job, config: RegionConfig) -> Examples:
+def load_dataset(job: Job, config: RegionConfig) -> RegionDataset:
     if (job.backbone or job.detector) and not (job.images or job.videos):
         flag = "--backbone" if job.backbone else "--detector"
         raise EventcapError(f"{flag} is for making features, and there are no pictures here")
-    parts = {file: _divided(file, job) for file in job.annotations}
+    parts = {file: _split(file, job) for file in job.annotations}
     names = [name for both in parts.values() for part in both for name in part]
     folder = job.feature_path
     if job.images or job.videos:
@@ -151,10 +152,12 @@ def gather(job: Job, config: RegionConfig) -> Examples:
         }
     else:
         files = _files(folder, names, job.skip_missing)
-    trained = _examples([own for own, _ in parts.values()], files)
+    train_split = _examples([own for own, _ in parts.values()], files)
     held = {file: own for file, (_, part) in parts.items() if (own := _examples([part], files))}
     for file, own in held.items():
-        require_unseen([each.file.stem for each in trained], [each.file.stem for each in own], file)
-    if len(trained) < 2:
+        require_disjoint(
+            [each.file.stem for each in train_split], [each.file.stem for each in own], file
+        )
+    if len(train_split) < 2:
         raise EventcapError("training contrasts its examples with one another, so it needs two")
-    return Examples(job, config, trained, held)
+    return RegionDataset(job, config, train_split, held)

@@ -1,4 +1,4 @@
-"""The features of the images and videos that annotations name, made once and kept."""
+"""Extracts region features for the images and videos that annotations name."""
 
 import json
 from collections.abc import Callable, Iterable
@@ -23,13 +23,13 @@ from engine.media.files.video import VideoReader
 from engine.media.suffixes import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from engine.model.manifest import BackboneSpec, RegionSpec
 from engine.runners.ort import OrtRunner
-from training.data.raw_videos import NamedFiles, add_features, find_all
+from training.data.media_files import MediaIndex, add_features, find_media
 from training.recipes.job import Job
 from training.recipes.regions.config import RegionConfig
 
 
 def _spec(usual: BackboneSpec, local: Path | None, part: str) -> BackboneSpec:
-    """Weights other than the hub's are known by their hash alone."""
+    """Local weights that differ from the hub's are identified by their hash."""
     if local is None:
         return usual
     require_weights(local, part)
@@ -40,7 +40,7 @@ def _spec(usual: BackboneSpec, local: Path | None, part: str) -> BackboneSpec:
 
 
 def _backbone(local: Path | None) -> tuple[BackboneSpec, int]:
-    """With the width of its features."""
+    """Returns the backbone's spec and the width of its features."""
     spec, usual = _spec(SIGLIP, local, "backbone"), TowerConfig()
     try:
         stated = json.loads((local / "config.json").read_bytes())["vision_config"] if local else {}
@@ -66,13 +66,13 @@ def _as_image(extractor: RegionExtractor, path: Path) -> Clip:
 
 def make_features(job: Job, config: RegionConfig, names: Iterable[str]) -> dict[str, str]:
     """Returns each name's id among the job's features."""
-    places = [NamedFiles(each, IMAGE_SUFFIXES, "image") for each in job.images]
-    places += [NamedFiles(each, VIDEO_SUFFIXES, "video") for each in job.videos]
-    found, folder = find_all(places, names, job.skip_missing), job.feature_path
-    (backbone, width), begun = _backbone(job.backbone), read_index(folder)
-    precision = begun.precision if begun else "int8" if job.device == "cpu" else "fp32"
+    indexes = [MediaIndex(each, IMAGE_SUFFIXES, "image") for each in job.images]
+    indexes += [MediaIndex(each, VIDEO_SUFFIXES, "video") for each in job.videos]
+    found, folder = find_media(indexes, names, job.skip_missing), job.feature_path
+    (backbone, width), existing = _backbone(job.backbone), read_index(folder)
+    precision = existing.precision if existing else "int8" if job.device == "cpu" else "fp32"
     fps, threads = (
-        job.fps or (begun.fps if begun else 1.0),
+        job.fps or (existing.fps if existing else 1.0),
         Runtime(threads=job.threads).thread_count,
     )
     regions = RegionSpec(

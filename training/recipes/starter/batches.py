@@ -10,7 +10,7 @@ from torch import Tensor
 
 from engine.model.vocabulary import Vocabulary, Words, pad_words
 from training.data.lexicon import NO_CONCEPT, concept_table
-from training.recipes.starter.scenes import Scene, Scenes
+from training.recipes.starter.synthetic_videos import Scene, SyntheticVideos
 from training.recipes.starter.word_vectors import unit
 
 _GLIMPSES = 3  # frames of an event that the captioner attends to
@@ -31,7 +31,7 @@ def padded(sentences: Sequence[Words]) -> Tensor:
 
 
 class Batcher:
-    def __init__(self, source: Scenes, vocabulary: Vocabulary, most_words: int) -> None:
+    def __init__(self, source: SyntheticVideos, vocabulary: Vocabulary, most_words: int) -> None:
         self._source, self._most, self._words = source, most_words, cache(vocabulary.encode)
         self._concept_of, self._concepts = concept_table(vocabulary), len(vocabulary.concepts)
 

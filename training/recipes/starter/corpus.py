@@ -9,7 +9,7 @@ import numpy as np
 from engine.annotations.reading import read_json
 from engine.base.errors import EventcapError
 from engine.kernels.ops import split_words
-from training.recipes.starter.plain import from_order, from_story, order_verbs
+from training.recipes.starter.rewriting import from_instruction, from_story, instruction_verbs
 
 _COUNTED = 6
 
@@ -57,8 +57,10 @@ def read_recipes(youcook2: Path, left_out: Collection[str]) -> list[Passage]:
         ]
     except (AttributeError, KeyError, TypeError) as error:
         raise EventcapError(f"{youcook2}: not YouCook2's own file") from error
-    verbs = order_verbs(step for steps in written for step in steps)
-    recipes = [[each for step in steps for each in from_order(step, verbs)] for steps in written]
+    verbs = instruction_verbs(step for steps in written for step in steps)
+    recipes = [
+        [each for step in steps for each in from_instruction(step, verbs)] for steps in written
+    ]
     return [each for each in recipes if each]
 
 

@@ -6,11 +6,11 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy,
 
 from engine.kernels.abi import UNKNOWN
 from training.models.ecsl import Ecsl, Encoded
-from training.models.masks import keep, within
-from training.recipes.ecsl.likelihood import with_end
+from training.models.masks import mask_logits, span_mask
 from training.recipes.ecsl.losses import Losses
+from training.recipes.ecsl.teacher_forcing import append_eos
 from training.recipes.starter.batches import Batch
-from training.recipes.starter.unrolled import sampled_losses, saying, steps_of, watching
+from training.recipes.starter.unrolled import sampled_losses, steps_of, unroll_lstm1, unroll_lstm2
 
 _CONTRAST_SCALE = 15.0
 _COMPARED = 16  # videos in which each sentence is looked for
@@ -23,9 +23,9 @@ def encoded(model: Ecsl, batch: Batch) -> Encoded:
 
 def captioning_loss(model: Ecsl, frames: Tensor, tokens: Tensor) -> Tensor:
     captioner, active = model.captioner, steps_of(tokens)
-    watched = torch.cat(list(watching(captioner, frames, active.sum(1).tolist())))
-    hidden = captioner.dropout(saying(captioner, captioner.video_gates(watched), tokens))
-    targets = with_end(tokens).T[active]
+    video_gates = torch.cat(list(unroll_lstm1(captioner, frames, active.sum(1).tolist())))
+    hidden = captioner.dropout(unroll_lstm2(captioner, captioner.video_gates(video_gates), tokens))
+    targets = append_eos(tokens).T[active]
     return sampled_losses(captioner, hidden, targets)[targets != UNKNOWN].mean()  # it is never said
 
 
@@ -41,13 +41,13 @@ def _contrastive_loss(similarity: Tensor, video: Tensor, inside: Tensor) -> Tens
     """A sentence should fit its event better than all others, and than its neighbours above all."""
     shares, own = inside / inside.sum(1, keepdim=True), torch.arange(len(video))
     scores = _CONTRAST_SCALE * (similarity[video] * shares[:, None]).sum(-1).T  # (sentence, event)
-    neighbours = keep(scores, video[:, None] == video)
+    neighbours = mask_logits(scores, video[:, None] == video)
     return (cross_entropy(scores, own) + cross_entropy(neighbours, own)) / 2
 
 
 def _localizer_losses(model: Ecsl, seen: Encoded, batch: Batch, first: int) -> Tensor:
     part, own = slice(first, first + _COMPARED), batch.video // _COMPARED == first // _COMPARED
-    video, inside = batch.video[own] - first, within(batch.spans[own], seen.present.shape[1])
+    video, inside = batch.video[own] - first, span_mask(batch.spans[own], seen.present.shape[1])
     located = model.localize(seen.concept_frames[part], seen.present[part], batch.tokens[own][None])
     localization = _localization_loss(located.frame_logits.float(), video, inside)
     return torch.stack([localization, _contrastive_loss(located.similarity.float(), video, inside)])

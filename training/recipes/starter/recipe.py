@@ -14,15 +14,15 @@ from engine.model.manifest import Tuning
 from training.data.lexicon import build_vocabulary
 from training.models.ecsl import Ecsl
 from training.recipes.ecsl.config import TrainConfig
-from training.recipes.ecsl.recipe import untrained
+from training.recipes.ecsl.recipe import new_ecsl
 from training.recipes.starter.batches import Batch, Batcher, padded
-from training.recipes.starter.first_weights import start_from_siglip
+from training.recipes.starter.initialization import start_from_siglip
 from training.recipes.starter.losses import captioning_loss, encoded, training_losses
-from training.recipes.starter.scenes import Scenes
-from training.recipes.starter.teacher import Teacher, Worth
-from training.run.checkpoint import Trained, rebuilt
+from training.recipes.starter.synthetic_videos import SyntheticVideos
+from training.recipes.starter.teacher import RewardWeights, Teacher
+from training.run.checkpoint import Trained, with_dropout
+from training.run.distributed import DistributedContext
 from training.run.recipe import Loss, Recipe, Stage
-from training.run.world import World
 
 CONFIG = TrainConfig(
     width=256,
@@ -44,24 +44,24 @@ _LONGEST = 16  # words of a person's sentence
 _PASSES = 3  # over the teacher's sentences, which cost more to write than to learn
 
 
-class FromPeople(Recipe[Scenes, TrainConfig]):
+class SupervisedRecipe(Recipe[SyntheticVideos, TrainConfig]):
     """The whole model learns people's sentences."""
 
     kind = ECSL
 
-    def first_weights(self) -> Trained[Ecsl]:
+    def init_model(self) -> Trained[Ecsl]:
         config = self.config
-        vocabulary = build_vocabulary(self.source.sentences, config.words, config.concepts)
-        trained = untrained(self.source, config, vocabulary)
-        start_from_siglip(trained, self.source)
+        vocabulary = build_vocabulary(self.dataset.sentences, config.words, config.concepts)
+        trained = new_ecsl(self.dataset, config, vocabulary)
+        start_from_siglip(trained, self.dataset)
         return trained
 
-    def stages(self, trained: Trained[Ecsl], world: World) -> Iterator[Stage]:
+    def stages(self, trained: Trained[Ecsl], dist: DistributedContext) -> Iterator[Stage]:
         config, model = self.config, trained.model
-        batcher = Batcher(self.source, trained.vocabulary, _LONGEST)
+        batcher = Batcher(self.dataset, trained.vocabulary, _LONGEST)
 
         def loss(step: int) -> Loss:
-            batch = batcher(config.batch, np.random.default_rng([config.seed, step, world.rank]))
+            batch = batcher(config.batch, np.random.default_rng([config.seed, step, dist.rank]))
             losses = training_losses(model, batch)
             return Loss(losses.total(config), {f"loss/{k}": v for k, v in losses._asdict().items()})
 
@@ -73,7 +73,7 @@ class FromPeople(Recipe[Scenes, TrainConfig]):
 
 
 @torch.no_grad()
-def lesson(teacher: Teacher, batch: Batch) -> tuple[Tensor, Tensor]:
+def teacher_targets(teacher: Teacher, batch: Batch) -> tuple[Tensor, Tensor]:
     """Each event's encoded frames and its sentence, the longest first. A card keeps its own."""
     seen = encoded(teacher.model, batch)
     values, frames = (each.flatten(0, 1)[batch.glimpses] for each in (seen.values, seen.unit))
@@ -87,25 +87,25 @@ def lesson(teacher: Teacher, batch: Batch) -> tuple[Tensor, Tensor]:
     return values[order], padded([sentences[at] for at in order])
 
 
-class FromTeacher(Recipe[Scenes, TrainConfig]):
+class DistillationRecipe(Recipe[SyntheticVideos, TrainConfig]):
     """The captioner learns the teacher's sentences. The ISAB and the localizer stay as they are."""
 
     kind = ECSL
 
-    def first_weights(self) -> Trained[Ecsl]:
+    def init_model(self) -> Trained[Ecsl]:
         assert self.start
-        return rebuilt(self.start, self.config.dropout)
+        return with_dropout(self.start, self.config.dropout)
 
-    def stages(self, trained: Trained[Ecsl], world: World) -> Iterator[Stage]:
+    def stages(self, trained: Trained[Ecsl], dist: DistributedContext) -> Iterator[Stage]:
         assert self.start
         config, model = self.config, trained.model
-        teacher = Teacher(self.start, self.source, Worth())
-        batcher = Batcher(self.source.as_noisy_as_footage(), trained.vocabulary, _LONGEST)
+        teacher = Teacher(self.start, self.dataset, RewardWeights())
+        batcher = Batcher(self.dataset.as_noisy_as_footage(), trained.vocabulary, _LONGEST)
 
         @cache
         def taught(index: int) -> tuple[Tensor, Tensor]:
-            random = np.random.default_rng([config.seed, index, world.rank])
-            return lesson(teacher, batcher(config.batch, random))
+            random = np.random.default_rng([config.seed, index, dist.rank])
+            return teacher_targets(teacher, batcher(config.batch, random))
 
         def loss(step: int) -> Loss:
             total = captioning_loss(model, *taught(step % math.ceil(config.steps / _PASSES)))

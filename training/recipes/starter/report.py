@@ -10,7 +10,7 @@ from engine.base.options import SearchOptions
 from engine.extraction.clip import Clip
 from engine.kernels.ops import change_points
 from engine.kinds.ecsl.kind import EcslKind
-from training.recipes.starter.footage import Features
+from training.recipes.starter.eval_clips import Features
 from training.recipes.starter.msrvtt import Captions
 from training.scoring.captions import Meteor, cider, has_java
 from training.scoring.events import Segments, best_equal_parts, one_to_one_f1

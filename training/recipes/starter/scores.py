@@ -11,26 +11,26 @@ from engine.annotations.reading import read_json
 from engine.base.errors import EventcapError
 from engine.extraction.files import write_features
 from engine.kinds.ecsl.kind import EcslKind
-from training.recipes.starter import report, trust
-from training.recipes.starter.blanks import pattern_pictures
+from training.recipes.starter import reliability, report
+from training.recipes.starter.eval_clips import TRANSITIONS, EvalClips, Settings
 from training.recipes.starter.features import FeatureCache
-from training.recipes.starter.footage import TRANSITIONS, Footage, Settings
 from training.recipes.starter.sources import cards
+from training.recipes.starter.title_cards import pattern_pictures
 
 _PHOTOGRAPHS = 150
 
 
-def score_lines(pipeline: EcslKind, footage: Footage, cache: FeatureCache) -> Iterator[str]:
+def score_lines(pipeline: EcslKind, footage: EvalClips, cache: FeatureCache) -> Iterator[str]:
     """Also leaves the stitched videos' features in the work folder, for other measurements."""
     settings = Settings(pipeline.precision, pipeline.effort == "full")
     references = footage.references
     yield f"in {settings}"
     events = report.described(pipeline, footage.clips(settings))
     yield from report.caption_lines("clips", events, footage.captions)
-    yield from trust.reliability_lines(events, footage.captions)
-    yield from trust.card_lines(pipeline, cards(footage.data, cache, seed=1, titles=30))
+    yield from reliability.reliability_lines(events, footage.captions)
+    yield from reliability.card_lines(pipeline, cards(footage.data, cache, seed=1, titles=30))
     patterns = cache.pictures("pictures/patterns", pattern_pictures)
-    yield from trust.nothing_lines(pipeline, "test patterns", patterns)
+    yield from reliability.blank_lines(pipeline, "test patterns", patterns)
 
     videos = footage.stitched(settings)
     for name, features in videos.items():
@@ -65,4 +65,4 @@ def photograph_lines(pipeline: EcslKind, coco: Path, cache: FeatureCache) -> Ite
     stills = {name: np.tile(row, (4, 1)) for name, row in zip(captions, rows, strict=True)}
     events = report.described(pipeline, stills)
     yield from report.caption_lines("COCO photographs", events, captions)
-    yield from trust.reliability_lines(events, captions)
+    yield from reliability.reliability_lines(events, captions)

@@ -20,9 +20,9 @@ from engine.model.vocabulary import Words
 from training.data.lexicon import NO_CONCEPT, concept_table
 from training.models.captioner import lstm_update
 from training.models.ecsl import Ecsl
-from training.recipes.starter.memory import Heard, Memory
-from training.recipes.starter.scenes import Scenes
-from training.recipes.starter.unrolled import watching
+from training.recipes.starter.synthetic_videos import SyntheticVideos
+from training.recipes.starter.text_retrieval import NgramIndex, TextRetriever
+from training.recipes.starter.unrolled import unroll_lstm1
 from training.run.checkpoint import Trained
 
 _DIRECTIONS = 256  # of SigLIP's space: those in which sentences differ most
@@ -36,7 +36,7 @@ _NEVER = -1e4
 
 
 @dataclass(frozen=True)
-class Worth:
+class RewardWeights:
     """In nats of the captioner's likelihood."""
 
     fit: float = 55.0  # of a cosine of 1
@@ -55,7 +55,9 @@ class _Beams(NamedTuple):
 
 
 class Teacher:
-    def __init__(self, trained: Trained[Ecsl], source: Scenes, worth: Worth) -> None:
+    def __init__(
+        self, trained: Trained[Ecsl], source: SyntheticVideos, worth: RewardWeights
+    ) -> None:
         self.model, self.worth, vocabulary = (
             deepcopy(trained.model).eval(),
             worth,
@@ -64,8 +66,8 @@ class Teacher:
         spread = torch.from_numpy(np.cov(source.meanings.T)).float()
         sizes, self._basis = (each[..., -_DIRECTIONS:] for each in torch.linalg.eigh(spread))
         self._trust, self._flat = sizes / (sizes + _DOUBT), (sizes + _DOUBT) ** -_FLATTEN
-        self._memory = Memory(source, vocabulary, self._basis)
-        self._heard = Heard(map(vocabulary.encode, source.sentences), len(vocabulary))
+        self._memory = TextRetriever(source, vocabulary, self._basis)
+        self._heard = NgramIndex(map(vocabulary.encode, source.sentences), len(vocabulary))
 
         concepts = torch.from_numpy(concept_table(vocabulary))
         self._is_concept = concepts != NO_CONCEPT
@@ -127,7 +129,9 @@ class Teacher:
         beams = _Beams(torch.full((count, 1, 2), START), torch.zeros(count, 1), 0 * shown[:, None])
         h2 = c2 = values.new_zeros(count, 1, captioner.width)
         best, written = torch.full((count,), -math.inf), torch.full((count, worth.most_words), PAD)
-        for step, h1 in enumerate(watching(captioner, values, [count] * (worth.most_words + 1))):
+        for step, h1 in enumerate(
+            unroll_lstm1(captioner, values, [count] * (worth.most_words + 1))
+        ):
             last = beams.tokens[..., -1]
             gates = captioner.word_gates(captioner.embed(last)) + captioner.state_gates(h2)
             h2, c2 = lstm_update(gates + captioner.video_gates(h1)[:, None], c2)

@@ -59,7 +59,7 @@ class TextTower:
         return np.concatenate([self._session.run(None, {"tokens": each})[0] for each in batches])
 
 
-class KeptTexts:
+class CachedTextEmbeddings:
     """Embeddings that are made once and kept in a folder. A stopped job carries on."""
 
     def __init__(self, folder: Path, threads: int) -> None:

@@ -9,7 +9,7 @@ from torch.nn.functional import cross_entropy, linear, pad
 
 from engine.kernels.abi import PAD, START
 from training.models.captioner import EventCaptioner
-from training.recipes.ecsl.likelihood import with_end
+from training.recipes.ecsl.teacher_forcing import append_eos
 
 _COMMON, _DRAWN = 400, 600  # words that are always, and that are by chance, in a sampled softmax
 
@@ -21,7 +21,7 @@ def _update(gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
     return read.sigmoid() * cell.tanh(), cell
 
 
-def watching(captioner: EventCaptioner, frames: Tensor, sizes: list[int]) -> Iterator[Tensor]:
+def unroll_lstm1(captioner: EventCaptioner, frames: Tensor, sizes: list[int]) -> Iterator[Tensor]:
     """h1 at each step, for as many of the events' `frames` (E, T, H) as `sizes` says."""
     attention, lstm, keys = captioner.attention, captioner.lstm1, captioner.attention.key(frames)
     # Under mixed precision, the weights are cast once and not at every step.
@@ -45,10 +45,10 @@ def watching(captioner: EventCaptioner, frames: Tensor, sizes: list[int]) -> Ite
 
 def steps_of(tokens: Tensor) -> Tensor:
     """(L + 1, S): whether each sentence, with its end, reaches each step."""
-    return with_end(tokens).T != PAD
+    return append_eos(tokens).T != PAD
 
 
-def saying(captioner: EventCaptioner, from_video: Tensor, tokens: Tensor) -> Tensor:
+def unroll_lstm2(captioner: EventCaptioner, from_video: Tensor, tokens: Tensor) -> Tensor:
     """h2 wherever `steps_of(tokens)` holds, as is `from_video`. The longest sentence is first."""
     active = steps_of(tokens)
     previous = pad(tokens, (1, 0), value=START).T[active]

@@ -59,7 +59,7 @@ class Terms:
         )
 
 
-def most_telling(
+def most_informative(
     sentences: Sequence[str], terms: Terms, known: Sequence[str], count: int
 ) -> list[str]:
     """Greedily, the sentences whose terms are the most used and the least `known` so far."""

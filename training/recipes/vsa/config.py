@@ -1,17 +1,11 @@
-"""The settings and flags of `vsa`."""
+"""The hyperparameters of `vsa`. Each field is a flag."""
 
-from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from engine.model.manifest import MOST_REGIONS, Manifest
-from training.recipes.job import Job, Kind
 from training.recipes.regions.config import RegionConfig
 from training.run.config import setting
-
-if TYPE_CHECKING:
-    from training.run.checkpoint import Trained
-    from training.run.recipe import Recipe
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,12 +24,3 @@ class VsaConfig(RegionConfig):
         assert start.regions and start.alignment
         own = {"detections": start.regions.count - 1, "beta": start.alignment.beta}
         return super().for_fine_tuning(start) | own
-
-
-def _recipe(job: Job, start: "Trained | None", stack: ExitStack) -> "Recipe":
-    from training.recipes.vsa.recipe import prepare
-
-    return prepare(job, start)
-
-
-KIND = Kind(VsaConfig, ("--images", "--detector", "--word-vectors"), several=True, recipe=_recipe)

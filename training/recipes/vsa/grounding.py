@@ -1,4 +1,4 @@
-"""How often words and objects' boxes go together. Training never reads these boxes."""
+"""Grounding accuracy: how often words align with their objects' boxes. For evaluation only."""
 
 import logging
 from collections import Counter
@@ -15,7 +15,7 @@ from engine.kinds.regions.rows import overlaps
 from engine.media.pictures.image import read_image
 from engine.media.suffixes import IMAGE_SUFFIXES
 from training.data.lexicon import concept_of
-from training.data.raw_videos import NamedFiles, find_all
+from training.data.media_files import MediaIndex, find_media
 
 _log = logging.getLogger("eventcap")
 
@@ -52,8 +52,8 @@ def read_objects(file: Path, names: Sequence[str], folders: Sequence[Path]) -> d
     if listed and not folders:
         _log.info("%s: its boxes are in pixels, so without --images they are not scored", file)
         return {}
-    places, found = [NamedFiles(each, IMAGE_SUFFIXES, "image") for each in folders], {}
-    for name, (path, _) in find_all(places, listed, skip_missing=True).items():
+    indexes, found = [MediaIndex(each, IMAGE_SUFFIXES, "image") for each in folders], {}
+    for name, (path, _) in find_media(indexes, listed, skip_missing=True).items():
         size, boxes = np.tile(read_image(path).shape[1::-1], 2), dict[str, list[list[float]]]()
         try:
             for each in listed[name]:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from itertools import dropwhile
@@ -22,18 +23,18 @@ from engine.model.vocabulary import Words
 from engine.runners.torch import TorchRunner
 from training.data.lexicon import NO_CONCEPT, build_vocabulary, concept_table
 from training.models.vsa import Vsa, image_sentence_scores, ranking_loss
-from training.recipes.fine_tuning import inherit, joined
+from training.recipes.fine_tuning import extend_vocabulary, inherit_weights
 from training.recipes.job import Job
-from training.recipes.regions.data import gather
-from training.recipes.regions.recipe import Batches, RandomLoss, RegionRecipe
-from training.recipes.regions.report import Figures
+from training.recipes.regions.data import load_dataset
+from training.recipes.regions.recipe import Batches, BatchLoss, RegionRecipe
+from training.recipes.regions.report import Metrics
 from training.recipes.vsa.config import VsaConfig
 from training.recipes.vsa.grounding import Objects, read_objects
-from training.recipes.vsa.report import image_figures
+from training.recipes.vsa.report import image_metrics
 from training.recipes.vsa.word_vectors import word_model, word_vectors
 from training.run.checkpoint import Trained
+from training.run.distributed import DistributedContext
 from training.run.recipe import Stage
-from training.run.world import World
 
 _log = logging.getLogger("eventcap")
 
@@ -41,7 +42,7 @@ _JOINING = "and or but while as that who which is are was were of with to in on 
 
 
 def _ranking(model: Vsa, batches: Batches, random: np.random.Generator) -> Tensor:
-    batch, words = batches.draw(random), batches.words
+    batch, words = batches.sample_indices(random), batches.words
     features = batches.tensor(np.concatenate([batches.features(at) for at in batch]))
     tokens = batches.tokens([words[at][random.integers(len(words[at]))] for at in batch])
     return ranking_loss(image_sentence_scores(model.region_vectors(features), model.brnn(tokens)))
@@ -63,7 +64,7 @@ def _phrases(trained: Trained[Vsa], batches: Batches, beta: float) -> list[list[
     for at, sentences in enumerate(progress_bar(batches.words, "aligning", "image")):
         regions = model.region_vectors(batches.tensor(batches.features(at)))[0]
         products = (model.brnn(batches.tokens(sentences)) @ regions.T).cpu().numpy()
-        among = candidates(batches.data.rows(batches.data.trained[at])[0])
+        among = candidates(batches.data.rows(batches.data.train_split[at])[0])
         found.append([])
         for own, words in zip(products, sentences, strict=True):
             runs = phrases(word_regions(own[: len(words)], among, beta), words)
@@ -72,13 +73,13 @@ def _phrases(trained: Trained[Vsa], batches: Batches, beta: float) -> list[list[
     return found
 
 
-def _captioning(model: Vsa, batches: Batches, aligned: list[list[tuple[int, Words]]]) -> RandomLoss:
+def _captioning(model: Vsa, batches: Batches, aligned: list[list[tuple[int, Words]]]) -> BatchLoss:
     lengths = [len(run) for own in aligned for _, run in own]
     _log.info("aligned %d phrases, of %.1f words on average", len(lengths), np.mean(lengths or [0]))
 
     def loss(random: np.random.Generator) -> Tensor:
         pairs = []  # a sentence and two phrases of each image
-        for at in batches.draw(random):
+        for at in batches.sample_indices(random):
             pairs.append((at, 0, batches.words[at][random.integers(len(batches.words[at]))]))
             pairs += [
                 (at, *aligned[at][int(each)]) for each in random.permutation(len(aligned[at]))[:2]
@@ -97,46 +98,50 @@ class VsaRecipe(RegionRecipe[VsaConfig]):
     word_model: Path
     objects: dict[Path, dict[str, Objects]]  # of the held-out images, for the report alone
 
-    def first_weights(self) -> Trained[Vsa]:
-        if self.start and self.unlike(self.start):
+    def init_model(self) -> Trained[Vsa]:
+        if self.start and self.mismatch(self.start):
             raise EventcapError("the model to fine-tune has other word vectors; see --word-vectors")
-        config, mean = self.config, torch.from_numpy(self.source.feature_mean)
-        own = build_vocabulary(self.source.sentences, config.words, config.words)
-        vocabulary = joined(self.start, own)
+        config, mean = self.config, torch.from_numpy(self.dataset.feature_mean)
+        own = build_vocabulary(self.dataset.sentences, config.words, config.words)
+        vocabulary = extend_vocabulary(self.start, own)
         table = word_vectors(self.word_model, vocabulary.words)
         manifest = self.manifest(vocabulary, alignment=Alignment(table.shape[1], config.beta))
         torch.manual_seed(config.seed)
         model = Vsa(manifest.sizes, table.shape[1], config.dropout)
         model.brnn.table.copy_(torch.from_numpy(table))
         model.feature_mean.copy_(torch.stack([mean[0], mean[1:].mean(0)]))
-        return inherit(Trained(model, manifest, vocabulary), self.start, own)
+        return inherit_weights(Trained(model, manifest, vocabulary), self.start, own)
 
-    def unlike(self, saved: Trained[Vsa]) -> str | None:
+    def mismatch(self, saved: Trained[Vsa]) -> str | None:
         ours, theirs = word_vectors(self.word_model, saved.vocabulary.words), saved.model.brnn.table
         # A correlation, since words that were added by fine-tuning have moved the centre.
         alike = ours.shape == theirs.shape and np.corrcoef(ours.flat, theirs.flatten())[0, 1] > 0.7
         return None if alike else "of a run with other word vectors"
 
-    def stages(self, trained: Trained[Vsa], world: World) -> Iterator[Stage]:
+    def stages(self, trained: Trained[Vsa], dist: DistributedContext) -> Iterator[Stage]:
         model, config = trained.model, self.config
-        batches = Batches(self.source, trained, config, world)
-        ranking, aligners = partial(_ranking, model, batches), (model.region, model.brnn)
-        yield batches.stage("alignment", config.alignment_steps, ranking, trained, *aligners)
+        batches = Batches(self.dataset, trained, config, dist)
+        ranking, alignment_modules = partial(_ranking, model, batches), (model.region, model.brnn)
+        yield batches.stage(
+            "alignment", config.alignment_steps, ranking, trained, *alignment_modules
+        )
         captioning = _captioning(model, batches, _phrases(trained, batches, config.beta))
-        writers = model.captioner, model.glimpse, model.style
-        yield batches.stage("captioner", config.captioner_steps, captioning, trained, *writers)
+        caption_modules = model.captioner, model.glimpse, model.style
+        yield batches.stage(
+            "captioner", config.captioner_steps, captioning, trained, *caption_modules
+        )
 
-    def figures(self, trained: Trained, file: Path) -> Figures:
+    def metrics(self, trained: Trained, file: Path) -> Metrics:
         engine = GraphVsaRunner(
             TorchRunner(trained.model, CpuDevice(), "fp32", False), trained.manifest
         )
-        held, objects = self.source.held[file], self.objects[file]
-        return image_figures(engine, trained.vocabulary, self.source, held, objects)
+        held, objects = self.dataset.held[file], self.objects[file]
+        return image_metrics(engine, trained.vocabulary, self.dataset, held, objects)
 
 
-def prepare(job: Job, start: Trained | None) -> VsaRecipe:
+def prepare(job: Job, start: Trained | None, stack: ExitStack) -> VsaRecipe:
     config, words = job.config(VsaConfig, start), word_model(job.word_vectors)
-    data = gather(job, config)
+    data = load_dataset(job, config)
     objects = {
         file: read_objects(file, [each.name for each in held], job.images)
         for file, held in data.held.items()

@@ -11,8 +11,8 @@ from engine.kinds.regions.rows import BOX, FEATURES
 from engine.kinds.vsa.kind import candidates, word_regions
 from engine.kinds.vsa.model_runner import VsaModelRunner
 from engine.model.vocabulary import Vocabulary
-from training.recipes.regions.data import Example, Examples
-from training.recipes.regions.report import BEAM, Figures, sentence_figures
+from training.recipes.regions.data import Example, RegionDataset
+from training.recipes.regions.report import BEAM, Metrics, sentence_metrics
 from training.recipes.vsa.grounding import Objects, grounding, named_boxes, naming, objects_at
 from training.scoring.retrieval import retrieval
 
@@ -20,10 +20,10 @@ from training.scoring.retrieval import retrieval
 def _aligned(
     engine: VsaModelRunner,
     vocabulary: Vocabulary,
-    data: Examples,
+    data: RegionDataset,
     held: Sequence[Example],
     objects: dict[str, Objects],
-) -> Figures:
+) -> Metrics:
     """Retrieval by the image-sentence score, and where the chain puts objects' words."""
     assert engine.manifest.alignment
     regions = np.concatenate([engine.region_vectors(data.features(each)) for each in held])
@@ -50,13 +50,13 @@ def _aligned(
     }
 
 
-def image_figures(
+def image_metrics(
     engine: VsaModelRunner,
     vocabulary: Vocabulary,
-    data: Examples,
+    data: RegionDataset,
     held: Sequence[Example],
     objects: dict[str, Objects],
-) -> Figures:
+) -> Metrics:
     written, cases = [], []
     for example in progress_bar(held, "describing", "image"):
         rows = data.rows(example)[0]
@@ -71,5 +71,5 @@ def image_figures(
     return {
         **_aligned(engine, vocabulary, data, held, objects),
         **({"phrases_on_objects": asdict(naming(cases))} if cases else {}),
-        **sentence_figures(written, held, data),
+        **sentence_metrics(written, held, data),
     }

@@ -49,7 +49,7 @@ def _shared(pictures: np.ndarray, features: np.ndarray) -> np.ndarray:
     return replay(pictures, features, "quick")[0]
 
 
-class Footage:
+class EvalClips:
     def __init__(self, data: Msrvtt, split: str, cache: FeatureCache) -> None:
         self.data, self.split, self._cache = data, split, cache
         self.captions = data.held_out(split)

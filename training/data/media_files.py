@@ -1,4 +1,4 @@
-"""Features of the videos that annotations name, made once and kept."""
+"""Finds the videos or images that annotations name, and extracts their features."""
 
 import logging
 import os
@@ -17,8 +17,8 @@ _log = logging.getLogger("eventcap")
 _DOWNLOADED = re.compile(r".* \[([\w-]+)\]")  # as yt-dlp names a file: its title, and its id
 
 
-class NamedFiles:
-    """The videos or images in a folder and its subfolders."""
+class MediaIndex:
+    """Looks up by name the videos or images in a folder and its subfolders."""
 
     def __init__(self, folder: Path, suffixes: Set[str], noun: str) -> None:
         if not folder.is_dir():
@@ -36,7 +36,7 @@ class NamedFiles:
 
     @property
     def contents(self) -> str:
-        """For a message."""
+        """A description of the folder, for an error message."""
         first = min((path for own in self._named.values() for path in own), default=None)
         return f"holds {self._noun}s such as {first.name!r}" if first else f"holds no {self._noun}s"
 
@@ -68,24 +68,26 @@ class NamedFiles:
         return (inside if twins else inside.with_suffix("")).as_posix()
 
 
-Found = dict[str, tuple[Path, str]]  # for each name in the annotations, its file and its id
+MediaMatches = dict[str, tuple[Path, str]]  # for each name in the annotations, its file and its id
 
 
-def _pass_over(error: object, skip_missing: bool) -> None:
+def _skip_or_raise(error: object, skip_missing: bool) -> None:
     if not skip_missing:
         raise EventcapError(f"{error}; --skip-missing trains on the rest")
     _log.warning("%s; training on the rest", error)
 
 
-def find_all(places: Sequence[NamedFiles], names: Iterable[str], skip_missing: bool) -> Found:
-    """Looks for all of them before any long work."""
+def find_media(
+    indexes: Sequence[MediaIndex], names: Iterable[str], skip_missing: bool
+) -> MediaMatches:
+    """Resolves every name first, so that a missing file is reported before any long work."""
     found, absent = {}, []
     for name in names:
         matches, misses = {}, []
-        for place in places:
+        for index in indexes:
             try:
-                path = place.find(name)
-                matches[path] = place.id_of(path)
+                path = index.find(name)
+                matches[path] = index.id_of(path)
             except BadInput as error:
                 misses.append(str(error))
         if len(matches) > 1:
@@ -99,19 +101,21 @@ def find_all(places: Sequence[NamedFiles], names: Iterable[str], skip_missing: b
     if absent:  # of a published data set, thousands may be
         problem = absent[0] + f" (and {len(absent) - 1} more are missing)" * (len(absent) > 1)
         if not found:
-            raise EventcapError(f"{problem}; the folder {places[-1].contents}")
-        _pass_over(problem, skip_missing)
+            raise EventcapError(f"{problem}; the folder {indexes[-1].contents}")
+        _skip_or_raise(problem, skip_missing)
     return found
 
 
-def add_features(features: FeatureFolder, found: Found, skip_missing: bool) -> dict[str, str]:
+def add_features(
+    features: FeatureFolder, found: MediaMatches, skip_missing: bool
+) -> dict[str, str]:
     """Returns each name's id in the folder. With `skip_missing`, a bad file is left out."""
-    # Under torchrun each process starts at a place of its own, and then finds the rest done.
+    # Under torchrun each process starts at its own offset, and finds the rest already done.
     work, ids = list(found.items()), {}
     first = len(work) * int(os.environ.get("RANK", 0)) // int(os.environ.get("WORLD_SIZE", 1))
     for name, (path, own) in progress_bar(work[first:] + work[:first], "making features", "file"):
         try:
             ids[name] = features.add(path, own).stem
         except BadInput as error:
-            _pass_over(error, skip_missing)
+            _skip_or_raise(error, skip_missing)
     return ids

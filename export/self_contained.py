@@ -1,4 +1,4 @@
-"""Adds to a model folder what Python would derive on first use, for hosts that cannot."""
+"""`--self-contained`: adds the graphs that Python derives on first use and a C++ host cannot."""
 
 import logging
 import shutil
@@ -14,7 +14,7 @@ _log = logging.getLogger("eventcap")
 
 
 def add_text_files(graphs: GraphFiles) -> bool:
-    """What goes with the text graph. False if the model cannot have one."""
+    """Adds the text tower's tokenizer and settings. False if the model has no text tower."""
     if not graphs.model.reads_text:
         return False
     try:

@@ -13,7 +13,7 @@ from engine.media.files.video import VideoReader
 from training.scoring.events import Segment
 
 SHORTEST, LONGEST = 20, 40  # seconds of a stretch
-_CUT = 0.25  # the share of pixels whose colours must change; by pixels, so not by what is measured
+_CUT = 0.25  # histogram change at a cut; from pixels, so independent of the features under test
 _SHORTEST_EVENT = 2  # seconds of it inside the stretch
 
 
@@ -24,7 +24,7 @@ def _colours(picture: np.ndarray) -> np.ndarray:
     return np.bincount((colour + 64 * half + 128 * half[:, None]).ravel(), minlength=256) / 1024
 
 
-def shots(video: Path) -> list[tuple[int, int]]:
+def detect_shots(video: Path) -> list[tuple[int, int]]:
     """In whole seconds."""
     with VideoReader(video, 1.0) as pictures:
         colours = np.array([_colours(picture) for picture in pictures])

@@ -9,9 +9,7 @@ from engine.extraction.clip import Clip
 from engine.kinds.ecsl.kind import EcslKind
 
 
-def agreement_lines(
-    pipeline: EcslKind, reference: EcslKind, clips: Sequence[Clip]
-) -> Iterator[str]:
+def parity_lines(pipeline: EcslKind, reference: EcslKind, clips: Sequence[Clip]) -> Iterator[str]:
     for search in SEARCHES:
         options, gaps, differing = SearchOptions(search=search), [], []
         for clip, found in zip(

@@ -1,4 +1,4 @@
-"""The videos that a study is scored on. Only here does it read timestamps."""
+"""A study's evaluation set, the only place where it reads timestamps."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,7 +9,7 @@ from training.data.dataset import by_store_id
 from training.scoring.files import References, read_references
 
 
-class ScoredVideos:
+class EvalSet:
     def __init__(
         self, paths: Sequence[Path], store: FeatureSet, width: int, skip_missing: bool
     ) -> None:

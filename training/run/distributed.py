@@ -1,4 +1,4 @@
-"""The processes that train together: those that `torchrun` started, or just this one."""
+"""Data parallelism over the processes that `torchrun` started, or a single process."""
 
 import atexit
 import os
@@ -14,37 +14,37 @@ from engine.base.errors import EventcapError, first_line
 from engine.devices.cuda import primary_context
 
 T = TypeVar("T")
-_PATIENCE = timedelta(hours=2)  # machines finish checking their features at different times
+_TIMEOUT = timedelta(hours=2)  # machines finish checking their features at different times
 
 
 @dataclass(frozen=True)
-class World:
+class DistributedContext:
     device: torch.device
     rank: int = 0
-    size: int = 1
+    world_size: int = 1
 
     @property
-    def leads(self) -> bool:
-        """Only the leader touches the run's folder, so machines need not share a disk."""
+    def is_main_process(self) -> bool:
+        """Only rank 0 touches the run's folder, so machines need not share a disk."""
         return self.rank == 0
 
-    def from_leader(self, value: T) -> T:
+    def broadcast(self, value: T) -> T:
         box = [value]
-        if self.size > 1:
+        if self.world_size > 1:
             distributed.broadcast_object_list(box)
         return box[0]
 
-    def average(self, tensors: Sequence[Tensor]) -> None:
-        """In place, and as one message.
+    def all_reduce_mean(self, tensors: Sequence[Tensor]) -> None:
+        """In place, in one all-reduce.
 
-        DistributedDataParallel regroups gradients after its first step, which changes their
+        DistributedDataParallel rebuilds its buckets after the first step, which changes the
         rounding, so a resumed run would not equal an unbroken one.
         """
-        if self.size > 1:
+        if self.world_size > 1:
             flat = torch.cat([each.flatten() for each in tensors])
             distributed.all_reduce(flat)
             for each, total in zip(tensors, flat.split([t.numel() for t in tensors]), strict=True):
-                each.copy_(total.view_as(each) / self.size)
+                each.copy_(total.view_as(each) / self.world_size)
 
 
 def _checked_device(name: str) -> torch.device:
@@ -61,18 +61,18 @@ def _checked_device(name: str) -> torch.device:
     return torch.device("cuda", index)
 
 
-def join(device_name: str, threads: int | None = None) -> World:
+def init_distributed(device_name: str, threads: int | None = None) -> DistributedContext:
     device = _checked_device(device_name)
     if threads:
         torch.set_num_threads(threads)
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        return World(device)
+        return DistributedContext(device)
     # The group lasts as long as the process: a second one would find the first one's addresses.
     if not distributed.is_initialized():
         backend = "nccl" if device.type == "cuda" else "gloo"
         try:
-            distributed.init_process_group(backend, timeout=_PATIENCE)
+            distributed.init_process_group(backend, timeout=_TIMEOUT)
         except (ValueError, RuntimeError) as error:
             raise EventcapError(f"cannot join the other processes: {first_line(error)}") from error
         atexit.register(distributed.destroy_process_group)
-    return World(device, distributed.get_rank(), distributed.get_world_size())
+    return DistributedContext(device, distributed.get_rank(), distributed.get_world_size())

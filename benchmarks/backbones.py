@@ -1,4 +1,4 @@
-"""The contenders that look at pictures or videos, and the check that each must pass."""
+"""The peers' implementations of the backbone, and the check of their features."""
 
 from collections.abc import Callable, Iterator
 from functools import cache, partial
@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import footage
+from benchmarks.harness import Contender, Run
 from benchmarks.peers import openvino_int8, video
-from benchmarks.race import Contender, Run
 from benchmarks.results import OPENVINO, TRANSFORMERS
 
 # With the features of `transformers` in fp32. A peer's int8 need only be recognisable.
@@ -33,7 +33,7 @@ transformers = cache(video.pictures_to_features)
 
 
 def peers(work: Path, threads: int) -> Iterator[tuple[str, str, Callable[[], Run]]]:
-    """Each one's name and precision, and what opens its call from pictures to features."""
+    """Each peer's name, precision, and a factory of its call from pictures to features."""
     yield TRANSFORMERS, "fp32", partial(transformers, threads, "fp32")
     if video.has_bf16():
         yield "transformers, bf16", "bf16", partial(transformers, threads, "bf16")

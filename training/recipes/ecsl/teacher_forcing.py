@@ -1,4 +1,4 @@
-"""How likely the captioner finds given sentences under given proposals (teacher forcing)."""
+"""Teacher forcing: the captioner's loss for given sentences under given proposals."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,10 +9,10 @@ from torch.nn.functional import cross_entropy, pad
 
 from engine.kernels.abi import END, PAD, START
 from training.models.captioner import EventCaptioner, MaskedAttention, lstm_update
-from training.models.fused_attend import attend, frames_of
+from training.models.fused_attend import attend, span_frames
 
 
-def with_end(tokens: Tensor) -> Tensor:
+def append_eos(tokens: Tensor) -> Tensor:
     """(S, L) to (S, L + 1), with the end token after each sentence."""
     return pad(tokens, (0, 1), value=PAD).scatter(1, (tokens != PAD).sum(1, keepdim=True), END)
 
@@ -26,17 +26,17 @@ def _attention_over(
         weight = attention.weight  # under mixed precision the others' types differ from its own
         keys, values = keys.to(weight.dtype), values.to(weight.dtype)
         return lambda query: attend(query.to(weight.dtype), keys, values, weight, spans, longest)
-    frames, inside = frames_of(spans, longest)
+    frames, inside = span_frames(spans, longest)
     return partial(attention, values[frames], keys[frames], inside)
 
 
-def watch(
-    captioner: EventCaptioner, values: Tensor, owners: Tensor, spans: Tensor, steps: int
+def unroll_video_gates(
+    captioner: EventCaptioner, values: Tensor, video_indices: Tensor, spans: Tensor, steps: int
 ) -> list[Tensor]:
-    """Attention and LSTM 1 over P `spans` of the videos `owners`: each step's (P, 4 H) gates."""
+    """Runs attention and LSTM 1 over P `spans`. Returns each step's (P, 4 H) gates."""
     attention, spans, values = (
         captioner.attention,
-        spans + owners[:, None] * values.shape[1],
+        spans + video_indices[:, None] * values.shape[1],
         values.flatten(0, 1),
     )
     context_for = _attention_over(attention, values, attention.key(values), spans.int())
@@ -49,21 +49,21 @@ def watch(
 
 
 def token_losses(
-    captioner: EventCaptioner, watched: list[Tensor], tokens: Tensor, rows: Tensor
+    captioner: EventCaptioner, video_gates: list[Tensor], tokens: Tensor, rows: Tensor
 ) -> Tensor:
     """(S, K, L + 1) negative log-likelihoods, zero past a sentence's end.
 
-    Sentence s is scored under the K proposals `rows[s]` of `watched`. `tokens` come longest first,
-    so each step works on a prefix of them and never on padding.
+    Sentence s is scored under the K proposals `rows[s]` of `video_gates`. `tokens` are sorted
+    longest first, as in a PackedSequence, so each step works on a prefix and never on padding.
     """
-    targets, count = with_end(tokens).T, rows.shape[1]
+    targets, count = append_eos(tokens).T, rows.shape[1]
     active = targets != PAD  # (L + 1, S)
     sizes = active.sum(1).tolist()
     previous = pad(tokens, (1, 0), value=START).T[active]
     word_gates = captioner.word_gates(captioner.embed(previous)).split(sizes)
-    h2 = c2 = watched[0].new_zeros(len(tokens), count, captioner.width)
+    h2 = c2 = video_gates[0].new_zeros(len(tokens), count, captioner.width)
     states = []
-    for size, from_words, from_video in zip(sizes, word_gates, watched, strict=True):
+    for size, from_words, from_video in zip(sizes, word_gates, video_gates, strict=True):
         gates = from_words[:, None] + from_video[rows[:size]] + captioner.state_gates(h2[:size])
         h2, c2 = lstm_update(gates, c2[:size])
         states.append(h2)

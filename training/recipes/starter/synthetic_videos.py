@@ -14,7 +14,7 @@ import numpy as np
 from engine.graphs.pretrained import SIGLIP
 from engine.model.manifest import BackboneSpec
 from training.recipes.starter.corpus import Corpus, Passage
-from training.recipes.starter.stand_ins import Gap, Real, StandIns
+from training.recipes.starter.synthetic_frames import FrameSynthesizer, ModalityGap, RealClip
 from training.recipes.starter.word_vectors import WordVectors, unit
 
 _FRAMES = (8, 12, 16)  # of every video of a step
@@ -54,7 +54,7 @@ def _blended(scenes: Sequence[Scene]) -> list[Scene]:
     return [each._replace(frames=part) for each, part in zip(scenes, parts, strict=True)]
 
 
-class Scenes:
+class SyntheticVideos:
     fps = 1.0
     backbone: BackboneSpec | None = SIGLIP
 
@@ -62,8 +62,8 @@ class Scenes:
         self,
         corpus: Corpus,
         vectors: WordVectors,
-        clips: Sequence[Real],
-        cards: Sequence[Real],
+        clips: Sequence[RealClip],
+        cards: Sequence[RealClip],
     ) -> None:
         self.corpus, self.vectors, self.mix = corpus, vectors, Mix()
         self._real, self._cards = list(clips), list(cards)
@@ -72,7 +72,7 @@ class Scenes:
             for passages in (corpus.stories, corpus.recipes)
         )
         self.clips = [(own, self._meaning(own)) for own in corpus.clips]
-        self.stand_ins = self._stand_ins(Gap())
+        self.stand_ins = self._stand_ins(ModalityGap())
         told = [unit(own + unit(own.mean(0))) for _, own in (*self._stories, *self._recipes)]
         self.meanings = np.concatenate([*told, [own for _, own in self.clips]])
         self.feature_mean = self.stand_ins.feature_mean
@@ -84,18 +84,18 @@ class Scenes:
     def _meaning(self, sentences: Sequence[str]) -> np.ndarray:
         return unit(self.vectors(sentences).mean(0))
 
-    def _stand_ins(self, gap: Gap) -> StandIns:
+    def _stand_ins(self, gap: ModalityGap) -> FrameSynthesizer:
         meanings = np.stack([self._meaning(each.sentences) for each in self._real])
-        return StandIns([each.features for each in self._real], meanings, gap)
+        return FrameSynthesizer([each.features for each in self._real], meanings, gap)
 
-    def as_noisy_as_footage(self) -> "Scenes":
+    def as_noisy_as_footage(self) -> "SyntheticVideos":
         """For a teacher that labels the frames themselves, and so is not misled by their noise."""
         noisy = copy(self)
-        noisy.stand_ins = self._stand_ins(Gap(scatter=0.5, least_noise=0.5, most_noise=1.0))
+        noisy.stand_ins = self._stand_ins(ModalityGap(scatter=0.5, least_noise=0.5, most_noise=1.0))
         noisy.mix = replace(self.mix, real=0.25)
         return noisy
 
-    def _shown(self, real: Real, frames: int, random: np.random.Generator) -> Scene:
+    def _shown(self, real: RealClip, frames: int, random: np.random.Generator) -> Scene:
         rows = np.sort(random.integers(len(real.features), size=frames))
         shake = random.uniform(0, _SHAKE) * self.stand_ins.stray(1, random)
         seen = unit(self.stand_ins.centred(real.features[rows]) + shake)

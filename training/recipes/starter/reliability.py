@@ -8,11 +8,11 @@ import numpy as np
 from engine.base.events import Event
 from engine.base.options import SearchOptions
 from engine.kinds.ecsl.kind import EcslKind
-from training.recipes.starter.calibration import is_right
-from training.recipes.starter.footage import Footage, Settings
+from training.recipes.starter.calibration import is_correct
+from training.recipes.starter.eval_clips import EvalClips, Settings
 from training.recipes.starter.msrvtt import Captions
 from training.recipes.starter.report import described, found_events
-from training.recipes.starter.stand_ins import Real
+from training.recipes.starter.synthetic_frames import RealClip
 from training.scoring.captions import cider_of_each, has_java
 from training.scoring.events import one_to_one_f1
 from training.scoring.files import segments_of
@@ -23,14 +23,14 @@ _RESAMPLES = 2000
 
 def reliability_lines(events: Mapping[str, Event], references: Captions) -> Iterator[str]:
     confidence = np.array([each.confidence for each in events.values()])
-    right = np.array([is_right(each.sentence, references[name]) for name, each in events.items()])
+    right = np.array([is_correct(each.sentence, references[name]) for name, each in events.items()])
     for low, high in pairwise(_BANDS):
         if (band := (low <= confidence) & (confidence < high)).any():
             share = f"{right[band].mean():.0%} of {band.sum()}"
             yield f"  confidence {low:.1f} to {high:.1f}: {share} sentences are right"
 
 
-def nothing_lines(pipeline: EcslKind, what: str, pictures: np.ndarray) -> Iterator[str]:
+def blank_lines(pipeline: EcslKind, what: str, pictures: np.ndarray) -> Iterator[str]:
     """Each picture's features are held for ten seconds."""
     stills = {str(at): np.tile(row, (10, 1)) for at, row in enumerate(pictures)}
     confidence = [each.confidence for each in described(pipeline, stills).values()]
@@ -38,7 +38,7 @@ def nothing_lines(pipeline: EcslKind, what: str, pictures: np.ndarray) -> Iterat
     yield f"{len(stills)} {what}: confidence {median:.2f} at the median, {most:.2f} at most"
 
 
-def card_lines(pipeline: EcslKind, cards: Sequence[Real]) -> Iterator[str]:
+def card_lines(pipeline: EcslKind, cards: Sequence[RealClip]) -> Iterator[str]:
     stills = {str(at): np.tile(each.features, (10, 1)) for at, each in enumerate(cards)}
     events = described(pipeline, stills).values()
     named = sum(each.sentence.startswith(("a title", "the screen is")) for each in events)
@@ -61,7 +61,7 @@ def _f1(rows: np.ndarray) -> float:
 
 
 def cost_lines(
-    footage: Footage, ours: EcslKind, exact: EcslKind, settings: Settings
+    footage: EvalClips, ours: EcslKind, exact: EcslKind, settings: Settings
 ) -> Iterator[str]:
     both = (ours, settings), (exact, Settings("fp32", every_frame=True))
     yield f"{settings} against {both[1][1]}"

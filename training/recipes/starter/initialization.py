@@ -6,14 +6,14 @@ import torch
 from engine.kernels.abi import FIRST_WORD
 from training.data.lexicon import concept_table
 from training.models.ecsl import Ecsl
-from training.recipes.starter.scenes import Scenes
+from training.recipes.starter.synthetic_videos import SyntheticVideos
 from training.run.checkpoint import Trained
 
 _LIFT = 2.0  # standard deviations, so that the ReLU after the first layers cuts off little
 _FLATTEN = 0.2  # 0 keeps the directions' own sizes, and 0.5 makes them all equal
 
 
-def _space(source: Scenes, width: int) -> tuple[np.ndarray, np.ndarray]:
+def _space(source: SyntheticVideos, width: int) -> tuple[np.ndarray, np.ndarray]:
     """(features, width) twice: from centred frames, and from meanings."""
     reader, stand_ins = source.stand_ins.reader(source.meanings), source.stand_ins
     random = np.random.default_rng(0)
@@ -27,7 +27,7 @@ def _space(source: Scenes, width: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 @torch.no_grad()
-def start_from_siglip(trained: Trained[Ecsl], source: Scenes) -> None:
+def start_from_siglip(trained: Trained[Ecsl], source: SyntheticVideos) -> None:
     model, vocabulary, sizes = trained.model, trained.vocabulary, trained.manifest.sizes
     from_frames, from_meanings = map(torch.from_numpy, _space(source, sizes.width))
     for layer in (model.project, model.concepts.hidden):

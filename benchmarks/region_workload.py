@@ -1,11 +1,11 @@
-"""The work on which the region models are timed. Nothing here imports torch at once."""
+"""The models and inputs of the region benchmarks. torch is imported only when needed."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.race import Run
+from benchmarks.harness import Run
 from engine.base.batching import batched
 from engine.base.events import Event
 from engine.base.options import Runtime, SearchOptions

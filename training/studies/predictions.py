@@ -1,4 +1,4 @@
-"""A study's model answers by the `torch` engine, which spares each variant its export."""
+"""Runs a study's model on the `torch` engine, so that no variant needs exporting."""
 
 from typing import NamedTuple
 
@@ -14,15 +14,15 @@ from engine.runners.torch import TorchRunner
 from engine.search.driver import search_windows
 from training.run.checkpoint import Trained
 from training.scoring.files import Timed, Videos
-from training.studies.scored_videos import ScoredVideos
+from training.studies.eval_set import EvalSet
 
 
-class Answers(NamedTuple):
+class Predictions(NamedTuple):
     captions: Videos
-    places: Videos  # of the first reference file's sentences
+    localizations: Videos  # of the first reference file's sentences
 
 
-def _engine(trained: Trained) -> GraphModelRunner:
+def _model_runner(trained: Trained) -> GraphModelRunner:
     return GraphModelRunner(
         TorchRunner(trained.model, CpuDevice(), "fp32", False), trained.manifest
     )
@@ -33,25 +33,29 @@ def _query(trained: Trained, sentence: str) -> Words:
     return known[: trained.manifest.sizes.max_words] or (UNKNOWN,)
 
 
-def answers(trained: Trained, videos: ScoredVideos, search: SearchOptions) -> Answers:
-    engine, wanted, given = _engine(trained), videos.references[0].videos, Answers({}, {})
+def predict(trained: Trained, videos: EvalSet, search: SearchOptions) -> Predictions:
+    engine, wanted, predictions = (
+        _model_runner(trained),
+        videos.references[0].videos,
+        Predictions({}, {}),
+    )
     for group in batched(videos.clips(trained.manifest.sizes.max_frames), VIDEOS_PER_BATCH):
         engine.encode([clip.features for _, clip in group])
         found = search_windows(engine, [len(clip.features) for _, clip in group], search)
         # The localizer takes at least one sentence for each video.
-        asked = [[each.sentence for each in wanted.get(video, ())] or [""] for video, _ in group]
-        located = engine.localize([[_query(trained, each) for each in own] for own in asked])
+        queries = [[each.sentence for each in wanted.get(video, ())] or [""] for video, _ in group]
+        located = engine.localize([[_query(trained, each) for each in own] for own in queries])
         for (video, clip), events, sentences, where in zip(
-            group, found, asked, located, strict=True
+            group, found, queries, located, strict=True
         ):
-            given.captions[video] = [
+            predictions.captions[video] = [
                 Timed(clip.seconds(span), trained.vocabulary.decode(caption.words))
                 for span, caption in events
             ]
             if video in wanted:
-                given.places[video] = [
+                predictions.localizations[video] = [
                     Timed(clip.seconds(span), sentence)
                     for sentence, curve in zip(sentences, where.frame_weights, strict=True)
                     for span in tag(curve, 1)
                 ]
-    return given
+    return predictions

@@ -11,14 +11,14 @@ from torch.nn.functional import normalize
 
 from engine.kernels.abi import END, START
 from engine.model.vocabulary import Vocabulary, Words
-from training.recipes.starter.scenes import Scenes
+from training.recipes.starter.synthetic_videos import SyntheticVideos
 
 _RECALLED = 32  # entries for each picture
 _SHARPNESS = 80.0
 _RARE = 5.0  # the logarithm of a word's rarity, beyond which it counts no more
 
 
-class Heard:
+class NgramIndex:
     """The runs of two and of three words that people wrote."""
 
     def __init__(self, sentences: Iterable[Words], words: int) -> None:
@@ -43,10 +43,10 @@ def _uses(entries: Sequence[Sequence[str]], vocabulary: Vocabulary) -> sparse.cs
     return sparse.csr_array(table, (len(entries), len(vocabulary)))
 
 
-class Memory:
+class TextRetriever:
     """An entry is an event of a story or a recipe, or a clip with all its captions."""
 
-    def __init__(self, source: Scenes, vocabulary: Vocabulary, basis: Tensor) -> None:
+    def __init__(self, source: SyntheticVideos, vocabulary: Vocabulary, basis: Tensor) -> None:
         corpus = source.corpus
         events = [each for own in (*corpus.stories, *corpus.recipes) for each in own]
         keys = np.concatenate([source.vectors(events), [own for _, own in source.clips]])

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from benchmarks.race import Run
+from benchmarks.harness import Run
 from benchmarks.reference_model import SIZES, TUNING
 from engine.kernels.ops import fixed_proposals
 from engine.model.vocabulary import Words

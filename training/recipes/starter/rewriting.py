@@ -104,14 +104,14 @@ def from_story(paragraph: Iterable[str]) -> list[str]:
     return kept
 
 
-def order_verbs(steps: Iterable[str]) -> set[str]:
+def instruction_verbs(steps: Iterable[str]) -> set[str]:
     """Words that mostly give orders: 'chop' is one, and 'pepper' is not."""
     split = [words for step in steps if (words := split_words(step))]
     first, uses = Counter(own[0] for own in split), Counter(word for own in split for word in own)
     return {word for word in first if 5 * first[word] >= uses[word] and _participle(word)}
 
 
-def from_order(step: str, verbs: Collection[str]) -> list[str]:
+def from_instruction(step: str, verbs: Collection[str]) -> list[str]:
     """'peel and cut the onion' becomes 'a person is peeling and cutting the onion'."""
     words = [word for word in split_words(step) if word != "then"]
     if not words or words[0] not in verbs:

@@ -1,4 +1,4 @@
-"""What training sees of a video: its features and its sentences. There is no place for a time."""
+"""The dataset interfaces. They have no field for a timestamp, so training cannot read one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,12 +22,12 @@ class TrainingSet(Protocol):
     backbone: BackboneSpec | None
 
 
-class Source(TrainingSet, Protocol):
+class ExampleSampler(TrainingSet, Protocol):
     def sample(self, step: int, random: np.random.Generator) -> Sequence[Example]:
         """The videos of one step."""
 
 
-class HeldOut(Source, Protocol):
+class ValidationSet(ExampleSampler, Protocol):
     def __len__(self) -> int: ...
 
-    def examples(self, places: Sequence[int]) -> Sequence[Example]: ...
+    def examples(self, indices: Sequence[int]) -> Sequence[Example]: ...

@@ -8,7 +8,7 @@ _TAKEN_OFF = 0.75  # of the mean sentence; all of it finds the right video less 
 _AXES = 8
 
 
-def typical_json(sentences: np.ndarray, frames: np.ndarray) -> str:
+def statistics_json(sentences: np.ndarray, frames: np.ndarray) -> str:
     """A file of engine/graphs/embedding_stats. See ec_direction in csrc/search.h."""
     frame = frames.mean(axis=0, dtype=np.float64)
     frame /= np.linalg.norm(frame)

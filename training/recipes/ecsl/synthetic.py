@@ -1,51 +1,51 @@
-"""Made-up features of the things that a model knows, drawn from its weights alone."""
+"""Synthetic features for data-free distillation, made by inverting the concept learner."""
 
 import torch
 from torch import Tensor
 
 from training.models.ecsl import Ecsl
-from training.models.localizer import unit
+from training.models.localizer import l2_normalize
 
 SCENES, FRAMES = 3, 2  # of a video, and of a scene
-_ASCENTS = 4
+_ASCENT_STEPS = 4
 _RELATED = 4
 _JITTER = 0.3
-# At most this much of a new frame goes into a scene. A model that sees only so little of the new
-# footage must answer as before, so it cannot tell old from new by a trait of all real footage.
-_MOST_NEW = 0.4
+# The largest share of a real frame that is mixed into a scene. It stops the model from telling
+# synthetic from new data by a trait that all real footage has.
+_MAX_REAL_SHARE = 0.4
 
 
 def _noise(*shape: int, like: Tensor) -> Tensor:
-    return unit(torch.randn(*shape, len(like), device=like.device))
+    return l2_normalize(torch.randn(*shape, len(like), device=like.device))
 
 
 def _scenes(model: Ecsl, count: int) -> Tensor:
-    """(count, features): noise that has climbed towards a concept, and those that go with it."""
+    """(count, features): noise after gradient ascent on one concept's logit and related ones."""
     mean, sizes = model.feature_mean, model.sizes
-    commonness = torch.arange(1.0, sizes.concepts + 1, device=mean.device).rsqrt()
-    chosen = commonness.multinomial(count, replacement=True)[:, None]
-    stride = 0.2 + 0.6 * torch.rand(count, 1, device=mean.device)
+    frequency = torch.arange(1.0, sizes.concepts + 1, device=mean.device).rsqrt()
+    chosen = frequency.multinomial(count, replacement=True)[:, None]
+    step_size = 0.2 + 0.6 * torch.rand(count, 1, device=mean.device)
     scenes, present = _noise(count, like=mean), torch.ones_like(chosen, dtype=torch.bool)
-    for ascent in range(_ASCENTS):
+    for ascent in range(_ASCENT_STEPS):
         with torch.enable_grad():
             scaled = scenes.requires_grad_()[:, None] * sizes.features**0.5
             logits = model.concepts(scaled, present)[1]
             related = logits.topk(min(_RELATED, sizes.concepts)).values.mean(1, keepdim=True)
-            aim = logits.gather(1, chosen) + (ascent >= _ASCENTS // 2) * related
-            (slope,) = torch.autograd.grad(aim.sum(), scenes)
-        scenes = unit(scenes + stride * unit(slope))
+            objective = logits.gather(1, chosen) + (ascent >= _ASCENT_STEPS // 2) * related
+            (gradient,) = torch.autograd.grad(objective.sum(), scenes)
+        scenes = l2_normalize(scenes + step_size * l2_normalize(gradient))
     return scenes
 
 
 @torch.no_grad()
-def imagined_videos(model: Ecsl, count: int, new: Tensor) -> Tensor:
-    """(count, SCENES * FRAMES, features). `new` are frames of the footage that is being learned."""
+def synthetic_videos(model: Ecsl, count: int, new: Tensor) -> Tensor:
+    """(count, SCENES * FRAMES, features). `new` are frames of the fine-tuning data."""
     mean = model.feature_mean
     with torch.autocast(mean.device.type, enabled=False):
         scenes = _scenes(model, count * SCENES).view(count, SCENES, -1)
-    scenes = unit(scenes + torch.rand_like(scenes[:, :1, :1]).square() * scenes[:, :1])
+    scenes = l2_normalize(scenes + torch.rand_like(scenes[:, :1, :1]).square() * scenes[:, :1])
     picked = torch.randint(len(new), (count, SCENES), device=mean.device)
-    scenes += _MOST_NEW * torch.rand_like(scenes[..., :1]) * unit(new[picked] - mean)
+    scenes += _MAX_REAL_SHARE * torch.rand_like(scenes[..., :1]) * l2_normalize(new[picked] - mean)
     frames = scenes.repeat_interleave(FRAMES, 1)
     return mean + frames + _JITTER * _noise(count, SCENES * FRAMES, like=mean)
 

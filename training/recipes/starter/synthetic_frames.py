@@ -15,21 +15,21 @@ from training.recipes.starter.word_vectors import unit
 _POOL = 8192  # draws of the noise, which are then combined in pairs
 
 
-class Real(NamedTuple):
+class RealClip(NamedTuple):
     features: np.ndarray  # (frames, width)
     sentences: Sequence[str]
 
 
 @dataclass(frozen=True)
-class Gap:
+class ModalityGap:
     ridge: float = 60.0
     scatter: float = 0.9  # share of the noise that is the same in every direction
     least_noise: float = 0.35  # as a share of the real clips' errors
     most_noise: float = 0.8
 
 
-class StandIns:
-    def __init__(self, clips: Sequence[np.ndarray], meanings: np.ndarray, gap: Gap) -> None:
+class FrameSynthesizer:
+    def __init__(self, clips: Sequence[np.ndarray], meanings: np.ndarray, gap: ModalityGap) -> None:
         """`meanings` (clips, width) are the embedded captions of `clips`."""
         self.feature_mean = np.mean([each.mean(0) for each in clips], axis=0)
         self._text_mean, self._gap = meanings.mean(0), gap
