@@ -19,7 +19,7 @@ CARS = ((4.5, 8.5), (14.5, 18.5), (25.5, 28.0))  # the passes in car-detection.m
 def write_h264(
     path: Path, frames: Iterable[av.VideoFrame], rate: int, size: tuple[int, int]
 ) -> Path:
-    """With x264's usual B-frames and distance between key frames."""
+    """Encodes with x264's default B-frames and GOP size."""
     with atomic(path) as scratch, av.open(scratch, "w") as container:
         stream = container.add_stream("libx264", rate, {"preset": "veryfast"})
         assert isinstance(stream, av.VideoStream)
@@ -46,7 +46,7 @@ def _moving_frames() -> Iterator[av.VideoFrame]:
 
 
 def hd_video(folder: Path, height: int, seconds: int) -> Path:
-    """Made once for the folder."""
+    """Encodes the demo's clips at this height, unless `folder` already has the file."""
     if not (path := folder / f"{height}p-{seconds}s.mp4").exists():
         frames = islice(_moving_frames(), seconds * HD_RATE)
         write_h264(path, frames, HD_RATE, (height * 16 // 9, height))
@@ -61,7 +61,7 @@ def demo_pictures(clips: int | None = 1) -> Iterator[np.ndarray]:
 
 
 def write_pictures(path: Path, pictures: list[np.ndarray]) -> Path:
-    """One a second."""
+    """Writes a video of the pictures, at one frame a second."""
     frames = (av.VideoFrame.from_ndarray(each, format="rgb24") for each in pictures)
     return write_h264(path, frames, 1, (pictures[0].shape[1], pictures[0].shape[0]))
 

@@ -20,7 +20,7 @@ def fresh_features(random: np.random.Generator = _random) -> np.ndarray:
 
 
 def round_gflop() -> float:
-    """In the steps' matrix products, with all that does not depend on a beam done once."""
+    """GFLOP in the steps' matrix products, counting once what the beams share."""
     width = SIZES.width
     for_a_proposal = 3 * 4 * width * width + width * width  # three sets of gates, and the query
     for_a_beam = 4 * width * width + width * SIZES.vocabulary

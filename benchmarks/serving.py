@@ -137,7 +137,7 @@ class LoadTest:
         return float(served)
 
     async def overloaded(self, rate: float, seconds: float) -> None:
-        """Requests come by the clock, whether or not the earlier ones have been answered."""
+        """Open-loop load: requests are sent at a fixed rate, without waiting for responses."""
         idle, memory = list[Connection](), [self._server.memory_info().rss]
         spent: dict[object, list[float]] = {200: [], 503: []}
         others = Counter[object]()

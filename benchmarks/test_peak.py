@@ -27,7 +27,7 @@ PRODUCTS = {
 
 
 def onednn(matrix):
-    """With its weights packed once."""
+    """oneDNN's int8 matmul, with prepacked weights."""
     packed = torch.ops.onednn.qlinear_prepack(matrix.T.contiguous(), [ROWS, DEPTH])
     scaling = torch.ones(COLUMNS), torch.zeros(COLUMNS, dtype=torch.long)
     output = None, 1.0, 0, torch.float32, "none", [], ""

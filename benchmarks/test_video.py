@@ -119,7 +119,7 @@ def compare_on_videos(compare, contenders, check, quick, tmp_path):
 
 @pytest.fixture
 def make_scorer(every_frame, work, threads):
-    """Against people's events. The features of every frame are kept in the work folder."""
+    """Scores against the references. Features of every frame are cached in the work folder."""
 
     def make_scorer(references, folder):
         scorer = QualityScorer(read_references(references).videos, threads)

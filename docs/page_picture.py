@@ -1,4 +1,4 @@
-"""Remakes the README's picture from the demo clips: python -m docs.page_picture [RUN FLAGS]"""
+"""Remakes docs/page.jpg from the demo clips: python -m docs.page_picture [RUN FLAGS]"""
 
 import sys
 import tempfile

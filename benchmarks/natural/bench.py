@@ -47,7 +47,7 @@ class Bench:
 
     @cached_property
     def features(self) -> Features:
-        """Of the natural videos."""
+        """The features of the natural videos."""
         return self.features_of(map(self.video, self.references), "natural")
 
     @cached_property
@@ -56,7 +56,7 @@ class Bench:
 
     @cached_property
     def stitched(self) -> Features:
-        """Of the videos that are joined from clips."""
+        """The features of the videos that are stitched from clips."""
         videos = {name: self.work / "stitched-videos" / f"{name}.mkv" for name in self.plan}
         for name, path in videos.items():
             if not (path.exists() or (self.work / "stitched" / f"{name}.npy").exists()):
@@ -64,7 +64,7 @@ class Bench:
         return self.features_of(videos.values(), "stitched")
 
     def features_of(self, videos: Iterable[Path], folder: str, effort: str = "quick") -> Features:
-        """By the files' stems, by default as a run makes them. They are kept in the work folder."""
+        """Extracts each video's features, keyed by file stem and cached in the work folder."""
         kept = {video: self.work / folder / f"{video.stem}.npy" for video in videos}
         if missing := [str(video) for video, path in kept.items() if not path.exists()]:
             given: dict[str, object] = {
@@ -80,7 +80,7 @@ class Bench:
 
 
 def with_interval(figure: Callable[[list[str]], float], names: Sequence[str]) -> str:
-    """Such as `+5.2 [+1.0, +9.3]`. `figure` is given videos' names, some of them twice or more."""
+    """`figure` with a 95% bootstrap interval over the videos, as in `+5.2 [+1.0, +9.3]`."""
     draws = np.random.default_rng(0).choice(names, (_RESAMPLINGS, len(names))).tolist()
     low, high = np.percentile([figure(draw) for draw in draws], [2.5, 97.5])
     return f"{figure(list(names)):+.1f} [{low:+.1f}, {high:+.1f}]"

@@ -31,5 +31,5 @@ def embed(sentences: Sequence[str]) -> np.ndarray:
 
 
 def likeness(ours: Sequence[str], theirs: Sequence[str]) -> np.ndarray:
-    """Of each pair: its cosine, times 100."""
+    """Each pair's cosine similarity, times 100."""
     return 100 * (embed(ours) * embed(theirs)).sum(1)

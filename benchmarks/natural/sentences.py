@@ -1,4 +1,4 @@
-"""How well each of the people's segments is described, and what the confidence is worth."""
+"""Caption quality on the reference segments, and how well confidence predicts it."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -28,7 +28,7 @@ def described(bench: Bench) -> dict[str, list[Event]]:
 
 
 def _nearest(bench: Bench, segments: Mapping[str, Sequence[Event]]) -> Sentences:
-    """Of 12,000 ActivityNet training sentences, by SigLIP's text tower, with each side centred."""
+    """The nearest of 12,000 ActivityNet training sentences, by centred SigLIP embeddings."""
     bank = sample_of(read_paragraphs(bench.data / "activitynet" / "train.json", bench.references))
     texts = CachedTextEmbeddings(bench.work / "text", bench.threads or 0)(bank)
     texts, centre = unit(texts - texts.mean(0)), np.concatenate([*bench.features.values()]).mean(0)

@@ -25,7 +25,7 @@ def _colours(picture: np.ndarray) -> np.ndarray:
 
 
 def detect_shots(video: Path) -> list[tuple[int, int]]:
-    """In whole seconds."""
+    """Each shot's start and end, in whole seconds."""
     with VideoReader(video, 1.0) as pictures:
         colours = np.array([_colours(picture) for picture in pictures])
     changed = np.abs(np.diff(colours, axis=0)).sum(axis=1) / 2
@@ -40,7 +40,7 @@ def stretches(shot: tuple[int, int]) -> Iterator[tuple[int, int]]:
 
 
 def events_within(events: Sequence[Segment], first: int, stop: int) -> list[Segment]:
-    """What lies in the stretch of each, counted from its start."""
+    """Clips the events to the stretch, with times relative to its start."""
     cut = {(max(start, first) - first, min(end, stop) - first) for start, end in events}
     return sorted(each for each in cut if each[1] - each[0] >= _SHORTEST_EVENT)
 

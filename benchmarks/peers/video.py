@@ -46,7 +46,7 @@ def _set_up(threads: int) -> None:
 
 
 def has_bf16() -> bool:
-    """In the CPU's own instructions. Elsewhere it is slower than fp32."""
+    """Whether the CPU has bf16 instructions. Without them, bf16 is slower than fp32."""
     info = Path("/proc/cpuinfo")
     return info.exists() and "bf16" in info.read_text()
 

@@ -41,7 +41,7 @@ class MediaIndex:
         return f"holds {self._noun}s such as {first.name!r}" if first else f"holds no {self._noun}s"
 
     def find(self, video: str) -> Path:
-        """By its path in the folder or by its name, with or without the suffix."""
+        """Finds a file by its path in the folder or its name, with or without the suffix."""
         given = PurePosixPath(video.replace("\\", "/"))
         name = matching_id(given.as_posix(), self._named)
         if name is not None and (self._folder / name) in self._named[name]:

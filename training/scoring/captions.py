@@ -95,7 +95,7 @@ class Meteor:
         return responses
 
     def score(self, pairs: Sequence[Pair]) -> tuple[float, list[float]]:
-        """Of the pairs as a corpus, and of each."""
+        """The corpus-level score, and each pair's."""
         for pair in pairs:
             if pair not in self._statistics:
                 (self._statistics[pair],) = self._request("SCORE", pair[1], pair[0], lines=1)

@@ -39,7 +39,7 @@ class Grounding:
 
 
 def read_objects(file: Path, names: Sequence[str], folders: Sequence[Path]) -> dict[str, Objects]:
-    """Of the named images that have `objects`, each with a `label` and a `box` in pixels."""
+    """Reads the named images' `objects`, each with a `label` and a `box` in pixels."""
     if file.suffix.lower() != ".json":
         return {}
     stored = next(iter(json_values(file, read_text(file))))[1]

@@ -55,7 +55,7 @@ def _phrases(trained: Trained[Vsa], batches: Batches, beta: float) -> list[list[
     concepts, joining = concept_table(vocabulary), set(vocabulary.encode(_JOINING))
 
     def trim(run: Words) -> Words:
-        """Up to its last verb or noun, and without the words that join it to the phrase before."""
+        """Cuts a phrase after its last verb or noun, and drops leading function words."""
         while run and concepts[run[-1]] == NO_CONCEPT:
             run = run[:-1]
         return tuple(dropwhile(joining.__contains__, run))
