@@ -1,7 +1,9 @@
 """The `eventcap` command: each module's command as a subcommand."""
 
+import argparse
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from engine.cli.launch import launch
 
@@ -19,20 +21,27 @@ _COMMANDS = {
 }
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"eventcap: error: {message}\n")
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     name, *rest = (sys.argv[1:] if argv is None else argv) or ["--help"]
-    if name in _COMMANDS:
-        return launch(_COMMANDS[name][0], rest, f"eventcap {name}")
-    if name == "--version":
-        from importlib.metadata import version
+    parser = _Parser("eventcap", allow_abbrev=False)
+    parser.add_argument("--version", action="store_true", help="print the version")
+    commands = parser.add_subparsers(metavar="COMMAND", required=name != "--version")
+    for each, (module, meaning) in _COMMANDS.items():
+        commands.add_parser(each, help=meaning).set_defaults(module=module)
+    try:  # a command parses its own flags, so that only its module is imported
+        arguments = parser.parse_args([name])
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    if not arguments.version:
+        return launch(arguments.module, rest, f"eventcap {name}")
+    from importlib.metadata import version
 
-        print(f"eventcap {version('eventcap')}")
-    elif name in ("-h", "--help"):
-        print("usage: eventcap COMMAND [--help] ...\n")
-        print("\n".join(f"  {each:<10}{meaning}" for each, (_, meaning) in _COMMANDS.items()))
-    else:
-        print(f"eventcap: error: {name!r} is not one of {', '.join(_COMMANDS)}", file=sys.stderr)
-        return 2
+    print(f"eventcap {version('eventcap')}")
     return 0
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence, Sized
 from contextlib import closing
 from fractions import Fraction
 from itertools import islice
-from typing import Literal, overload
+from typing import TYPE_CHECKING, Literal, overload
 
 from engine.base.batching import batched
 from engine.base.errors import BadInput, EventcapError, InvalidArgument
@@ -18,11 +18,13 @@ from engine.base.watch import Watch, mute_progress, report_progress, scoped_step
 from engine.extraction.clip import Clip, StreamInfo
 from engine.extraction.sources import Source
 from engine.kinds.base import VIDEOS_PER_BATCH
-from engine.kinds.queries import QueryInput
 from engine.media.pictures.frames import Frames
 from engine.model.folder import Folder, ModelFolder
 from engine.pipeline import Pipeline
-from engine.session import Session
+
+if TYPE_CHECKING:
+    from engine.kinds.queries import QueryInput
+    from engine.session import Session
 
 _DEFAULTS = SearchOptions()
 
@@ -101,8 +103,10 @@ class Captioner:
         fps: float | Fraction | None = None,
         options: SearchOptions = _DEFAULTS,
         watch: Watch | None = None,
-    ) -> Session:
+    ) -> "Session":
         """Follows a live video. `fps` is the rate of frames that will come without a time."""
+        from engine.session import Session
+
         return Session(self._pipeline.kind, fps, options, watch)
 
     @overload
@@ -194,7 +198,7 @@ class Captioner:
     def locate(
         self,
         source: Source,
-        sentence: QueryInput,
+        sentence: "QueryInput",
         *,
         duration: float | None = None,
         top_k: int = 1,
@@ -217,7 +221,7 @@ class Captioner:
 
     def search(
         self,
-        sentence: QueryInput,
+        sentence: "QueryInput",
         *,
         top_k: int = 10,
         per_video: int = 1,

@@ -10,7 +10,8 @@ from engine.base.forks import PerProcess
 from engine.base.options import Ranking, Runtime, SearchOptions
 from engine.base.watch import report_progress, stage
 from engine.extraction.clip import Clip, Rows, StreamInfo
-from engine.extraction.sources import Source, for_backbone, is_video, resolve_source
+from engine.extraction.extractor import Video
+from engine.extraction.sources import Source, resolve_source
 from engine.kinds.base import Kind
 from engine.kinds.loading import open_kind, reopen_kind
 from engine.model.folder import Folder, ModelFolder
@@ -61,12 +62,17 @@ class Pipeline:
     ) -> Clip:
         """A source's features, which are a source too. Only captioning may `keep_on_gpu`."""
         with stage("read"):
-            source = resolve_source(source)
-            if self._cache and is_video(source) and duration is None:
-                clip = self._cache.get(Path(source)) or self._cache.add(Path(source))
+            return self._load(*resolve_source(source), duration, keep_on_gpu)
+
+    def _load(
+        self, source: Source, video: Video | None, duration: float | None, keep_on_gpu: bool
+    ) -> Clip:
+        with stage("read"):
+            if self._cache and isinstance(video, Path) and duration is None:
+                clip = self._cache.get(video) or self._cache.add(video)
             else:
                 source = self.kind.to_caption(source) if keep_on_gpu else source
-                clip = self.kind.read(source, duration)
+                clip = self.kind.read.load(source, video, duration)
         report_progress(clip.duration, clip.duration)
         if clip.assumed:
             fps = self.manifest.fps
@@ -80,11 +86,11 @@ class Pipeline:
     ) -> tuple[Clip | Rows, StreamInfo]:
         """A video is decoded lazily as it is searched, unless its features are to be cached."""
         self.kind.check_options(options, self.manifest.kind)
-        video = for_backbone(source := resolve_source(source))
-        is_cached = self._cache and is_video(source)
+        source, video = resolve_source(source)
+        is_cached = self._cache and isinstance(video, Path)
         if video and duration is None and not is_cached and self.kind.takes_rows(options):
             return self.kind.read.rows(video, info := StreamInfo()), info
-        clip = self.read(source, duration, keep_on_gpu=True)
+        clip = self._load(source, video, duration, keep_on_gpu=True)
         return clip, StreamInfo(clip.start, clip.damage)
 
     def caption(
@@ -98,7 +104,7 @@ class Pipeline:
     def query(self, wanted: "QueryInput") -> "Query":
         """Validates and embeds a sentence or a picture. `locate` accepts the result too."""
         with self.kind.scheduler.exclusive():
-            return self.kind.prepare(wanted)
+            return self.kind.query_encoder(wanted)
 
     def explain(self, clip: Clip, events: Sequence[Event]) -> list[Explanation]:
         with self.kind.scheduler.exclusive():

@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
+import grimp
 
 ROOT = Path(__file__).parents[1]
 
@@ -16,6 +16,8 @@ def test_each_layer_imports_only_those_under_it():
     assert done.returncode == 0, done.stdout
 
 
-@pytest.mark.parametrize("package", ["engine", "training"])
-def test_few_files_lie_outside_the_layers(package):
-    assert len(list((ROOT / package).glob("*.py"))) <= 16
+def test_no_two_files_import_each_other():
+    # grimp also sees imports inside functions and under TYPE_CHECKING.
+    graph = grimp.build_graph("engine", "training", "export", "benchmarks", cache_dir=None)
+    imports = {each: graph.find_modules_directly_imported_by(each) for each in graph.modules}
+    assert [(a, b) for a, own in imports.items() for b in own if a < b and a in imports[b]] == []

@@ -8,7 +8,6 @@ import shutil
 import stat
 import tempfile
 import time
-import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from numbers import Real
@@ -73,7 +72,7 @@ def _sync(path: Path) -> None:
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yields a scratch path beside `path`, and moves what was written there into place."""
-    scratch = path.with_name(f".{uuid.uuid4().hex[:12]}.partial{path.suffix}")
+    scratch = path.with_name(f".{os.urandom(6).hex()}.partial{path.suffix}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield scratch

@@ -17,6 +17,7 @@ from engine.base.watch import Watch, use_watch
 
 _TRAIN_EXTRA = {
     "torch",
+    "filelock",
     "onnxscript",
     "lemminflect",
     "pycocoevalcap",

@@ -7,7 +7,7 @@ from pathlib import Path
 from engine.base.console import printable
 from engine.base.options import SAVED_EFFORT
 from engine.cli.command import Parser, run_command
-from engine.cli.flags import add_input_flags, add_model_flags, chosen_items, plain_job
+from engine.cli.flags import add_input_flags, add_model_flags, captioner_factory, chosen_items
 from engine.jobs.execution import save_features
 from engine.kinds.registry import open_model
 
@@ -17,7 +17,7 @@ def _extract(arguments: argparse.Namespace) -> int:
     items, failed = chosen_items(arguments, model, features=False)
     failed += len(items)
     arguments.effort = arguments.effort or SAVED_EFFORT
-    for written in save_features(plain_job(arguments).captioner(model), items, arguments.output):
+    for written in save_features(captioner_factory(arguments, model)(), items, arguments.output):
         print(printable(str(written)), flush=True)
         failed -= 1
     return 2 if failed else 0

@@ -3,20 +3,25 @@
 import argparse
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from engine.base.errors import BadInput, EventcapError
 from engine.base.options import DEVICES, EFFORTS, ENGINES, PRECISIONS, Runtime, check_count
 from engine.base.times import parse_time
-from engine.jobs.execution import Executor, run_locally
-from engine.jobs.inputs import annotated, find_files, name_items, read_list
-from engine.jobs.job import Job
+from engine.captioner import Captioner
+from engine.jobs.inputs import find_files, name_items
+from engine.jobs.lists import annotated, read_list
 from engine.model.folder import ModelFolder
 from engine.output.destinations import Destination, open_destination
 from engine.output.formats import FORMATS
 from engine.output.results import Item
+
+if TYPE_CHECKING:
+    from engine.jobs.execution import Executor
+    from engine.jobs.job import Job
 
 _log = logging.getLogger("eventcap")
 
@@ -75,6 +80,30 @@ def add_result_flags(parser: argparse.ArgumentParser) -> None:
     add("--clips", type=Path, metavar="DIR", help="also cut each result into a video file here")
 
 
+def add_live_flags(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("live video (the INPUT - is stdin)")
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--stream", metavar="URL", help="follow a stream: rtsp, http (HLS too), rtmp, udp...")
+    add("--camera", metavar="DEVICE", help="follow a camera, such as 0 or /dev/video0")
+    add(
+        "--live",
+        action=argparse.BooleanOptionalAction,
+        help="follow stdin likewise (default: if it comes no faster than it plays)",
+    )
+    group.add_argument(
+        "--reconnect",
+        type=float,
+        metavar="SECONDS",
+        help="how long to try for a lost stream or camera (default: 60; inf never gives up)",
+    )
+    group.add_argument("--name", help="what results and notes call the stream or camera")
+    group.add_argument(
+        "--insecure",
+        action="store_true",
+        help="accept any TLS certificate, such as a camera's self-signed one",
+    )
+
+
 def add_library_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("many videos").add_argument
     add("--cache", metavar="DIR", help="keep videos' features here, and use those that are")
@@ -88,23 +117,25 @@ def add_library_flags(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def plain_job(arguments: argparse.Namespace) -> Job:
-    runtime = Runtime(
-        arguments.engine,
-        arguments.device,
-        arguments.precision,
-        arguments.threads,
-        arguments.effort,
+def _runtime(arguments: argparse.Namespace) -> Runtime:
+    device = arguments.device or ("cuda" if arguments.gpus_per_worker else None)
+    return Runtime(
+        arguments.engine, device, arguments.precision, arguments.threads, arguments.effort
     )
-    if arguments.gpus_per_worker:
-        runtime = replace(runtime, device=runtime.device or "cuda")
-    return Job(
-        arguments.model,
-        arguments.backbone,
-        runtime,
-        cache=arguments.cache,
-        detector=arguments.detector,
-    )
+
+
+def _folders(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in ("backbone", "detector", "cache")}
+
+
+def captioner_factory(arguments: argparse.Namespace, model: ModelFolder) -> Callable[[], Captioner]:
+    """Validates the flags now, and leaves loading the model until the inputs are checked."""
+    return partial(Captioner, model, **asdict(_runtime(arguments)), **_folders(arguments))
+
+
+def make_job(arguments: argparse.Namespace, **task: Any) -> "Job":
+
+    return Job(arguments.model, runtime=_runtime(arguments), **_folders(arguments), **task)
 
 
 def chosen_items(
@@ -165,12 +196,13 @@ def chosen_destination(
     return WithClips(destination, items, arguments.clips)
 
 
-def chosen_executor(arguments: argparse.Namespace) -> Executor:
+def chosen_executor(arguments: argparse.Namespace) -> "Executor | None":
+    """None runs the job in this process."""
     workers, gpus = arguments.workers, arguments.gpus_per_worker
     if workers is None and arguments.ray is None:
         if gpus is not None:
             raise EventcapError("--gpus-per-worker needs --workers or --ray")
-        return run_locally
+        return None
     if workers is not None:
         check_count("--workers", workers, 1)
     if gpus is not None and not 0 <= gpus <= 1:

@@ -1,11 +1,13 @@
 """Starts a command. It imports nothing slow itself, so that Ctrl-C is quiet from the first."""
 
+import gc
 import importlib
 import os
 import signal
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from types import ModuleType
 
 
@@ -42,6 +44,17 @@ def imported(module: str) -> ModuleType:
         signal.signal(signal.SIGINT, usual)
 
 
+@contextmanager
+def _without_gc() -> Iterator[None]:
+    """What imports create lives until exit, so the garbage collector need never scan it."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def launch(module: str, argv: Sequence[str] | None = None, prog: str | None = None) -> int:
     """Calls the module's `main(argv, prog)`."""
     prog = prog or "python -m " + module.replace(".cli.", ".").removesuffix(".__main__")
@@ -50,6 +63,8 @@ def launch(module: str, argv: Sequence[str] | None = None, prog: str | None = No
         _restart_in_utf8()
     try:
         _stand_in_for_closed_streams()
-        return int(imported(module).main(argv, prog))
+        with _without_gc() if is_own_process else nullcontext():
+            command = imported(module)
+        return int(command.main(argv, prog))
     except KeyboardInterrupt:
         return 130

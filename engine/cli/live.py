@@ -4,32 +4,29 @@ import argparse
 import io
 import logging
 import os
-import re
 import select
 import signal
 import stat
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from engine.base.byte_source import ByteSource
 from engine.base.errors import EventcapError
 from engine.base.events import Event
+from engine.base.options import SearchOptions
 from engine.captioner import Captioner, pipeline_of
-from engine.jobs.job import Job
-from engine.model.folder import ModelFolder
+from engine.jobs.live import follow
+from engine.media.live import sources
+from engine.media.live.receiver import Receiver
 from engine.output.destinations import Destination, OneFile, Stdout, open_destination
 from engine.output.event_log import LIVE_FORMATS, EventLog, stream_events
 from engine.output.results import Item, Result
 from engine.session import LiveCaptioner
-
-if TYPE_CHECKING:
-    from engine.media.live.sources import LiveSource
 
 _log = logging.getLogger("eventcap")
 
@@ -37,44 +34,8 @@ _STDIN = "stdin"
 _NOT_HERE = ("list", "demo", "cache", "workers", "ray", "durations", "annotations", "clips")
 
 
-def add_live_flags(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("live video (the INPUT - is stdin)")
-    add = group.add_mutually_exclusive_group().add_argument
-    add("--stream", metavar="URL", help="follow a stream: rtsp, http (HLS too), rtmp, udp...")
-    add("--camera", metavar="DEVICE", help="follow a camera, such as 0 or /dev/video0")
-    add(
-        "--live",
-        action=argparse.BooleanOptionalAction,
-        help="follow stdin likewise (default: if it comes no faster than it plays)",
-    )
-    group.add_argument(
-        "--reconnect",
-        type=float,
-        metavar="SECONDS",
-        help="how long to try for a lost stream or camera (default: 60; inf never gives up)",
-    )
-    group.add_argument("--name", help="what results and notes call the stream or camera")
-    group.add_argument(
-        "--insecure",
-        action="store_true",
-        help="accept any TLS certificate, such as a camera's self-signed one",
-    )
-
-
 def _is_named(arguments: argparse.Namespace) -> bool:
     return arguments.stream is not None or arguments.camera is not None
-
-
-def is_wanted(arguments: argparse.Namespace) -> bool:
-    inputs = arguments.inputs
-    for flag in ("reconnect", "name"):
-        if getattr(arguments, flag) is not None and not _is_named(arguments):
-            raise EventcapError(f"--{flag} needs --stream or --camera")
-    if arguments.insecure and arguments.stream is None:
-        raise EventcapError("--insecure needs --stream")
-    if any(re.match(r"\s*\w+://", each) and not os.path.exists(each) for each in inputs):
-        raise EventcapError("an INPUT is a local file; to open a URL, give --stream URL")
-    return _is_named(arguments) or bool(arguments.live) or "-" in inputs
 
 
 class _Stdin(io.RawIOBase):
@@ -180,58 +141,51 @@ def _write(
 
 def _follow(
     arguments: argparse.Namespace,
-    source: "LiveSource",
+    source: sources.LiveSource,
     live: LiveCaptioner,
     stop: threading.Event,
 ) -> Iterator[Event]:
-    from engine.jobs.live import follow
-    from engine.media.live.receiver import Receiver
-
     live.warm_up()
     reconnect = 60 if arguments.reconnect is None else arguments.reconnect
     return follow(live, Receiver(source, reconnect, stop), stop)
 
 
-def _unasked_live(captioner: Captioner, job: Job) -> LiveCaptioner | None:
-    with suppress(EventcapError):
-        return None if job.segments else LiveCaptioner(pipeline_of(captioner).kind, job.options)
-    return None
-
-
-def _read_pipe(arguments: argparse.Namespace, job: Job, model: ModelFolder) -> None:
+def _read_pipe(
+    arguments: argparse.Namespace, options: SearchOptions, open_captioner: Callable[[], Captioner]
+) -> None:
     """It gives what the file would, unless it is live."""
-    from engine.media.live import sources
-
     item, duration = Item(Path(os.devnull), _STDIN, _STDIN), arguments.duration
     destination = _destination(arguments, item)
     chosen = destination.style.format
-    options = replace(job.options, no_overlaps=job.options.no_overlaps or chosen.chapters)
-    in_order = (options.no_overlaps and options.search == "dense") or not chosen.for_player
+    options = chosen.adjusted(options)
     is_file = stat.S_ISREG(os.fstat(0).st_mode) and not arguments.live
     with nullcontext(threading.Event()) if is_file else _stopping() as stop:
         source = ByteSource(sys.stdin.buffer if is_file else _Stdin(stop), _STDIN)
         may_be_live = arguments.live is None and chosen.name in LIVE_FORMATS and duration is None
         seems_live = may_be_live and sources.is_real_time(source)
-        captioner = job.captioner(model)
+        captioner = open_captioner()
         live = LiveCaptioner(pipeline_of(captioner).kind, options) if arguments.live else None
-        if seems_live and (live := _unasked_live(captioner, job)):
+        if seems_live and not arguments.segments:
+            with suppress(EventcapError):  # the model or the options rule out live captioning
+                live = LiveCaptioner(pipeline_of(captioner).kind, options)
+        if seems_live and live:
             _log.info("stdin comes as it plays, so it is followed live (or give --no-live)")
         events: Iterable[Event]
         if live:
             events = _follow(arguments, sources.pipe(source), live, stop)
             return _write_live(destination, item, events, arguments.output)
-        if job.segments:
-            events = captioner.describe(source, job.segments, duration, options=options)
-        elif chosen.pieces and in_order:
+        if arguments.segments:
+            events = captioner.describe(source, arguments.segments, duration, options=options)
+        elif chosen.pieces and chosen.streams(options):
             events = captioner.stream(source, duration=duration, options=options)
         else:
             events = captioner.caption(source, duration=duration, options=options)
         _write(destination, item, events, arguments.output)
 
 
-def _read_named(arguments: argparse.Namespace, job: Job, model: ModelFolder) -> None:
-    from engine.media.live import sources
-
+def _read_named(
+    arguments: argparse.Namespace, options: SearchOptions, open_captioner: Callable[[], Captioner]
+) -> None:
     if arguments.stream is not None:
         source = sources.stream(arguments.stream, not arguments.insecure, arguments.name)
     else:
@@ -239,14 +193,16 @@ def _read_named(arguments: argparse.Namespace, job: Job, model: ModelFolder) -> 
     item = Item(Path(os.devnull), source.name, source.name)
     destination, live = (
         _destination(arguments, item),
-        LiveCaptioner(pipeline_of(job.captioner(model)).kind, job.options),
+        LiveCaptioner(pipeline_of(open_captioner()).kind, options),
     )
     with _stopping() as stop:
         events = _follow(arguments, source, live, stop)
         _write_live(destination, item, events, arguments.output)
 
 
-def run(arguments: argparse.Namespace, job: Job, model: ModelFolder) -> int:
+def run(
+    arguments: argparse.Namespace, options: SearchOptions, open_captioner: Callable[[], Captioner]
+) -> int:
     _check(arguments)
-    (_read_named if _is_named(arguments) else _read_pipe)(arguments, job, model)
+    (_read_named if _is_named(arguments) else _read_pipe)(arguments, options, open_captioner)
     return 0

@@ -68,7 +68,7 @@ def _in_cache(arguments: argparse.Namespace, job: Job, model: ModelFolder) -> in
 
 
 def _locate(arguments: argparse.Namespace) -> int:
-    job = replace(flags.plain_job(arguments), wanted=_take_wanted(arguments))
+    job = flags.make_job(arguments, wanted=_take_wanted(arguments))
     executor, model = flags.chosen_executor(arguments), open_model(arguments.model)
     if not (arguments.inputs or arguments.list):
         return _in_cache(arguments, replace(job, ranking=_ranking(arguments, True)), model)

@@ -1,19 +1,19 @@
 """Turns videos, or their features, into timed sentences. Some models give boxes too."""
 
 import argparse
+import os
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields
 
 from engine.base.errors import EventcapError
 from engine.base.options import SEARCHES, SearchOptions
 from engine.base.times import parse_span
-from engine.cli import flags, live
+from engine.cli import flags
 from engine.cli.command import Parser, run_command
 from engine.cli.demo import demo_videos
-from engine.jobs.execution import caption_library
-from engine.jobs.job import Job
 from engine.kinds.registry import kind_of, open_model
+from engine.output.destinations import Stdout
 
 
 def _segments(text: str) -> list[tuple[float, float]]:
@@ -33,40 +33,59 @@ def _segments(text: str) -> list[tuple[float, float]]:
     return segments
 
 
-def _job(arguments: argparse.Namespace) -> Job:
-    choosing = {
+def _options(arguments: argparse.Namespace) -> SearchOptions:
+    filters = {
         "--top-k": arguments.top_k,
         "--min-confidence": arguments.min_confidence,
         "--no-overlaps": arguments.no_overlaps,
         "--event-length": arguments.event_length,
     }
-    for flag, given in choosing.items():
+    for flag, given in filters.items():
         if given and arguments.segments:
             raise EventcapError(f"--segments describes every segment, so it takes no {flag}")
-    options = SearchOptions(
-        search=arguments.search,
-        rounds=arguments.rounds,
-        beam=arguments.beam,
-        top_k=arguments.top_k,
-        change_points=arguments.change_points,
-        min_confidence=arguments.min_confidence,
-        no_overlaps=arguments.no_overlaps,
-        windows=arguments.windows,
-        event_length=arguments.event_length,
+    return SearchOptions(
+        **{each.name: getattr(arguments, each.name) for each in fields(SearchOptions)}
     )
-    segments = tuple(arguments.segments or ())
-    return replace(flags.plain_job(arguments), options=options, segments=segments)
+
+
+def _is_live(arguments: argparse.Namespace) -> bool:
+    inputs, named = arguments.inputs, arguments.stream is not None or arguments.camera is not None
+    for flag in ("reconnect", "name"):
+        if getattr(arguments, flag) is not None and not named:
+            raise EventcapError(f"--{flag} needs --stream or --camera")
+    if arguments.insecure and arguments.stream is None:
+        raise EventcapError("--insecure needs --stream")
+    if any(re.match(r"\s*\w+://", each) and not os.path.exists(each) for each in inputs):
+        raise EventcapError("an INPUT is a local file; to open a URL, give --stream URL")
+    return named or bool(arguments.live) or "-" in inputs
 
 
 def _run(arguments: argparse.Namespace) -> int:
-    job, executor = _job(arguments), flags.chosen_executor(arguments)
+    options, executor = _options(arguments), flags.chosen_executor(arguments)
     model, demo = open_model(arguments.model), demo_videos() if arguments.demo else ()
-    kind_of(model.manifest).check_options(job.options, model.manifest.kind)  # before any work
-    if live.is_wanted(arguments):
-        return live.run(arguments, job, model)
+    open_captioner = flags.captioner_factory(arguments, model)
+    kind_of(model.manifest).check_options(options, model.manifest.kind)  # before any work
+    if _is_live(arguments):
+        from engine.cli import live
+
+        return live.run(arguments, options, open_captioner)
     items, failed = flags.chosen_items(arguments, model, demo)
     destination = flags.chosen_destination(arguments, items, model)
-    failed += caption_library(job, model, items, destination, executor)
+    chosen, item = destination.style.format, items[0]
+    options, segments = chosen.adjusted(options), tuple(arguments.segments or ())
+    is_lone = (
+        len(items) == 1 and item.member is None and not (segments or arguments.cache or executor)
+    )
+    if is_lone and isinstance(destination, Stdout) and chosen.pieces and chosen.streams(options):
+        events = open_captioner().stream(item.path, duration=item.duration, options=options)
+        destination.print(chosen.pieces(item.key, events))
+    else:
+        from engine.jobs.execution import caption_library
+
+        job = flags.make_job(
+            arguments, options=options, segments=segments, explain=chosen.explained
+        )
+        failed += caption_library(job, model, items, destination, executor)
     return 2 if failed else 0
 
 
@@ -74,7 +93,7 @@ def main(argv: Sequence[str] | None, prog: str) -> int:
     parser, usual = Parser(prog, __doc__), SearchOptions()
     flags.add_input_flags(parser)
     parser.add_argument("--demo", action="store_true", help="caption three sample clips")
-    live.add_live_flags(parser)
+    flags.add_live_flags(parser)
     flags.add_result_flags(parser)
     add = parser.add_argument_group("search").add_argument
     add(

@@ -34,7 +34,7 @@ def _serve(arguments: argparse.Namespace) -> None:
         **{name: getattr(arguments, name) for name in _LIMITS},
     )
     with listen(arguments.host, arguments.port) as listener:
-        captioner = flags.plain_job(arguments).captioner(open_model(arguments.model))
+        captioner = flags.captioner_factory(arguments, open_model(arguments.model))()
         if not (settings.token or ipaddress.ip_address(listener.getsockname()[0]).is_loopback):
             logging.getLogger("eventcap").warning(
                 "anyone who can reach this port may use the server; see --token"

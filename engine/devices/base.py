@@ -1,17 +1,33 @@
 """What the search needs of a device."""
 
+import ctypes
 import math
+import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Protocol
 
 import numpy as np
 
+from engine.base.errors import Unavailable
 from engine.kernels.abi import AdvanceArgs, AttendArgs
 
 # Waits, if it must, for copies that are on their way to the host, and returns them.
 Fetch = Callable[[], list[np.ndarray]]
+
+
+NO_DRIVER = "no NVIDIA driver was found; this needs an NVIDIA GPU and its driver"
+
+
+def require_nvidia_driver() -> None:
+    """Spares a machine without one the import of `cuda-bindings`, a tenth of a short run."""
+    if "cuda.bindings.driver" not in sys.modules and find_spec("cuda"):
+        try:
+            ctypes.CDLL("libcuda.so.1")
+        except OSError as error:
+            raise Unavailable(NO_DRIVER) from error
 
 
 @dataclass(frozen=True)
@@ -26,6 +42,12 @@ class Buffer:
     @property
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def interface(self) -> dict[str, object]:
+        """As `__array_interface__` and `__cuda_array_interface__` describe it."""
+        data = self.address, False
+        return {"shape": self.shape, "typestr": self.dtype.str, "data": data, "version": 3}
 
     def rows(self, first: int, stop: int) -> "Buffer":
         if not 0 <= first <= stop <= self.shape[0]:

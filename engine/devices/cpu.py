@@ -16,13 +16,7 @@ _CACHE_LINE = 64
 
 def view(buffer: Buffer) -> np.ndarray:
     """A host buffer as an array: the same memory, not a copy."""
-    interface = {
-        "shape": buffer.shape,
-        "typestr": buffer.dtype.str,
-        "data": (buffer.address, False),
-        "version": 3,
-    }
-    return np.asarray(SimpleNamespace(__array_interface__=interface, keep=buffer))
+    return np.asarray(SimpleNamespace(__array_interface__=buffer.interface, keep=buffer))
 
 
 class CpuDevice:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from engine.base.errors import EventcapError, OutOfMemory, Unavailable
+from engine.devices.base import NO_DRIVER
 
 _OLDEST = (7, 5)
 
@@ -61,9 +62,7 @@ def find_gpu(ordinal: int = 0) -> Gpu:
             f"no usable NVIDIA GPU ({error}); check nvidia-smi and CUDA_VISIBLE_DEVICES"
         ) from error
     except (RuntimeError, OSError) as error:  # libcuda is not there
-        raise Unavailable(
-            "no NVIDIA driver was found; this needs an NVIDIA GPU and its driver"
-        ) from error
+        raise Unavailable(NO_DRIVER) from error
     if not count:
         raise Unavailable("no NVIDIA GPU is visible; check nvidia-smi and CUDA_VISIBLE_DEVICES")
 

@@ -10,11 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from engine.base.errors import BadInput
-from engine.extraction.cache import CacheStore, FeatureCache, StoredEntry
+from engine.extraction.cache import FeatureCache, StoredEntry
 from engine.extraction.clip import Clip
 from engine.extraction.compact import Shard, shards
 from engine.extraction.fingerprints import signature
 from engine.extraction.index import IndexEntry
+from engine.extraction.store import CacheStore
 from engine.kernels.ops import scan
 
 _log = logging.getLogger("eventcap")

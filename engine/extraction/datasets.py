@@ -22,60 +22,37 @@ import numpy as np
 from engine.base.errors import BadInput, Unavailable
 from engine.base.storage import require_file
 from engine.extraction.clip import check_shape, checked_features, warn_of_damage
-from engine.extraction.files import SUFFIXES, read_features, reading_features
+from engine.extraction.files import (
+    HDF5_SUFFIXES,
+    SET_SUFFIXES,
+    SUFFIXES,
+    reading_features,
+)
 from engine.extraction.index import INDEX
-from engine.media.suffixes import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+from engine.extraction.streams import (
+    PAIR_OF,
+    PAIRS,
+    join_streams,
+    read_stream_files,
+    without_extension,
+)
 
 if TYPE_CHECKING:
     from engine.extraction.cache import StoredEntry
 
-_HDF5, _TORCH = (".h5", ".hdf5"), (".pth", ".pt")
-SET_SUFFIXES = (*_HDF5, *_TORCH)
-# Appearance first and motion second, which is the order that they are concatenated in.
-_PAIRS = (("rgb", "flow"), ("resnet", "bn"))
-_PAIR_OF = {stream: pair for pair in _PAIRS for stream in pair}
 _HDF5_NAMES = ("features", "c3d_features", "c3d_fc7_features", "i3d_features")
-
-
-def _without_extension(name: str) -> str:
-    stem, suffix = os.path.splitext(name)
-    return stem if suffix.lower() in VIDEO_SUFFIXES | IMAGE_SUFFIXES else name
 
 
 def matching_id(video: str, ids: Collection[str]) -> str | None:
     """Ids come with or without `v_`, and some begin with it anyway, so the exact id goes first."""
-    bare, path = _without_extension(video), PureWindowsPath(video)
+    bare, path = without_extension(video), PureWindowsPath(video)
     # A feature folder joins a video's subfolders to its name with dashes.
-    for name in (video, bare, re.sub(r"[/\\]", "-", bare), _without_extension(path.name)):
+    for name in (video, bare, re.sub(r"[/\\]", "-", bare), without_extension(path.name)):
         decomposed = unicodedata.normalize("NFD", name)  # as macOS spells accents in file names
         for each in (name, name.removeprefix("v_"), f"v_{name}", decomposed):
             if each in ids:
                 return each
     return None
-
-
-def _joined(streams: Sequence[np.ndarray], join: str | None, name: str) -> np.ndarray:
-    if len(streams) == 1:
-        return streams[0]
-    if join is None:
-        raise BadInput(
-            f"{name}: it has two streams; train with --streams add or --streams concatenate"
-        )
-    # Flow lies between frames, so it often has one row fewer.
-    rows, shapes = min(map(len, streams)), " and ".join(str(each.shape) for each in streams)
-    first, second = (each[:rows] for each in streams)
-    if max(map(len, streams)) > rows + 1:
-        raise BadInput(f"{name}: its two streams differ in length: {shapes}")
-    if join == "concatenate":
-        return np.concatenate([first, second], axis=1)
-    if first.shape != second.shape:
-        raise BadInput(f"{name}: streams of different widths cannot be added: {shapes}")
-    return first + second
-
-
-def _read_files(files: Sequence[Path], join: str | None, width: int | None) -> list[np.ndarray]:
-    each_width = width if len(files) == 1 or join == "add" else None
-    return [read_features(each, each_width) for each in files]
 
 
 def _needed(module: str, path: Path) -> Any:
@@ -111,7 +88,7 @@ class FeatureSet(ABC):
         name = self._name(video)
         with reading_features(name):
             streams = self._streams(video, name, width)
-        return checked_features(_joined(streams, self.streams, name), name, width)
+        return checked_features(join_streams(streams, self.streams, name), name, width)
 
     def close(self) -> None:
         self._entries = {}
@@ -138,7 +115,7 @@ class FolderSet(FeatureSet):
         files, ours = _feature_files(path), os.path.exists(path / INDEX)
         stems = {each.stem for each in files}
         # `cash_flow.npy` among plain files is a video of its own, and not half of `cash`.
-        all_streams = len(stems) > 1 and all(each.rpartition("_")[2] in _PAIR_OF for each in stems)
+        all_streams = len(stems) > 1 and all(each.rpartition("_")[2] in PAIR_OF for each in stems)
         entries: dict[str, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
         for file in files:
             video, _, stream = file.stem.rpartition("_")
@@ -146,16 +123,16 @@ class FolderSet(FeatureSet):
                 video, stream = file.stem, ""
             elif (
                 video
-                and stream in _PAIR_OF
+                and stream in PAIR_OF
                 and (
                     streams
                     or all_streams
-                    or {f"{video}_{each}" for each in _PAIR_OF[stream]} <= stems
+                    or {f"{video}_{each}" for each in PAIR_OF[stream]} <= stems
                 )
             ):
-                video = _without_extension(video)
+                video = without_extension(video)
             else:
-                video, stream = _without_extension(file.stem), ""
+                video, stream = without_extension(file.stem), ""
             entries[video][stream].append(file)
         super().__init__(path, streams, dict(entries))
 
@@ -169,7 +146,7 @@ class FolderSet(FeatureSet):
         """The video's file, or its two streams' files."""
         video = self.find(video)
         own = self._entries[video]
-        names = [""] if "" in own else list(_PAIR_OF[min(own)])
+        names = [""] if "" in own else list(PAIR_OF[min(own)])
         if self.streams and (missing := [each for each in names if each not in own]):
             raise BadInput(f"{self.path}: {video!r} lacks its _{missing[0]} stream")
         return [self._only(own[each], video) for each in names if each in own]
@@ -178,7 +155,7 @@ class FolderSet(FeatureSet):
         return " and ".join(map(str, self.files(video)))
 
     def _streams(self, video: str, name: str, width: int | None) -> list[np.ndarray]:
-        return _read_files(self.files(video), self.streams, width)
+        return read_stream_files(self.files(video), self.streams, width)
 
 
 class CacheSet(FeatureSet):
@@ -243,10 +220,10 @@ class _Hdf5Set(FeatureSet):
         node = self._child(self._file, self._entries[video])
         while isinstance(node, self._h5py.Group):
             keys = list(node)
-            for pair in _PAIRS:
+            for pair in PAIRS:
                 if set(pair) <= set(keys):
                     return [self._array(self._child(node, each), name) for each in pair]
-            if self.streams and len(keys) == 1 and keys[0] in _PAIR_OF:
+            if self.streams and len(keys) == 1 and keys[0] in PAIR_OF:
                 raise ValueError(f"it has only its {keys[0]} stream")
             chosen = [each for each in _HDF5_NAMES if each in keys] or keys
             if len(chosen) != 1 or node.name.count("/") > 8:
@@ -287,18 +264,4 @@ def open_set(path: Path, streams: str | None = None) -> FeatureSet:
         require_file(path)
         if path.suffix.lower() not in SET_SUFFIXES:
             raise ValueError(f"expected a folder, or a file named {', '.join(SET_SUFFIXES)}")
-        return (_Hdf5Set if path.suffix.lower() in _HDF5 else _TorchSet)(path, streams)
-
-
-def stream_files(path: Path, streams: str | None) -> tuple[str, list[Path]]:
-    """The id of the video that a features file belongs to, and all of that video's files."""
-    video, _, stream = path.stem.rpartition("_")
-    if not (streams and video and stream in _PAIR_OF):
-        return _without_extension(path.stem), [path]
-    return _without_extension(video), [path.with_stem(f"{video}_{s}") for s in _PAIR_OF[stream]]
-
-
-def read_streams(path: Path, streams: str | None, width: int | None = None) -> np.ndarray:
-    """`read_features`, but for a two-stream model either stream's file stands for both."""
-    arrays = _read_files(stream_files(path, streams)[1], streams, width)
-    return checked_features(_joined(arrays, streams, str(path)), path, width)
+        return (_Hdf5Set if path.suffix.lower() in HDF5_SUFFIXES else _TorchSet)(path, streams)

@@ -1,6 +1,5 @@
 """One video's features in a file."""
 
-import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +16,8 @@ from engine.base.storage import atomic, require_file
 from engine.extraction.clip import check_shape, checked_features
 
 SUFFIXES = (".npy", ".npz", ".safetensors")
+HDF5_SUFFIXES = (".h5", ".hdf5")
+SET_SUFFIXES = (*HDF5_SUFFIXES, ".pth", ".pt")  # of files that hold many videos' features
 CACHED = ".features"  # safetensors, under a suffix that no folder of inputs is searched for
 
 
@@ -41,6 +42,8 @@ def _numpy(file: IO[bytes], path: object, width: int | None) -> np.ndarray:
         return _npy(file, path, width)
     if magic != b"PK":
         raise ValueError("it is not in NumPy's format")
+    import zipfile
+
     with zipfile.ZipFile(file) as archive:
         members = {name.removesuffix(".npy"): name for name in archive.namelist()}
         with archive.open(members[_chosen(list(members))]) as member:

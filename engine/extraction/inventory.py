@@ -9,11 +9,12 @@ from engine.base.console import progress_bar
 from engine.base.errors import BadInput
 from engine.base.options import EFFORTS
 from engine.base.storage import locked
-from engine.extraction.cache import CacheFolder, CacheStore, StoredEntry
+from engine.extraction.cache import CacheFolder, StoredEntry
 from engine.extraction.compact import remove_shards
 from engine.extraction.files import CACHED
 from engine.extraction.fingerprints import short_id
 from engine.extraction.index import FeatureIndex
+from engine.extraction.store import CacheStore
 
 
 class CachedVideo(NamedTuple):

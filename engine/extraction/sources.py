@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import lru_cache
 from numbers import Real
 from pathlib import Path
-from typing import IO, Any, Protocol, TypeGuard, cast
+from typing import IO, Any, NamedTuple, Protocol, cast
 
 import numpy as np
 
@@ -20,10 +20,10 @@ from engine.base.storage import require_file
 from engine.base.watch import scoped_steps, stage
 from engine.devices.base import GpuFeatures
 from engine.extraction.clip import Clip, Rows, StreamInfo, checked_features, warn_of_damage
-from engine.extraction.datasets import SET_SUFFIXES, read_streams
 from engine.extraction.extractor import Backbone, Extractor, Video
-from engine.extraction.files import SUFFIXES, read_opened
+from engine.extraction.files import SET_SUFFIXES, SUFFIXES, read_opened
 from engine.extraction.index import FeatureIndex, IndexEntry, IndexFiles
+from engine.extraction.streams import read_streams
 from engine.media.pictures.frames import Frames, is_frame
 from engine.model.manifest import Manifest
 
@@ -42,32 +42,29 @@ Source = (
 )  # fmt: skip
 
 
-def resolve_source(source: Source) -> Source:
-    """Bytes and file objects become an ByteSource, and frames a Frames. The rest stays as it is."""
+class Input(NamedTuple):
+    source: Source
+    video: Video | None  # the same source, if it goes through the backbone. It may be an image.
+
+
+def resolve_source(source: Source) -> Input:
+    """Wraps bytes and file objects in a ByteSource, and frames in a Frames."""
     if isinstance(source, bytes | bytearray | memoryview):
-        return ByteSource(io.BytesIO(source))
-    if hasattr(source, "read"):
-        return ByteSource(source)
-    if isinstance(source, list | tuple) and source:
+        source = ByteSource(io.BytesIO(source))
+    elif hasattr(source, "read"):
+        source = ByteSource(source)
+    elif isinstance(source, list | tuple) and source:
         first = source[0]
-        is_frames = is_frame(first[0] if isinstance(first, tuple) and first else first)
-    else:
-        is_frames = isinstance(source, Iterator)
-    return Frames(cast(Iterable[Any], source)) if is_frames else source
-
-
-def for_backbone(source: object) -> Video | None:
-    """`source`, once `resolve_source`, unless it is features."""
+        if is_frame(first[0] if isinstance(first, tuple) and first else first):
+            source = Frames(source)
+    elif isinstance(source, Iterator):
+        source = Frames(source)
+    if isinstance(source, str | os.PathLike):
+        is_features = (path := Path(source)).suffix.lower() in (*SUFFIXES, *SET_SUFFIXES)
+        return Input(source, None if is_features else path)
     if isinstance(source, Frames) or (isinstance(source, ByteSource) and not source.is_features):
-        return source
-    return Path(source) if is_video(source) else None
-
-
-def is_video(source: object) -> TypeGuard[str | os.PathLike[str]]:
-    """Whether it is a file for the backbone. To some models, that is an image."""
-    if not isinstance(source, str | os.PathLike):
-        return False
-    return Path(source).suffix.lower() not in (*SUFFIXES, *SET_SUFFIXES)
+        return Input(source, source)
+    return Input(source, None)
 
 
 def _is_on_gpu(source: object) -> bool:
@@ -160,9 +157,12 @@ class InputReader:
         return source
 
     def __call__(self, source: Source, duration: float | None = None) -> Clip:
+        return self.load(*resolve_source(source), duration)
+
+    def load(self, source: Source, video: Video | None, duration: float | None) -> Clip:
         if isinstance(source, Clip):
             return source
-        if video := for_backbone(source):
+        if video:
             if duration is not None:
                 raise BadInput(
                     f"{video}: a video has a duration of its own; that option is for features"

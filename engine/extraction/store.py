@@ -12,7 +12,7 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-from msgspec.structs import replace
+from safetensors import SafetensorError, safe_open
 
 from engine.base.errors import BadInput, EventcapError
 from engine.base.storage import digest, locked
@@ -20,6 +20,7 @@ from engine.extraction.clip import Clip, warn_of_damage
 from engine.extraction.files import CACHED, read_array, write_features
 from engine.extraction.fingerprints import ContentHashes, fingerprint, is_content_hash
 from engine.extraction.index import INDEX, READING, FeatureIndex, IndexEntry, IndexFiles
+from engine.extraction.migrations.features import upgrade_metadata
 
 Extract = Callable[[Path], Clip]
 
@@ -60,13 +61,11 @@ class FeatureStore:
 
     def upgraded(self, entry: IndexEntry, video: Path, content: str) -> IndexEntry:
         """An entry of format 4 or older, with what today's would say of its video."""
-        from engine.extraction.migrations.videos import find_damage, was_misread
+        from engine.extraction.migrations.videos import upgrade_entry
 
-        reading = entry.reading or (1 if was_misread(video) else 2)
-        damage = None
-        if self.made_by and os.access(self.folder, os.W_OK):  # or it would be sought on every run
-            damage = find_damage(video, self.made_by.fps)
-        return replace(entry, source=content, reading=reading, damage=damage)
+        # In a read-only folder the result cannot be saved, so damage is not looked for.
+        fps = self.made_by.fps if self.made_by and os.access(self.folder, os.W_OK) else None
+        return upgrade_entry(entry, video, content, fps)
 
     def _add_entry(self, entry: IndexEntry) -> None:
         if self.made_by:
@@ -155,3 +154,33 @@ class FeatureFolder(FeatureStore):
                 if not self._holds(name, self._entries().get(name), video, content):
                     self.write(name, content, clip, {os.path.abspath(video): None})
         return self.file(name)
+
+
+class CacheStore(FeatureStore):
+    suffix = CACHED
+
+    def names(self) -> set[str]:
+        """Of the files, whatever the index says."""
+        files = os.listdir(self.folder) if self.folder.is_dir() else []
+        end = -len(CACHED)
+        return {each[:end] for each in files if each[end:] == CACHED and each[0] != "."}
+
+    def entry_in_file(self, name: str) -> IndexEntry | None:
+        with suppress(OSError, SafetensorError, ValueError, KeyError, msgspec.ValidationError):
+            with safe_open(self.file(name), "np") as file:
+                about = file.metadata() or {}
+            row = json.loads(about["entry"]) if "entry" in about else upgrade_metadata(name, about)
+            return msgspec.convert(row, IndexEntry)
+        return None
+
+    def entries(self) -> list[IndexEntry]:
+        """With one for each file that the index lacks. If it says nothing either, it is damaged."""
+        names, indexed = self.names(), self.index.entries().copy()
+        lost = sorted(names.difference(indexed))
+        found = (self.entry_in_file(name) or IndexEntry(name, 0.0, name, "lost") for name in lost)
+        return [*found, *indexed.values()]
+
+    def find(self, source: str) -> IndexEntry | None:
+        if entry := self.index.find(source):
+            return entry if self.index.entries().get(entry.name) == entry else None
+        return None if source in self.index.entries() else self.entry_in_file(source)

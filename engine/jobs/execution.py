@@ -4,7 +4,6 @@ import logging
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,7 +16,7 @@ from engine.captioner import Captioner, pipeline_of
 from engine.extraction.clip import warn_of_damage
 from engine.jobs.job import Job, Outcome, Worker
 from engine.model.folder import ModelFolder
-from engine.output.destinations import Destination, Stdout
+from engine.output.destinations import Destination
 from engine.output.results import Item, Result
 
 if TYPE_CHECKING:
@@ -95,10 +94,10 @@ class JobRun:
                     if total > 1:
                         _log.info("%d of %d done", self.finished, total)
 
-    def __call__(self, items: Sequence[Item], executor: Executor = run_locally) -> None:
+    def __call__(self, items: Sequence[Item], executor: Executor | None) -> None:
         try:
             if left := self._unfinished(items):
-                self._work(left, executor, len(items))
+                self._work(left, executor or run_locally, len(items))
             self._destination.finish()
         except (KeyboardInterrupt, EventcapError) as stop:
             if self._kept and self.finished:
@@ -113,36 +112,14 @@ class JobRun:
             _log.error("%d of %d failed", self.failed, len(items))
 
 
-def _printed_as_found(
-    job: Job, model: ModelFolder, items: Sequence[Item], destination: Destination
-) -> bool:
-    """Prints a lone video's events as they come, if the job and the format allow it."""
-    item, chosen = items[0], destination.style.format
-    if len(items) > 1 or item.member is not None or job.segments or job.cache:
-        return False
-    # A player wants the order of time. A long event is found after the short ones inside it, and
-    # the paper's search gives the most confident first.
-    in_order = (job.options.no_overlaps and job.options.search == "dense") or not chosen.for_player
-    if not (isinstance(destination, Stdout) and chosen.pieces and in_order):
-        return False
-    events = job.captioner(model).stream(item.path, duration=item.duration, options=job.options)
-    destination.print(chosen.pieces(item.key, events))
-    return True
-
-
 def caption_library(
     job: Job,
     model: ModelFolder,
     items: Sequence[Item],
     destination: Destination,
-    executor: Executor = run_locally,
+    executor: Executor | None,
 ) -> int:
     """Returns how many failed. Work for stdout is kept in the cache until all of it is done."""
-    chosen = destination.style.format
-    options = replace(job.options, no_overlaps=job.options.no_overlaps or chosen.chapters)
-    job = replace(job, options=options, explain=chosen.explained)
-    if executor is run_locally and _printed_as_found(job, model, items, destination):
-        return 0
     kept = destination.journal
     for_now = kept is None and len(items) > 1
     if for_now:

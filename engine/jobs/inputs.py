@@ -1,24 +1,21 @@
-"""Turns files, folders, globs and list files into the files that they stand for."""
+"""Expands files, folders and globs into the videos to work on, and gives each a unique name."""
 
 import glob
 import logging
 import os
 import re
-import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence, Set
-from dataclasses import replace
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
-from engine.base.errors import BadInput, EventcapError, first_line
-from engine.base.text_files import as_text, read_bytes
-from engine.extraction.datasets import SET_SUFFIXES, matching_id, open_set, stream_files
-from engine.extraction.files import SUFFIXES
+from engine.base.errors import BadInput, first_line
+from engine.extraction.files import SET_SUFFIXES, SUFFIXES
+from engine.extraction.streams import stream_files
 from engine.media.suffixes import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from engine.output.results import Item
 
@@ -37,34 +34,6 @@ _PROXY = re.compile(r"(PRO_)?LRV_\d{8}_.*")  # Insta360 gives its proxies the vi
 class InputFile(NamedTuple):
     path: str  # as the user would spell it
     below: str = ""  # the folders between it and the folder or glob that it was found through
-
-
-def read_list(name: str) -> list[str]:
-    """An input on each line. A relative one is beside the list, or else in the current folder."""
-    data = sys.stdin.buffer.read() if name == "-" else read_bytes(Path(name))
-    # A file's name need not be text, and `find` prints its bytes as they are.
-    inputs, exact = [], dict(enumerate(map(os.fsdecode, data.splitlines()), 1))
-    for number, line in enumerate(as_text(data, name, "surrogateescape").split("\n"), 1):
-        if "\0" in line:
-            raise EventcapError(f"{name}: a list must be text, with an input on each line")
-        trimmed = line.strip().removeprefix('"').removesuffix('"')
-        for spelling in filter(str.strip, (exact.get(number, ""), line, trimmed)):
-            places = [os.path.join(os.path.dirname(name), spelling), spelling]
-            if there := [each for each in places if os.path.exists(each)]:
-                if not os.path.samefile(there[0], there[-1]):
-                    raise EventcapError(
-                        f"{name}, line {number}: {spelling!r} is both beside the list and in the "
-                        "current folder; give its full path"
-                    )
-                inputs.append(there[0])
-                break
-        else:
-            if trimmed and not trimmed.startswith("#"):
-                beside = os.path.join(glob.escape(os.path.dirname(name)), trimmed)
-                inputs.append(beside if glob.glob(beside, recursive=True) else trimmed)
-    if not inputs:
-        raise EventcapError(f"{name}: the list is empty")
-    return inputs
 
 
 def _suffix(name: str) -> str:
@@ -148,11 +117,6 @@ def find_files(
     return list(found.values())
 
 
-_log = logging.getLogger("eventcap")
-
-_MOST_NAMED = 10
-
-
 class _Video(NamedTuple):
     found: InputFile
     id: str
@@ -166,6 +130,8 @@ def _videos(
     for found in files:
         path = Path(found.path)
         if path.suffix.lower() in SET_SUFFIXES:
+            from engine.extraction.datasets import open_set
+
             try:
                 with open_set(path, streams) as store:
                     if not store.ids:
@@ -232,34 +198,3 @@ def name_items(
         Item(Path(video.found.path), key, name, video.member)
         for video, key, name in zip(videos, keys, names, strict=True)
     ]
-
-
-def annotated(
-    items: Sequence[Item], file: Path, subset: str | None, only: bool, problems: list[BadInput]
-) -> list[Item]:
-    """Gives features the file's durations. With `only`, keeps just its videos, under its ids."""
-    from engine.annotations.reading import read_source
-    from engine.annotations.timestamps import durations_of
-
-    source, by_key = read_source(file, subset), {item.key: item for item in items}
-    durations = {} if all(item.is_video for item in items) else durations_of(source)
-    kept, missing = {} if only else dict(by_key), []
-    for video in dict.fromkeys(each.video for each in source.entries):
-        if (key := matching_id(video, by_key)) is not None:
-            item = by_key[key]
-            duration = None if item.is_video else durations.get(video)
-            kept[key] = replace(item, key=video if only else key, duration=duration)
-        else:
-            missing.append(repr(video))
-    if all(item is by_key[key] for key, item in kept.items()):
-        raise BadInput(f"{file}: it names none of the inputs, whose ids look like {items[0].key!r}")
-    if only and missing:
-        named = ", ".join(missing[:_MOST_NAMED]) + ", ..." * (len(missing) > _MOST_NAMED)
-        problems.append(BadInput(f"{file}: the inputs lack {len(missing)} of its videos: {named}"))
-    if untimed := [each for each in kept.values() if not (only or each.is_video or each.duration)]:
-        _log.warning(
-            "%s: it gives no duration for %r (%d such)", file, untimed[0].key, len(untimed)
-        )
-    if len(kept) < len(items):
-        _log.info("leaving out %d videos that %s does not name", len(items) - len(kept), file)
-    return list(kept.values())

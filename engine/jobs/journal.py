@@ -20,10 +20,10 @@ from engine.base.errors import BadInput
 from engine.base.events import Box, Event, Explanation, RegionEvent
 from engine.base.storage import atomic, cache_key, digest
 from engine.extraction.cache import CacheFolder
-from engine.extraction.datasets import stream_files
 from engine.extraction.fingerprints import ContentHashes, signature
 from engine.extraction.index import IndexEntry, read_index
 from engine.extraction.migrations import keys
+from engine.extraction.streams import stream_files
 from engine.jobs.job import Job
 from engine.model.folder import ModelFolder
 from engine.output.results import Item, Result
@@ -85,10 +85,8 @@ class Journal:
 
     def _old_places(self, folder: Path, job: Job, items: Sequence[Item]) -> dict[Item, list[Path]]:
         """Where result formats 1 and 2 would be. Videos that shared a name overwrote each other."""
-        runtime = job.runtime
-        flags = {"engine": runtime.engine, "device": runtime.device, "precision": runtime.precision}
-        how = records.plain(self._manifest), flags | {"effort": runtime.chosen_effort}
-        names = keys.journal_names(EC.EVENTS_VERSION, *how, asdict(job.options), job.segments)
+        manifest, options = records.plain(self._manifest), asdict(job.options)
+        names = keys.journal_names(EC.EVENTS_VERSION, manifest, job.runtime, options, job.segments)
         folders = [folder / name for name in names if any((folder / name).glob("*.json"))]
         files = {}
         for item in items if folders else ():

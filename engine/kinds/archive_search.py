@@ -13,7 +13,7 @@ from engine.base.options import Ranking
 from engine.base.watch import report_progress
 from engine.extraction.archive import Archive
 from engine.extraction.clip import StreamInfo, warn_of_damage
-from engine.extraction.fingerprints import is_content_hash
+from engine.extraction.migrations.caches import without_renamed
 from engine.kinds.base import Kind
 from engine.kinds.queries import Query
 
@@ -58,18 +58,6 @@ class TopKThreshold:
             self.least = math.nextafter(self._best[-1], 1)  # in a tie, the first stays
 
 
-def _without_renamed(archive: Archive, videos: list[str]) -> list[str]:
-    """Up to format 4 a renamed video got a second entry, with the same features."""
-    twins: dict[str | None, list[str]] = {}
-    for source in videos:
-        twins.setdefault(archive.videos[source][1].checksum, []).append(source)
-    groups = [own for own in twins.values() if len(own) > 1 and not all(map(is_content_hash, own))]
-    places = archive.find_location(source for own in groups for source in own)
-    online = (own for own in groups if not all(places[source][1] for source in own))
-    dead = {each for own in online for each in own if places[each][1] and not is_content_hash(each)}
-    return [source for source in videos if source not in dead]
-
-
 def _warn_of_damage(archive: Archive, hits: Mapping[str, tuple[Path, bool]]) -> None:
     damaged = {source: own for source, (_, e) in archive.videos.items() if (own := e.damage)}
     for source, (path, _) in hits.items():
@@ -85,7 +73,10 @@ def _warn_of_damage(archive: Archive, hits: Mapping[str, tuple[Path, bool]]) -> 
 def search_archive(
     kind: Kind[Any], archive: Archive, query: Query, ranking: Ranking
 ) -> list[ArchiveHit]:
-    videos = _without_renamed(archive, shortlist(archive, query, ranking.top_k, archive.videos))
+    videos = shortlist(archive, query, ranking.top_k, archive.videos)
+    videos = without_renamed(
+        {each: archive.videos[each][1] for each in videos}, archive.find_location
+    )
     bar = TopKThreshold(query, ranking)
     places: list[list[Event]] = []
     for video in progress_bar(videos, "videos", "video"):

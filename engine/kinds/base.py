@@ -3,7 +3,8 @@
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar
 
 import numpy as np
 
@@ -18,13 +19,14 @@ from engine.extraction.extractor import Backbone
 from engine.extraction.sources import InputReader, Source
 from engine.kernels.abi import PAD, UNKNOWN
 from engine.kernels.ops import split_words
-from engine.kinds.queries import Query, QueryEncoder
 from engine.model.folder import ModelFolder
 from engine.model.layout import Layout
 from engine.model.manifest import Manifest
 from engine.model.vocabulary import Words
-from engine.runners.base import Runner
 from engine.search.interface import Caption
+
+if TYPE_CHECKING:
+    from engine.kinds.queries import Query, QueryEncoder
 
 _log = logging.getLogger("eventcap")
 
@@ -50,6 +52,7 @@ class Kind(ABC, Generic[E]):
     """
 
     layout: ClassVar[Layout]
+    on_graphs: ClassVar[type[Any]]  # its model runner, made from a Runner and the manifest
     reader: ClassVar[type[InputReader]] = InputReader
     fits: ClassVar[str]  # the name under which its known answers keep what `run_golden` returns
 
@@ -57,16 +60,17 @@ class Kind(ABC, Generic[E]):
         self.model, self.model_runner, self.notes = model, model_runner, DeferredLog()
         self.precision, self.effort = backbone.precision, backbone.effort
         self.read = self.reader(model.manifest, backbone)
-        self.prepare = QueryEncoder(model, backbone, self.read.extractor, self.query)
+        self._backbone = backbone
         self.at_once = backbone.batching.videos if backbone.batching else 1  # videos to read
         self.scheduler = BatchScheduler(VIDEOS_PER_BATCH)
         self._backoff = OomBackoff(VIDEOS_PER_BATCH, "videos")
         self._window = model.manifest.sizes.max_frames
 
-    @staticmethod
-    @abstractmethod
-    def on_graphs(runner: Runner, manifest: Manifest) -> E:
-        """The engine that runs its graphs, on any runner."""
+    @cached_property
+    def query_encoder(self) -> "QueryEncoder":
+        from engine.kinds.queries import QueryEncoder
+
+        return QueryEncoder(self.model, self._backbone, self.read.extractor, self.query)
 
     @staticmethod
     @abstractmethod
@@ -116,7 +120,7 @@ class Kind(ABC, Generic[E]):
         """By the model's own words alone, the best first."""
 
     def find(
-        self, clip: Clip, query: Query, top_k: int, min_confidence: float, windows: bool = True
+        self, clip: Clip, query: "Query", top_k: int, min_confidence: float, windows: bool = True
     ) -> list[Event]:
         """`locate`, and the backbone's own knowledge too if the query has a direction."""
         found = self.locate(clip, query.text, query.words, top_k, windows)

@@ -1,24 +1,43 @@
 """The one list of the kinds of model."""
 
+from collections import UserDict
+from importlib import import_module
 from typing import Any
 
 from engine.kinds.base import Kind
-from engine.kinds.densevidcap.kind import DenseVidCapKind
-from engine.kinds.ecsl.kind import EcslKind
-from engine.kinds.vsa.kind import VsaKind
 from engine.model.folder import Folder, ModelFolder, read_model
 from engine.model.manifest import Manifest
 
 ECSL, VSA, DENSEVIDCAP = "ec-sl", "vsa", "densevidcap"
-KINDS: dict[str, type[Kind[Any]]] = {ECSL: EcslKind, VSA: VsaKind, DENSEVIDCAP: DenseVidCapKind}
+
+
+class _LazyRegistry(UserDict[str, Any]):
+    """Imports a kind when it is looked up, so that a run loads only its own."""
+
+    def __getitem__(self, name: str) -> type[Kind[Any]]:
+        package, kind = self.data[name].split(".")
+        return getattr(import_module(f"engine.kinds.{package}.kind"), kind)
+
+
+KINDS = _LazyRegistry(
+    {ECSL: "ecsl.EcslKind", VSA: "vsa.VsaKind", DENSEVIDCAP: "densevidcap.DenseVidCapKind"}
+)
 
 
 def kind_of(manifest: Manifest) -> type[Kind[Any]]:
     """Raises ValueError if the manifest fits none."""
     if manifest.kind not in KINDS:
         raise ValueError(f"this eventcap cannot run a model of kind {manifest.kind!r}")
-    KINDS[manifest.kind].layout.check(manifest)
-    return KINDS[manifest.kind]
+    kind = KINDS[manifest.kind]
+    for part in ("regions", "alignment", "sequences"):
+        if (getattr(manifest, part) is not None) != (needed := part in kind.layout.parts):
+            verb = "needs" if needed else "takes no"
+            raise ValueError(f"a {manifest.kind} model {verb} {part}")
+    detects = "detector" in kind.layout.pretrained
+    if manifest.regions and manifest.backbone and bool(manifest.regions.detector) != detects:
+        verb = "needs a" if detects else "takes no"
+        raise ValueError(f"the backbone of a {manifest.kind} model {verb} detector")
+    return kind
 
 
 def open_model(source: ModelFolder | Folder | None = None) -> ModelFolder:

@@ -28,14 +28,3 @@ class Layout:
     axes: Callable[[Manifest], Axes]
     parts: tuple[str, ...] = ()  # the optional parts of a manifest that it needs
     takes: str = "video"
-
-    def check(self, manifest: Manifest) -> None:
-        """Raises ValueError if the manifest is not one for this kind."""
-        for part in ("regions", "alignment", "sequences"):
-            if (getattr(manifest, part) is not None) != (needed := part in self.parts):
-                verb = "needs" if needed else "takes no"
-                raise ValueError(f"a {manifest.kind} model {verb} {part}")
-        detects = "detector" in self.pretrained
-        if manifest.regions and manifest.backbone and bool(manifest.regions.detector) != detects:
-            verb = "needs a" if detects else "takes no"
-            raise ValueError(f"the backbone of a {manifest.kind} model {verb} detector")

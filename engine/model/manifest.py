@@ -3,6 +3,7 @@
 import re
 from dataclasses import astuple, dataclass, field
 
+from engine.base.constants import EC
 from engine.base.options import PRECISIONS
 from engine.kernels.abi import FIRST_WORD, MAX_WORDS
 
@@ -11,7 +12,7 @@ DETECTIONS = 100  # that DETR makes in each picture
 MOST_REGIONS, MOST_SEQUENCES = DETECTIONS + 1, 64
 MOST_CELLS = 4096  # of a window, every two of which are compared
 ATTENTION_HEADS = 4
-_LARGEST = 1 << 24
+_LARGEST = EC.LARGEST_SETTING
 JOINS = ("add", "concatenate")
 
 

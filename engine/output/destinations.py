@@ -13,6 +13,8 @@ from engine.base.storage import atomic, cache_key, digest, require_writable, sha
 from engine.output.formats import FORMATS, Style, format_of, render, require_own_suffix
 from engine.output.results import Item, Result, Results, by_item
 
+_LONGEST_NAME = 255  # bytes, on every common file system
+
 
 class Destination:
     """Takes each item's result, or None for one that failed, in any order."""
@@ -84,66 +86,9 @@ class OneFile(Destination):
                 scratch.write_text(text, "utf-8")
 
 
-def _is_stdout(path: Path) -> bool:
-    try:
-        return os.path.samestat(path.stat(), os.fstat(1))
-    except OSError:
-        return False
-
-
-def _require_replaceable(path: Path, inputs: Iterable[Path]) -> None:
-    if path.exists() and any(os.path.exists(each) and path.samefile(each) for each in inputs):
-        raise EventcapError(f"{path}: --output would overwrite an input")
-    if path.is_file():  # as when `--output *.mp4` lacks its name
-        with path.open("rb") as file:
-            if b"\0" in file.read(1 << 16):
-                raise EventcapError(f"{path}: --output would overwrite a file that is not text")
-
-
-def open_destination(
-    output: str | None,
-    format_: str | None,
-    items: Sequence[Item],
-    *,
-    other_inputs: Iterable[Path] = (),
-    embed: bool = True,
-    overwrite: bool = False,
-    queries: Sequence[str] = (),
-    headings: bool = False,
-) -> Destination:
-    """Refuses before the work what would fail after it. With no format, the suffix decides."""
-    path = None if output is None else Path(output)
-    chosen = FORMATS[format_] if format_ else format_of(path)
-    style = Style(chosen, headings or len(items) > 1, embed, tuple(queries))
-    one_each = style.format.for_player and len(items) > 1
-    if path is not None:
-        require_writable(path)
-        if (
-            os.path.isdir(path)
-            or str(output).endswith(os.sep)
-            or (one_each and not path.suffix and not os.path.exists(path))
-        ):
-            if format_ is None:
-                raise EventcapError(f"{path}: an --output folder needs a --format for its files")
-            if os.path.isfile(path):
-                raise EventcapError(f"{path}: a file, not a folder")
-            return OutputFolder(replace(style, headings=bool(queries)), items, path, overwrite)
-    if one_each:
-        raise EventcapError(
-            f"a {style.format.name} file holds one video; for {len(items)}, "
-            f"give --format {style.format.name} --output FOLDER/"
-        )
-    if path is None or _is_stdout(path):
-        return Stdout(style, items)
-    _require_replaceable(path, {*(item.path for item in items), *other_inputs})
-    require_own_suffix(path, format_ is not None)
-    return OneFile(style, items, path)
-
-
-_LONGEST_NAME = 255  # bytes, on every common file system
-
-
 class OutputFolder(Destination):
+    """A file for each video. It may be the videos' folder, so only our files are replaced."""
+
     def __init__(self, style: Style, items: Sequence[Item], path: Path, overwrite: bool) -> None:
         super().__init__(style, items)
         self._path, self._overwrite = path, overwrite
@@ -210,3 +155,59 @@ class OutputFolder(Destination):
     def write(self, results: Results) -> None:
         for item, result in by_item(results):
             self.add(item, result)
+
+
+def _is_stdout(path: Path) -> bool:
+    try:
+        return os.path.samestat(path.stat(), os.fstat(1))
+    except OSError:
+        return False
+
+
+def _require_replaceable(path: Path, inputs: Iterable[Path]) -> None:
+    if path.exists() and any(os.path.exists(each) and path.samefile(each) for each in inputs):
+        raise EventcapError(f"{path}: --output would overwrite an input")
+    if path.is_file():  # as when `--output *.mp4` lacks its name
+        with path.open("rb") as file:
+            if b"\0" in file.read(1 << 16):
+                raise EventcapError(f"{path}: --output would overwrite a file that is not text")
+
+
+def open_destination(
+    output: str | None,
+    format_: str | None,
+    items: Sequence[Item],
+    *,
+    other_inputs: Iterable[Path] = (),
+    embed: bool = True,
+    overwrite: bool = False,
+    queries: Sequence[str] = (),
+    headings: bool = False,
+) -> Destination:
+    """Refuses before the work what would fail after it. With no format, the suffix decides."""
+    path = None if output is None else Path(output)
+    chosen = FORMATS[format_] if format_ else format_of(path)
+    style = Style(chosen, headings or len(items) > 1, embed, tuple(queries))
+    one_each = style.format.for_player and len(items) > 1
+    if path is not None:
+        require_writable(path)
+        if (
+            os.path.isdir(path)
+            or str(output).endswith(os.sep)
+            or (one_each and not path.suffix and not os.path.exists(path))
+        ):
+            if format_ is None:
+                raise EventcapError(f"{path}: an --output folder needs a --format for its files")
+            if os.path.isfile(path):
+                raise EventcapError(f"{path}: a file, not a folder")
+            return OutputFolder(replace(style, headings=bool(queries)), items, path, overwrite)
+    if one_each:
+        raise EventcapError(
+            f"a {style.format.name} file holds one video; for {len(items)}, "
+            f"give --format {style.format.name} --output FOLDER/"
+        )
+    if path is None or _is_stdout(path):
+        return Stdout(style, items)
+    _require_replaceable(path, {*(item.path for item in items), *other_inputs})
+    require_own_suffix(path, format_ is not None)
+    return OneFile(style, items, path)

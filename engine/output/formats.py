@@ -1,13 +1,13 @@
 """The output formats."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from engine.base.errors import EventcapError
 from engine.base.events import Event
-from engine.extraction.datasets import SET_SUFFIXES
-from engine.extraction.files import SUFFIXES
+from engine.base.options import SearchOptions
+from engine.extraction.files import SET_SUFFIXES, SUFFIXES
 from engine.media.suffixes import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from engine.output import listings, subtitles
 from engine.output.results import Results, by_item
@@ -22,6 +22,15 @@ class Format:
     for_player: bool = False  # a file holds one video, with its events in the order of time
     chapters: bool = False  # events must not overlap
     explained: bool = False  # it shows what the localizer makes of each event
+
+    def adjusted(self, options: SearchOptions) -> SearchOptions:
+        return replace(options, no_overlaps=options.no_overlaps or self.chapters)
+
+    def streams(self, options: SearchOptions) -> bool:
+        """Whether events can be written in the order that the search finds them."""
+        # A player needs them sorted by time. But a long event is found after the short ones
+        # inside it, and the paper's search gives the most confident first.
+        return (options.no_overlaps and options.search == "dense") or not self.for_player
 
 
 FORMATS = {

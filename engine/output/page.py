@@ -115,11 +115,15 @@ def as_page(results: Results, folder: Path | None, embed: bool, queries: Sequenc
     else:
         many = f"{len(results)} {'videos' if results[0][1].duration else 'images'}"
         title = printable(results[0][0].key) if len(results) == 1 else many
+    return fill_template(template, title, style, script, "".join(data))
+
+
+def fill_template(template: str, title: str, style: str, script: str, videos: str) -> str:
     parts = {
         "title": html.escape(title),
         "style": style,
         "script": script,
         "hash": _base64(hashlib.sha256(script.encode()).digest()),
-        "videos": "".join(data),
+        "videos": videos,
     }
     return re.sub(r"\{\{(\w+)\}\}", lambda match: parts[match[1]], template)

@@ -7,7 +7,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from engine.base.errors import first_line
-from engine.devices.base import Buffer, Device, Fetch
+from engine.devices.base import Buffer, Device
 from engine.devices.cpu import CpuDevice, view
 from engine.kernels.fused import Decoder
 
@@ -47,30 +47,22 @@ def upload(device: Device, array: np.ndarray) -> Buffer:
     return buffer
 
 
-def begin(
-    runner: Runner,
-    graph: str,
-    inputs: Mapping[str, np.ndarray],
-    outputs: Mapping[str, tuple[int, ...]],
-) -> Fetch:
-    """Starts a graph on the host's arrays, for the fp32 `outputs`, given by their shapes."""
-    device = runner.device
-    with device.active():
-        buffers = {name: device.send(each) for name, each in inputs.items()}
-        buffers |= {name: device.empty(shape, np.float32) for name, shape in outputs.items()}
-        run_once(runner, graph, buffers)
-        if isinstance(device, CpuDevice):  # the buffers are ours alone
-            return lambda: [view(buffers[name]) for name in outputs]
-        return device.fetch(*(buffers[name] for name in outputs))
-
-
 def evaluate(
     runner: Runner,
     graph: str,
     inputs: Mapping[str, np.ndarray],
     outputs: Mapping[str, tuple[int, ...]],
 ) -> list[np.ndarray]:
-    return begin(runner, graph, inputs, outputs)()
+    """Runs a graph on the host's arrays, for the fp32 `outputs`, given by their shapes."""
+    device = runner.device
+    with device.active():
+        buffers = {name: device.send(each) for name, each in inputs.items()}
+        buffers |= {name: device.empty(shape, np.float32) for name, shape in outputs.items()}
+        run_once(runner, graph, buffers)
+        if isinstance(device, CpuDevice):  # the buffers are ours alone
+            return [view(buffers[name]) for name in outputs]
+        fetch = device.fetch(*(buffers[name] for name in outputs))
+    return fetch()  # outside the lock, so that other threads can enqueue work meanwhile
 
 
 def warn_uncaptured(error: Exception) -> None:

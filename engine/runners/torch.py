@@ -18,14 +18,8 @@ def as_tensor(buffer: Buffer, device: str) -> torch.Tensor:
     """The same memory, not a copy."""
     if device == "cpu":
         return torch.from_numpy(view(buffer))
-    interface = {
-        "shape": buffer.shape,
-        "typestr": buffer.dtype.str,
-        "data": (buffer.address, False),
-        "version": 3,
-    }
     return torch.as_tensor(
-        SimpleNamespace(__cuda_array_interface__=interface, keep=buffer), device="cuda"
+        SimpleNamespace(__cuda_array_interface__=buffer.interface, keep=buffer), device="cuda"
     )
 
 

@@ -1,8 +1,5 @@
 """The page at `/`: that of `--format html`, with a way to send it a video."""
 
-import base64
-import hashlib
-import re
 from itertools import tee
 from pathlib import Path
 from typing import IO
@@ -10,7 +7,7 @@ from typing import IO
 import engine.output
 from engine.base.byte_source import ByteSource
 from engine.output.formats import FORMATS
-from engine.output.page import SCRIPTS, VIDEO_BYTES, media_fields
+from engine.output.page import SCRIPTS, VIDEO_BYTES, fill_template, media_fields
 from engine.output.page_media import preview_of
 from engine.server.fields import PageCaption
 from engine.server.handler import Handler, server_sent
@@ -26,21 +23,16 @@ def _read(*paths: Path) -> str:
 def front_page() -> tuple[str, str]:
     """Its HTML, and what of its policy only a header can say."""
     script = _read(*(_OUTPUT / each for each in SCRIPTS), _OWN / "front.api.js", _OWN / "front.js")
-    parts = {
-        "title": "Caption a video",
-        "style": _read(_OUTPUT / "page.css", _OWN / "front.css"),
-        "script": script,
-        "hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        "videos": f'<script type="application/json">{_NO_VIDEO_YET}</script>\n',
-    }
+    style = _read(_OUTPUT / "page.css", _OWN / "front.css")
+    videos = f'<script type="application/json">{_NO_VIDEO_YET}</script>\n'
     template = (
         _read(_OUTPUT / "page.html")
         .replace("default-src 'none';", "default-src 'none'; connect-src 'self';")
         .replace("img-src", "img-src blob:")
         .replace("<main>", _read(_OWN / "front.html") + "<main>")
     )
-    return re.sub(
-        r"\{\{(\w+)\}\}", lambda match: parts[match[1]], template
+    return fill_template(
+        template, "Caption a video", style, script, videos
     ), "frame-ancestors 'none'"
 
 

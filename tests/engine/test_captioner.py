@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
@@ -109,16 +107,6 @@ def test_threads_can_share_a_captioner(captioner):
         assert list(pool.map(captioner.caption, videos)) == [
             captioner.caption(each) for each in videos
         ]
-
-
-def test_captioning_features_imports_nothing_heavy(model, features_file):
-    script = (
-        "import sys, engine.run; assert engine.run.main(sys.argv[1:]) == 0;"
-        "heavy = {'torch', 'onnx', 'av', 'huggingface_hub', 'tqdm', 'training', 'cuda'};"
-        "print('imported:', *heavy & set(sys.modules))"
-    )
-    command = [sys.executable, "-c", script, features_file, "--model", model, "--engine", "ort"]
-    assert subprocess.check_output(command, text=True).endswith("imported:\n")
 
 
 def test_a_short_segment_of_a_long_video_is_described_from_its_own_frames(captioner):

@@ -99,7 +99,7 @@ def test_the_real_text_tower_passes_its_check_with_room_to_spare(
     graphs = GraphFiles(open_model(), "fp16")
     monkeypatch.setitem(profile_check._MOST_ERROR, "fp16", profile_check._MOST_ERROR["fp16"] / 4)
     check = profile_check._Check(rounding_runner(graphs, tmp_path), graphs, "text")
-    check({"batch": 3})  # or raises WrongAnswer
+    check({"batch": 3})  # or raises GoldenMismatch
 
 
 def test_the_text_tower_is_checked_too(tensorrt, reading_model, unchecked):

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from engine.base.options import Runtime
 from engine.base.storage import digest
 from engine.extraction.fingerprints import open_binary
 
@@ -71,14 +72,19 @@ def store_name(header: Json) -> str:
 
 
 def journal_names(
-    version: int, manifest: Json, runtime: Json, options: Json, segments: object
+    version: int, manifest: Json, runtime: Runtime, options: Json, segments: object
 ) -> Iterator[str]:
-    """Every folder in which this job's results may be. `runtime` holds the resolved effort."""
+    """Every folder in which this job's results may be."""
     if any(options[name] for name in options.keys() - _RECORDS["options"].split()):
         return
     parts = [_record(key, manifest[key]) for key in ("regions", "alignment", "sequences")]
-    for every_frame, effort in _EFFORT_FLAGS[runtime["effort"]]:
-        flags = {**runtime, "every_frame": every_frame, "effort": effort}
+    for every_frame, effort in _EFFORT_FLAGS[runtime.chosen_effort]:
+        flags: dict[str, Any] = {
+            "engine": runtime.engine,
+            "device": runtime.device,
+            "precision": runtime.precision,
+        }
+        flags |= {"every_frame": every_frame, "effort": effort}
         how = map(_record, ("manifest", "runtime", "options"), (manifest, flags, options))
         identity = digest(version, *how, segments, None, *filter(None, parts))
         yield from (digest(identity, release) for release in _RELEASES)

@@ -8,8 +8,10 @@ from itertools import dropwhile, islice, pairwise
 from pathlib import Path
 
 import av
+from msgspec.structs import replace
 
 from engine.base.errors import BadInput
+from engine.extraction.index import IndexEntry
 from engine.media.files.clock import JUMP_AHEAD
 from engine.media.files.container import header_crop, may_jump, open_container
 from engine.media.files.decoder import Decoder
@@ -88,3 +90,10 @@ def find_damage(path: Path, fps: float) -> str | None:
                 deque(video, maxlen=0)
                 return video.damage
     return None
+
+
+def upgrade_entry(entry: IndexEntry, video: Path, content: str, fps: float | None) -> IndexEntry:
+    """Adds the content hash, the reading's version and, if `fps` is given, any damage."""
+    reading = entry.reading or (1 if was_misread(video) else 2)
+    damage = find_damage(video, fps) if fps else None
+    return replace(entry, source=content, reading=reading, damage=damage)

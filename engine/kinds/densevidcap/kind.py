@@ -22,7 +22,6 @@ from engine.kinds.regions.rows import FEATURES
 from engine.model.layout import Axes, Layout
 from engine.model.manifest import Manifest
 from engine.model.vocabulary import Words
-from engine.runners.base import Runner
 from engine.search.interface import Caption
 
 
@@ -45,10 +44,8 @@ class DenseVidCapKind(Kind[SequenceModelRunner]):
     )
     reader = RegionReader
     fits = "probabilities"
-
-    @staticmethod
-    def on_graphs(runner: Runner, manifest: Manifest) -> SequenceModelRunner:
-        return GraphSequenceRunner(runner, manifest)
+    on_graphs = GraphSequenceRunner
+    check_options = staticmethod(require_applicable)
 
     @staticmethod
     def reference(module: Any, manifest: Manifest) -> SequenceModelRunner:
@@ -63,10 +60,6 @@ class DenseVidCapKind(Kind[SequenceModelRunner]):
         lexical = model_runner.read(inputs["features"])
         fits = np.hstack([lexical.probabilities, np.exp(lexical.log_shares), lexical.similarities])
         return model_runner.caption(list(inputs["features"].swapaxes(0, 1)), beams), fits[::4]
-
-    @staticmethod
-    def check_options(options: SearchOptions, name: str) -> None:
-        require_applicable(options, name)
 
     def takes_rows(self, options: SearchOptions) -> bool:
         return options.windows

@@ -9,7 +9,7 @@ import numpy as np
 
 from engine.base.batching import batched
 from engine.base.constants import EC
-from engine.base.errors import EventcapError, OutOfMemory
+from engine.base.errors import EventcapError
 from engine.base.events import Event, Explanation
 from engine.base.options import SearchOptions
 from engine.devices.base import GpuFeatures
@@ -21,7 +21,6 @@ from engine.kinds.ecsl.model_runner import STEP, GraphModelRunner, padded_length
 from engine.model.layout import Axes, Layout
 from engine.model.manifest import Manifest
 from engine.model.vocabulary import Words
-from engine.runners.base import Runner
 from engine.search.driver import locate, search_config, search_windows
 from engine.search.interface import Caption, Localization, ModelRunner, Proposal
 from engine.search.timeline import Timeline, Window, WindowResult, seconds
@@ -49,10 +48,7 @@ class EcslKind(Kind[ModelRunner]):
         axes=_axes,
     )
     fits = "frame_weights"
-
-    @staticmethod
-    def on_graphs(runner: Runner, manifest: Manifest) -> ModelRunner:
-        return GraphModelRunner(runner, manifest)
+    on_graphs = GraphModelRunner
 
     @staticmethod
     def reference(module: Any, manifest: Manifest) -> ModelRunner:
@@ -106,24 +102,20 @@ class EcslKind(Kind[ModelRunner]):
     def _search_batch(
         self, windows: Sequence[Window], options: SearchOptions
     ) -> list[WindowResult]:
-        results, decode = list[WindowResult](), self.model.vocabulary.decode
-        while batch := windows[len(results) : len(results) + self._backoff.most]:
+        def search(batch: Sequence[Window]) -> list[WindowResult]:
             videos, event_frames = zip(*batch, strict=True)
-            try:
-                self._encode(videos)
-                found = search_windows(
-                    self.model_runner, list(map(len, videos)), options, event_frames
+            self._encode(videos)
+            found = search_windows(self.model_runner, list(map(len, videos)), options, event_frames)
+            decode = self.model.vocabulary.decode
+            return [
+                WindowResult(
+                    [(span, decode(each.words), each.confidence) for span, each in own],
+                    self.model_runner.unit_features(at),
                 )
-                results += [
-                    WindowResult(
-                        [(span, decode(each.words), each.confidence) for span, each in own],
-                        self.model_runner.unit_features(at),
-                    )
-                    for at, own in enumerate(found)
-                ]
-            except OutOfMemory as error:
-                self._backoff.halve(len(batch), error)
-        return results
+                for at, own in enumerate(found)
+            ]
+
+        return self._backoff(search, windows)
 
     def search_next_windows(self, timelines: Sequence[Timeline], options: SearchOptions) -> bool:
         """Searches the next window of each, batched with other threads'. False if none is due."""

@@ -15,10 +15,10 @@ _FLAGS = {
 }
 
 
-def require_applicable(options: SearchOptions, kind: str) -> None:
-    for name, flag in _FLAGS.items():
-        if getattr(options, name) != getattr(_USUAL, name):
-            raise InvalidArgument(f"{flag} is for ec-sl models, and this is a {kind} model")
+def require_applicable(options: SearchOptions, name: str) -> None:
+    for field, flag in _FLAGS.items():
+        if getattr(options, field) != getattr(_USUAL, field):
+            raise InvalidArgument(f"{flag} is for ec-sl models, and this is a {name} model")
 
 
 def filter_events(events: Sequence[Event], options: SearchOptions) -> list[Event]:

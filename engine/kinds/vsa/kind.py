@@ -20,7 +20,6 @@ from engine.kinds.vsa.reader import ImageReader
 from engine.model.layout import Axes, Layout
 from engine.model.manifest import Manifest
 from engine.model.vocabulary import Words
-from engine.runners.base import Runner
 from engine.search.interface import Caption
 
 _LEAST_SCORE = 0.5  # below this the detector itself thinks that nothing is there
@@ -97,10 +96,7 @@ class VsaKind(Kind[VsaModelRunner]):
     )
     reader = ImageReader
     fits = "products"
-
-    @staticmethod
-    def on_graphs(runner: Runner, manifest: Manifest) -> VsaModelRunner:
-        return GraphVsaRunner(runner, manifest)
+    on_graphs = GraphVsaRunner
 
     @staticmethod
     def reference(module: Any, manifest: Manifest) -> VsaModelRunner:

@@ -34,7 +34,7 @@ class ImageReader(RegionReader):
         check_picture_size(picture.shape[1], picture.shape[0], "the input")
         return self.extractor.still(picture)
 
-    def __call__(self, source: Source, duration: float | None = None) -> Clip:
+    def load(self, source: Source, video: Video | None, duration: float | None) -> Clip:
         if isinstance(source, Clip):
             return source
         if duration is not None:
@@ -45,7 +45,7 @@ class ImageReader(RegionReader):
             from engine.media.pictures.image import as_shown
 
             return self._pixels(as_shown(cast(Any, source)))
-        rows = super().__call__(source).features
+        rows = super().load(source, video, None).features
         if len(rows) > 1:
             name = source if isinstance(source, str | Path) else "the input"
             raise BadInput(

@@ -21,6 +21,52 @@ from engine.media.files.sampler import LONGEST_FRAME
 _ENCODER_DELAY = 0.1
 _MOST_LOOKS, _MOST_HELD, _TAIL = 16, 1 << 14, 1 << 16
 _EAGAIN_SECONDS = 0.01
+_PATIENCE = 3.0  # seconds of another stream, with nothing from the film
+_MOST_BESIDE, _MOST_WAITING = 8, 1024  # packets
+
+
+def _seconds(packets: list[av.Packet]) -> float:
+    """From the first to the last, so that a poster lasts no time."""
+    times = [each.pts if each.dts is None else each.dts for each in (packets[0], packets[-1])]
+    if times[0] is None or times[1] is None:
+        return (len(packets) - 1) / 25
+    return abs(float((times[1] - times[0]) * packets[0].time_base))
+
+
+def main_stream_packets(
+    packets: Iterable[av.Packet], streams: Sequence[av.VideoStream]
+) -> Iterator[av.Packet]:
+    """The film is the first of `streams`, unless that is a poster or has not begun.
+
+    A stream takes over when the film falls silent, unless it ran beside it, as another angle or
+    programme does. Sound passes through.
+    """
+    film: object = streams[0] if len(streams) == 1 else None
+    waiting = defaultdict[object, list[av.Packet]](list)
+    beside, position = Counter[object](), -1
+
+    def taking_over(stream: object) -> list[av.Packet]:
+        own = waiting[stream]
+        waiting.clear()
+        return own if film is None else list(dropwhile(lambda each: not each.is_keyframe, own))
+
+    for packet in packets:
+        stream = packet.stream
+        if stream.type != "video":
+            yield packet
+        elif stream is film:
+            beside.update({each: len(own) for each, own in waiting.items()})
+            waiting.clear()
+            position = packet.pos or position
+            yield packet
+        elif beside[stream] < _MOST_BESIDE and (packet.pos is None or packet.pos > position):
+            (own := waiting[stream]).append(packet)
+            chosen = film is None and stream is streams[0] and len(own) > 1
+            if chosen or _seconds(own) >= _PATIENCE or len(own) > _MOST_WAITING:
+                yield from taking_over(stream)
+                film, position = stream, packet.pos or position
+    if left := [each for each in waiting if film is None or not beside[each]]:
+        yield from taking_over(max(left, key=lambda each: (len(waiting[each]), each is streams[0])))
 
 
 class Demuxer:
@@ -28,7 +74,7 @@ class Demuxer:
 
     def __init__(self, container: InputContainer, name: object, file: IO[bytes] | None) -> None:
         self.container, self.name, self._file = container, name, file
-        self._opened, self._clock = [container], Clock()
+        self._opened, self._clock = [container], Clock() if may_jump(container) else None
         try:
             self.streams = picture_streams(container, name)
         except BadInput:
@@ -43,7 +89,8 @@ class Demuxer:
     @property
     def is_plain(self) -> bool:
         """Whether the film has so far been FFmpeg's choice of stream, on one clock."""
-        return self.main_stream is self.streams[0] and not self._moved and not self._clock.jumped
+        jumped = self._clock and self._clock.jumped
+        return self.main_stream is self.streams[0] and not self._moved and not jumped
 
     def close(self) -> None:
         for container in self._opened:
@@ -126,7 +173,8 @@ class Demuxer:
         if first.pts is None or start is None:
             return None
         origin = start / av.time_base
-        if (heard := self._clock.start) is not None and not 0 <= heard - origin <= JUMP_BACK:
+        heard = self._clock.start if self._clock else None
+        if heard is not None and not 0 <= heard - origin <= JUMP_BACK:
             origin = heard  # the header's may be that of another recording
         if format_of(self.container) == "avi" and first.dts is not None:
             origin += float((first.pts - first.dts) * first.time_base)  # its pts are made up
@@ -138,11 +186,11 @@ class Demuxer:
         return cast(float, self.origin) if late else first_frame
 
     def packets(self, sound: bool = False) -> Iterator[av.Packet]:
-        packets, jumps = self._read(self.container), may_jump(self.container)
+        packets = self._read(self.container)
         if self._file and format_of(self.container) == "mpegts":
             packets = self._with_new_streams(self._file)
         for packet in main_stream_packets(packets, self.streams):
-            if jumps:
+            if self._clock:
                 self._clock(packet)
             if packet.stream.type == "video":
                 if not self._count:
@@ -166,51 +214,3 @@ class Demuxer:
         if tag is None or format != "matroska":
             return 0.0
         return 3600 * int(tag[1]) + 60 * int(tag[2]) + float(tag[3])
-
-
-_PATIENCE = 3.0  # seconds of another stream, with nothing from the film
-_MOST_BESIDE, _MOST_WAITING = 8, 1024  # packets
-
-
-def _seconds(packets: list[av.Packet]) -> float:
-    """From the first to the last, so that a poster lasts no time."""
-    times = [each.pts if each.dts is None else each.dts for each in (packets[0], packets[-1])]
-    if times[0] is None or times[1] is None:
-        return (len(packets) - 1) / 25
-    return abs(float((times[1] - times[0]) * packets[0].time_base))
-
-
-def main_stream_packets(
-    packets: Iterable[av.Packet], streams: Sequence[av.VideoStream]
-) -> Iterator[av.Packet]:
-    """The film is the first of `streams`, unless that is a poster or has not begun.
-
-    A stream takes over when the film falls silent, unless it ran beside it, as another angle or
-    programme does. Sound passes through.
-    """
-    film: object = streams[0] if len(streams) == 1 else None
-    waiting = defaultdict[object, list[av.Packet]](list)
-    beside, position = Counter[object](), -1
-
-    def taking_over(stream: object) -> list[av.Packet]:
-        own = waiting[stream]
-        waiting.clear()
-        return own if film is None else list(dropwhile(lambda each: not each.is_keyframe, own))
-
-    for packet in packets:
-        stream = packet.stream
-        if stream.type != "video":
-            yield packet
-        elif stream is film:
-            beside.update({each: len(own) for each, own in waiting.items()})
-            waiting.clear()
-            position = packet.pos or position
-            yield packet
-        elif beside[stream] < _MOST_BESIDE and (packet.pos is None or packet.pos > position):
-            (own := waiting[stream]).append(packet)
-            chosen = film is None and stream is streams[0] and len(own) > 1
-            if chosen or _seconds(own) >= _PATIENCE or len(own) > _MOST_WAITING:
-                yield from taking_over(stream)
-                film, position = stream, packet.pos or position
-    if left := [each for each in waiting if film is None or not beside[each]]:
-        yield from taking_over(max(left, key=lambda each: (len(waiting[each]), each is streams[0])))

@@ -201,8 +201,9 @@ class VideoReader:
             if isinstance(frame, frame_skip.ConvertedFrame):
                 picture, on_gpu = cast(np.ndarray, frame.picture), frame.was_on_gpu
             else:
-                crop, on_gpu = self._crop_of(self.stream), is_on_gpu(frame)
-                picture = self._pictures(on_host(frame), crop)
+                on_gpu = self._decoders is not None and is_on_gpu(frame)
+                crop = self._crop_of(self.stream)
+                picture = self._pictures(on_host(frame) if on_gpu else frame, crop)
             if self._decoders:
                 self._decoders.say(self.stream.codec_context.name, on_gpu)
             yield from repeat(picture, samples)

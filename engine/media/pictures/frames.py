@@ -11,11 +11,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from engine.base.constants import EC
 from engine.base.errors import BadInput
 from engine.base.limits import check_length, check_picture_size
 
 NAME = "the frames"
-_LONGEST_PAUSE = 4 * 3600  # seconds; a slip of the unit could otherwise cost days of work
 
 
 def _is_a(frame: object, module: str, name: str) -> bool:
@@ -132,13 +132,13 @@ class FrameSampler:
         if not _is_a(frame, "av", "VideoFrame") or frame.time is None:
             raise BadInput(f"{NAME} have no clock: give their fps, or their times in seconds")
         ahead = frame.time + self._shift - self.origin - self._newest
-        if self._shown is not None and not -1 <= ahead <= _LONGEST_PAUSE:  # joined recordings
+        if self._shown is not None and not -1 <= ahead <= EC.LONGEST_PAUSE:  # joined recordings
             self._shift = self.origin + self.end - frame.time
         length = float((frame.duration or 0) * frame.time_base)
         start = frame.time + self._shift
         if self._shown is not None:
             start = max(start, self.origin + self._newest)
-        return start, length if 0 < length <= _LONGEST_PAUSE else None
+        return start, length if 0 < length <= EC.LONGEST_PAUSE else None
 
     def _take(self, before: float, least: int = 0) -> tuple[np.ndarray, int] | None:
         count = least
@@ -156,7 +156,7 @@ class FrameSampler:
         time, length = self._timing(frame, time)
         origin = time if self._shown is None else self.origin
         step = time - origin - self._newest
-        if not -1e-9 <= step <= _LONGEST_PAUSE:
+        if not -1e-9 <= step <= EC.LONGEST_PAUSE:
             fault = "they must be in order" if step < 0 else "are their times in seconds?"
             raise BadInput(f"{NAME}: {time:g} s follows {origin + self._newest:g} s; {fault}")
         sampled = self._take(time - origin)

@@ -7,7 +7,7 @@ import pytest
 
 from engine.base.errors import EventcapError
 from engine.base.text_files import as_text
-from engine.jobs.inputs import read_list
+from engine.jobs.lists import read_list
 
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"]
 

@@ -14,8 +14,9 @@ from hypothesis.extra.numpy import arrays
 from safetensors.numpy import save_file
 
 from engine.base.errors import BadInput, EventcapError
-from engine.extraction.datasets import open_set, read_streams, stream_files
+from engine.extraction.datasets import open_set
 from engine.extraction.files import read_features
+from engine.extraction.streams import read_streams, stream_files
 
 seeded = settings(
     derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

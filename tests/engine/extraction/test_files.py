@@ -8,7 +8,8 @@ import pytest
 from safetensors.numpy import save_file
 
 from engine import EventcapError
-from engine.extraction.datasets import open_set, read_streams
+from engine.extraction.datasets import open_set
+from engine.extraction.streams import read_streams
 
 
 def hdf5(path, array):

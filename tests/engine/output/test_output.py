@@ -222,4 +222,6 @@ def test_captioning_features_loads_nothing_heavy(model, features_file):
     output = subprocess.check_output(command, text=True, env=unset)
     telemetry_off, *loaded = output.splitlines()[-1].split()
     assert telemetry_off == "1" and "onnxruntime" in loaded
-    assert not {"ray", "av", "torch", "h5py", "tqdm", "engine.output.page"} & set(loaded)
+    heavy = {"ray", "av", "torch", "onnx", "h5py", "huggingface_hub", "tqdm", "training", "cuda"}
+    unused = {"output.page", "jobs.job", "cli.live", "kinds.vsa", "kinds.densevidcap"}
+    assert not (heavy | {f"engine.{each}" for each in unused}) & set(loaded)
