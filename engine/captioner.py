@@ -1,4 +1,4 @@
-"""The one front door: Python programs, the commands, jobs and Ray workers all come through it."""
+"""The public Python API. The commands, jobs and the server use it too."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence, Sized
@@ -163,7 +163,7 @@ class Captioner:
         results: list[list[Event] | EventcapError] = []
         with (
             use_watch(watch),
-            closing(prefetch_map(read, sources, self._pipeline.kind.at_once)) as clips,
+            closing(prefetch_map(read, sources, self._pipeline.kind.concurrency)) as clips,
         ):
             for batch in batched(counted(clips), VIDEOS_PER_BATCH):
                 good = [each for each in batch if isinstance(each, Clip)]

@@ -1,4 +1,4 @@
-"""A video that is still going on: frames in, and events out as they close."""
+"""Live captioning: frames in, and events out as they close."""
 
 import os
 from collections.abc import Iterator
@@ -46,7 +46,7 @@ class LiveCaptioner:
 
     @property
     def side(self) -> int:
-        """Of the backbone's pictures."""
+        """The backbone's input size in pixels."""
         if self._manifest.backbone is None:
             raise BadInput(f"{NAME}: this model names no backbone, so it takes only features")
         return self._manifest.backbone.size
@@ -66,13 +66,15 @@ class LiveCaptioner:
         self._embed(np.zeros((self.side, self.side, 3), np.uint8))
 
     def features_of(self, picture: np.ndarray) -> np.ndarray:
-        """Those of a recent picture, if that looks the same."""
+        """Embeds a picture, or reuses the features of a recent duplicate."""
         self._selector.add(resize(picture, self.side))
         try:
             for frame, pixels in self._selector.wanted():
                 self._selector.give(frame, self._embed(pixels))
         except BaseException:
-            self._selector = FrameSelector(self._effort)  # or it would wait for that frame for ever
+            self._selector = FrameSelector(
+                self._effort
+            )  # or it would wait for the failed frame for ever
             raise
         return next(self._selector.rows())[0]
 

@@ -1,4 +1,4 @@
-"""The names that people give to columns, JSON keys and subsets."""
+"""Recognizes columns, JSON keys and subsets by their common names."""
 
 import re
 import unicodedata
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-# A column's names, the surest first: beside `video`, an `id` column numbers the rows.
+# Column names by priority: beside `video`, an `id` column only numbers the rows.
 _VIDEO = (
     "video videoid videoname vid youtubeid ytid clip clipid clipname",
     "videofile videofilename videopath file filename filepath path",
@@ -39,7 +39,7 @@ _CANONICAL = {
 
 
 class ParseError(ValueError):
-    """A fault in a file. Whoever catches it adds the file and the line."""
+    """The caller adds the file name and line number to the message."""
 
 
 class Columns(NamedTuple):

@@ -1,4 +1,4 @@
-"""What a row or a JSON object says of one video, found by the names of its columns or keys."""
+"""Builds an Entry from a table row or a JSON object, by the names of its columns or keys."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,7 +11,7 @@ from engine.base.text_files import line_of_key
 
 class RawCaption(NamedTuple):
     sentence: object
-    times: object = None  # as stored, since training must not depend on them
+    times: object = None  # unparsed, since training must not depend on them
 
 
 class Entry(NamedTuple):
@@ -21,11 +21,11 @@ class Entry(NamedTuple):
     subset: str = ""
     duration: object = None
     unread: tuple[str, ...] = ()
-    predicted: bool = False  # so it may well have no sentence
+    predicted: bool = False  # a prediction may have no sentence
 
 
 class AnnotationFile(NamedTuple):
-    """A file's entries, with what it takes to point at one in a message."""
+    """A file's entries, and its text for finding the line numbers of errors."""
 
     path: Path
     text: str
@@ -37,7 +37,7 @@ class AnnotationFile(NamedTuple):
 
 
 def captions_in(stored: object, times: object = None) -> Iterator[RawCaption]:
-    """Of a sentence, a list of them, or a list of events that each have a sentence and times."""
+    """Accepts a sentence, a list of them, or a list of events with sentences and times."""
     if not isinstance(stored, list):
         yield RawCaption(stored, times)
         return

@@ -10,14 +10,14 @@ from engine.annotations.entries import Entry, RawCaption, captions_in, entry_of
 from engine.base.errors import EventcapError
 from engine.base.text_files import json_values
 
-_TIME = re.compile(r"\s*\d[\d.,: ]*s?")  # and so no sentence
-_MOST_KEYS = 100  # of a record; with more, the keys are videos
+_TIME = re.compile(r"\s*\d[\d.,: ]*s?")  # a value that matches is a time, not a sentence
+_MOST_KEYS = 100  # in a record; an object with more is keyed by video
 _WRAPPERS = {"database", "results"}  # YouCook2's, and a predictions file's
 _LISTS_OF_RECORDS = ("annotations", "captions", "data", "items", "results", "sentences", "videos")
 
 
 def _first(stored: object) -> dict[str, Any]:
-    """Of a list of objects, and empty for anything else."""
+    """The first element of a list of objects, or {} for anything else."""
     return stored[0] if isinstance(stored, list) and stored and isinstance(stored[0], dict) else {}
 
 
@@ -90,7 +90,7 @@ def _by_video(stored: dict[str, Any], line: int | None, subset: str = "") -> Ite
 
 
 def _whole(stored: dict[str, Any]) -> Iterator[Entry]:
-    """A file that is one object."""
+    """Entries of a file whose top level is a single JSON object."""
     for name, layout, fits in (
         ("COCO", _coco, _first(stored.get("images")).keys() & {"file_name", "filename"}),
         ("MSR-VTT", _msrvtt, "video_id" in _first(stored.get("videos")) and "sentences" in stored),

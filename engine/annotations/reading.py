@@ -30,7 +30,7 @@ class Annotations:
 
 
 def _composed(text: str) -> str:
-    """One spelling of each accent, and nothing that UTF-8 cannot hold."""
+    """NFC-normalized, with lone surrogates replaced."""
     return unicodedata.normalize("NFC", text.encode(errors="replace").decode())
 
 
@@ -66,13 +66,13 @@ def warn_of_unread(source: AnnotationFile) -> None:
 
 
 def _sure_durations(source: AnnotationFile) -> dict[str, float]:
-    """Training does without them, so a doubtful one is no error here."""
+    """Durations are optional in training, so invalid or conflicting ones are ignored."""
     durations: dict[str, float] = {}
     for entry in source.entries:
         with suppress(ValueError):
             seconds = parse_time(entry.duration)
             if 0 < seconds < 1e9 and durations.setdefault(entry.video, seconds) != seconds:
-                return {}  # they are the events'
+                return {}  # they conflict, so they are the events' durations
     return durations
 
 

@@ -1,4 +1,4 @@
-"""Durations and events' times, for running and scoring. Training never comes here."""
+"""Parses durations and event timestamps, for running and scoring. Training never reads them."""
 
 from contextlib import suppress
 
@@ -9,7 +9,7 @@ _ROUNDING = 0.1  # seconds by which two spellings of one time may differ
 
 
 def segment_of(captions: RawCaption) -> tuple[float, float]:
-    """Raises ValueError, in words fit to show."""
+    """Raises ValueError with a message for the user."""
     if isinstance(captions.times, str):
         return parse_span(captions.times)
     if not isinstance(captions.times, list | tuple) or len(captions.times) != 2:

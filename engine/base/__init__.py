@@ -1,1 +1,1 @@
-"""What every layer needs: errors, limits, options, events, and files that appear whole."""
+"""Shared by all layers: errors, limits, options, events, batching and atomic file writes."""

@@ -26,24 +26,24 @@ def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
 
 
 class OomBackoff:
-    """Works in batches of `most`, and halves that for good whenever memory runs out."""
+    """Runs work in batches, and permanently halves the batch size on OutOfMemory."""
 
-    def __init__(self, most: int, things: str, least: int = 1) -> None:
-        self.most, self._things, self._least = most, things, least
+    def __init__(self, batch_size: int, things: str, least: int = 1) -> None:
+        self.batch_size, self._things, self._least = batch_size, things, least
 
     def halve(self, failed: int, error: OutOfMemory) -> None:
-        """Raises `error` if a batch of `failed` was as small as can be."""
+        """Re-raises `error` if the `failed` batch size was already the minimum."""
         if failed <= self._least:
             raise error
-        self.most = max(min(self.most, failed // 2), self._least)
+        self.batch_size = max(min(self.batch_size, failed // 2), self._least)
         logging.getLogger("eventcap").warning(
-            "the GPU's memory ran out; going on with %s %d at a time", self._things, self.most
+            "the GPU's memory ran out; going on with %s %d at a time", self._things, self.batch_size
         )
 
     def __call__(self, work: Callable[[Sequence[T]], Iterable[R]], items: Sequence[T]) -> list[R]:
         """`work` gives a result for each item."""
         results: list[R] = []
-        while batch := items[len(results) : len(results) + self.most]:
+        while batch := items[len(results) : len(results) + self.batch_size]:
             try:
                 results += work(batch)
             except OutOfMemory as error:
@@ -54,12 +54,15 @@ class OomBackoff:
 @dataclass(eq=False)
 class _Request:
     items: Sequence[Any] = ()
-    work: Hashable = None  # None is shared with nobody
+    work: Hashable = None  # requests with equal work share a batch; None runs alone
     results: Sequence[Any] | None = None
 
 
 class BatchScheduler:
-    """First come, first served. Nobody waits for a batch to fill: it is whoever came meanwhile."""
+    """Gives threads first-come, first-served access to one model, with dynamic batching.
+
+    It never waits for a batch to fill: a batch is the compatible requests that are queued.
+    """
 
     def __init__(self, most: int) -> None:
         self._most, self._changed = most, threading.Condition()
@@ -69,7 +72,7 @@ class BatchScheduler:
         self.batches = self.items = 0  # that `run_batched` has run
 
     def _wait(self, request: _Request) -> None:
-        """Until it is this thread's turn, or another has done its work."""
+        """Blocks until this thread holds the model, or another thread's batch has served it."""
         with self._changed:
             self._waiting.append(request)
             try:
@@ -103,7 +106,7 @@ class BatchScheduler:
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:
-        """The engine is this thread's own meanwhile. It may be nested."""
+        """Exclusive access to the model. Reentrant."""
         with self._turn(_Request()):
             yield
 
@@ -119,7 +122,10 @@ class BatchScheduler:
     def run_batched(
         self, work: Callable[..., Sequence[R]], items: Sequence[T], *settings: Hashable
     ) -> Sequence[R]:
-        """`work(items, *settings)`, which gives a result for each item, whatever the others are."""
+        """`work(items, *settings)`, batched with other threads' items.
+
+        `work` must return one result for each item, independent of the rest of the batch.
+        """
         request = _Request(items, (work, settings))
         with self._turn(request):
             if request.results is not None:
@@ -132,7 +138,7 @@ class BatchScheduler:
             except Exception:
                 if not others:
                     raise
-                for each in others:  # the fault may be any one's, so each tries by itself
+                for each in others:  # any request may have caused it, so each retries alone
                     each.work = None
                 others, results = [], work(items, *settings)
             self.batches, self.items, at = self.batches + 1, self.items + len(results), len(items)

@@ -1,4 +1,4 @@
-"""The cache of what is derived from models: graphs, compiled kernels and TensorRT plans."""
+"""The cache of build products: derived graphs, compiled kernels and TensorRT plans."""
 
 import hashlib
 import logging
@@ -24,7 +24,7 @@ def cache_root() -> Path:
 
 
 def writable_folder(folder: Path) -> Path:
-    """Where to keep what is derived from a user's folder: in it, unless it is read-only."""
+    """`folder` itself, or a stand-in under the cache root if it is read-only."""
     existing = next(each for each in (folder, *folder.absolute().parents) if os.path.exists(each))
     if os.access(existing, os.W_OK):
         return folder

@@ -1,4 +1,4 @@
-"""A file that comes without a path: bytes, a file object, a pipe or an upload."""
+"""An input without a path: bytes, a file object, a pipe or an upload."""
 
 import io
 import os
@@ -16,13 +16,13 @@ _LONGEST_HEADER = 1 << 20  # of a fragmented MP4, whose tables are empty
 
 
 class PeekablePipe(io.RawIOBase):
-    """Can be looked into before it is read. A read gives what has come, and waits for no more."""
+    """A pipe that supports peeking. A read returns the bytes available without waiting for more."""
 
     def __init__(self, file: Any) -> None:
         self._read, self._ahead = getattr(file, "read1", file.read), bytearray()
 
     def peek(self, at: int, most: int) -> bytes:
-        """Some bytes from `at` on, which must be no further than it has been peeked at."""
+        """Up to `most` bytes from offset `at`, which must not be past what has been peeked."""
         if at == len(self._ahead):
             self._ahead += self._read(most)
         return bytes(self._ahead[at : at + most])
@@ -42,7 +42,7 @@ class PeekablePipe(io.RawIOBase):
         return len(data)
 
     def is_fragmented(self) -> bool:
-        """Whether an MP4 was written to be read from front to back."""
+        """Whether it is a fragmented MP4, which can be read without seeking."""
         at = 0
         while len(box := self.ahead(at + 8)[at:]) == 8 and box[4:] != b"mdat":
             size = int.from_bytes(box[:4])
@@ -61,7 +61,7 @@ class ByteSource:
     temporary file. The caller's file is left open.
     """
 
-    # Is given a video's Clip, if that is to be kept, once all its features have been made.
+    # Called with the video's Clip once all its features are extracted.
     keep: Callable[[Any], None] | None = None
 
     def __init__(self, file: Any, name: str | None = None) -> None:

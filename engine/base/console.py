@@ -30,7 +30,7 @@ def clear_of_bars() -> AbstractContextManager[None]:
 
 
 class DeferredLog:
-    """Says each thing once, and only when work begins, so a refused input gets its line alone."""
+    """Logs each note once, when work begins, so that a refused input prints only its error."""
 
     def __init__(self) -> None:
         self._said: dict[str, bool] = {}

@@ -1,4 +1,4 @@
-"""What Python shares with C++, read from the headers that the build ships."""
+"""The constants and declarations shared with C++, parsed from the shipped headers."""
 
 import json
 import re

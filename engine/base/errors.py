@@ -1,4 +1,4 @@
-"""What eventcap raises for things a user can put right."""
+"""Errors that a user can fix."""
 
 
 class EventcapError(Exception):
@@ -22,7 +22,7 @@ class OutOfMemory(EventcapError):
 
 
 class GoldenMismatch(EventcapError):
-    """An engine runs, but does not give the answers that it is known to have."""
+    """An engine runs, but its outputs differ from the golden outputs."""
 
 
 class Cancelled(EventcapError):

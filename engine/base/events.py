@@ -1,4 +1,4 @@
-"""What is found in a video."""
+"""The result types."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,7 +43,7 @@ class RegionEvent(Event):
 
 @dataclass(frozen=True)
 class Explanation:
-    """What the localizer makes of an event's sentence."""
+    """The localizer's frame and word weights for an event's sentence."""
 
     start: float  # in seconds: the stretch of video round the event that `curve` covers
     end: float

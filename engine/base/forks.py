@@ -1,8 +1,8 @@
-"""What a forked child may do with what its parent opened.
+"""Fork safety.
 
-Only the forking thread lives on in a child. Closing something that had threads of its own would
-wait for them for ever, and what another thread was using is half done. So the child never touches
-or frees such things, and opens its own.
+Only the forking thread survives in a child. Closing an object that owns threads would deadlock, and
+one that another thread was using may be inconsistent. So the child leaks such objects and opens its
+own.
 """
 
 import ctypes
@@ -21,7 +21,7 @@ _opening = threading.RLock()  # a fork waits for it, since libraries take locks 
 
 
 def _in_the_child() -> None:
-    for each in list(_threaded):  # a list would not do: it is emptied as the interpreter exits
+    for each in list(_threaded):  # a global list would be freed at interpreter exit
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(each))
     _threaded.clear()
     _opening.release()
@@ -44,7 +44,7 @@ def require_same_process(process: int, what: str) -> None:
 
 
 class PerProcess(Generic[T]):
-    """A value. A forked child gets its own, `reopen(the parent's)`, when it first asks."""
+    """A value that a forked child replaces, on first use, with `reopen(the parent's value)`."""
 
     def __init__(self, value: T, reopen: Callable[[T], T]) -> None:
         self._value, self._process = leak_on_fork(lambda: value), os.getpid()
@@ -60,7 +60,7 @@ class PerProcess(Generic[T]):
 
 
 def fork_guarded(steps: Generator[T, None, None]) -> Generator[T, None, None]:
-    """`steps`, which a forked child may neither take nor close."""
+    """Wraps a generator so that a forked child can neither advance nor close it."""
     process = os.getpid()
     try:
         for item in leak_on_fork(lambda: steps):

@@ -14,7 +14,7 @@ _OVERLAP = 256  # bytes that are read again, to notice that the file was rewritt
 
 
 def _parsed(lines: list[bytes]) -> list[Any]:
-    """Without those that a kill or a bad disk has damaged."""
+    """Skips lines that a crash or a disk fault has corrupted."""
     with suppress(ValueError):  # several times as quick as one by one
         return list(json.loads(b"[" + b",".join(lines) + b"]"))
     values = []
@@ -25,7 +25,7 @@ def _parsed(lines: list[bytes]) -> list[Any]:
 
 
 class JsonLines:
-    """Not for several threads at once."""
+    """Not thread-safe."""
 
     def __init__(self, path: Path) -> None:
         self.path, self._inode, self._offset, self._tail = path, 0, 0, b""

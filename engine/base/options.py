@@ -1,4 +1,4 @@
-"""What a caller can choose."""
+"""Option dataclasses and their validation."""
 
 import math
 import os
@@ -66,7 +66,7 @@ class SearchOptions:
 
 @dataclass(frozen=True)
 class Ranking:
-    """Which of a query's places, in many videos, to keep."""
+    """How many of a query's hits to keep, over many videos."""
 
     top_k: int
     per_video: int
@@ -80,13 +80,13 @@ class Ranking:
 
     @property
     def each(self) -> int:
-        """The most that one video can give."""
+        """The maximum number of hits from one video."""
         return min(self.per_video, self.top_k)
 
 
 @dataclass(frozen=True)
 class Runtime:
-    """What runs the model. None leaves the choice to eventcap."""
+    """The engine, device and precision to run on. None leaves the choice to eventcap."""
 
     engine: str = "auto"
     device: str | None = None

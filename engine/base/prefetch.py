@@ -1,4 +1,4 @@
-"""Works on several things at once, and gives the results in order."""
+"""An ordered, prefetching map over a thread pool."""
 
 import threading
 from collections import deque
@@ -14,10 +14,10 @@ R = TypeVar("R")
 
 
 def prefetch_map(
-    work: Callable[[T], R], items: Iterable[T], at_once: int
+    work: Callable[[T], R], items: Iterable[T], concurrency: int
 ) -> Generator[R, None, None]:
-    """`map`, on that many threads. Closing it cancels the work under way, and waits for that."""
-    if at_once == 1:
+    """`map` on a thread pool. Closing it cancels the running work and waits for it to stop."""
+    if concurrency == 1:
         yield from map(work, items)
         return
     stop, pending = threading.Event(), deque[Future[R]]()
@@ -27,11 +27,11 @@ def prefetch_map(
             check_cancelled()
             return work(item)
 
-    with ThreadPoolExecutor(at_once) as pool:
+    with ThreadPoolExecutor(concurrency) as pool:
         try:
             for item in items:
                 pending.append(pool.submit(copy_context().run, stoppable, item))
-                while pending and (len(pending) == 2 * at_once or pending[0].done()):
+                while pending and (len(pending) == 2 * concurrency or pending[0].done()):
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()

@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all."""
+"""Atomic writes, file locks, scratch folders and cache keys."""
 
 import fcntl
 import hashlib
@@ -135,7 +135,7 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
 
 
 def make_durable(folder: Path) -> None:
-    """Puts its files on the disk, as open to others as the umask allows. `onnx` does neither."""
+    """Fsyncs its files and gives them the umask's permissions. `onnx` does neither."""
     mode = folder.stat().st_mode & 0o666
     for path in [*folder.rglob("*"), folder]:
         if path.is_file():

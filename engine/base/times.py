@@ -1,4 +1,4 @@
-"""Times as people type them. Each function raises ValueError, in words fit to show."""
+"""Parses typed times. Each function raises ValueError with a message for the user."""
 
 import math
 import re

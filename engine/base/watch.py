@@ -1,6 +1,6 @@
-"""Cancelling a call, its progress, and the time of its stages.
+"""Cancellation, progress and stage timings.
 
-The watch of the call in hand is a context variable, so the layers need not hand it down.
+The current Watch is a context variable, so the layers need not pass it down.
 """
 
 import threading
@@ -58,7 +58,7 @@ def _set(variable: ContextVar[T], value: T) -> Iterator[None]:
 
 
 def use_watch(watch: Watch | None) -> AbstractContextManager[None]:
-    """None keeps the one in force. Like `stage`, it must not be held across a yield."""
+    """Sets the current Watch; None keeps it. Like `stage`, it must not be held across a yield."""
     return _set(_watch, watch or _watch.get())
 
 
@@ -80,7 +80,7 @@ def report_progress(done: float, total: float | None) -> None:
 
 
 def mute_progress() -> AbstractContextManager[None]:
-    """For a part of a call whose progress is counted in other units."""
+    """Suppresses progress, where the caller reports it in other units."""
     return _set(_quiet, True)
 
 
@@ -103,7 +103,7 @@ def stage(name: str) -> Iterator[None]:
 def scoped_steps(
     scope: Callable[[], AbstractContextManager[Any]], steps: Generator[T, None, R]
 ) -> Generator[T, None, R]:
-    """`steps`, with each one taken inside `scope()`."""
+    """Wraps a generator so that each step runs inside `scope()`."""
     try:
         while True:
             with scope():

@@ -1,4 +1,4 @@
-"""What the commands share: one line and status 2 for anything a user can put right."""
+"""Runs a command. Anything that a user can fix gives one line and status 2."""
 
 import argparse
 import errno
@@ -42,7 +42,7 @@ class Parser(argparse.ArgumentParser):
 
 
 class _Notes(logging.Handler):
-    """Says each thing once, though several workers or passes over a video may say it."""
+    """Prints each distinct message once, though several workers or passes may log it."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -60,7 +60,7 @@ class _Notes(logging.Handler):
 
 
 def _drop_if_unwritable(stream: TextIO) -> None:
-    """Or Python would try again as it exits, and fail."""
+    """Otherwise Python would flush the broken stream again at exit, and fail."""
     try:
         stream.flush()
     except OSError:
@@ -74,8 +74,8 @@ def _interrupted(error: BaseException | None) -> bool:
     return error is not None
 
 
-def _complaint(error: Exception) -> str | None:
-    """None for a fault of ours, which should show its traceback."""
+def _user_message(error: Exception) -> str | None:
+    """The message to print, or None for a bug, which should show its traceback."""
     if isinstance(error, ModuleNotFoundError) and error.name in _TRAIN_EXTRA:
         return f"this needs {error.name}; install eventcap with its [train] extra"
     if isinstance(error, OSError) and error.errno == errno.EBADF:
@@ -125,7 +125,7 @@ def run_command(
     except Exception as error:
         if _interrupted(error):
             return 130
-        if (line := _complaint(error)) is None:
+        if (line := _user_message(error)) is None:
             raise
         log.error("error: %s", line)
         return 2

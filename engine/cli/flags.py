@@ -144,7 +144,7 @@ def chosen_items(
     more: Sequence[str] = (),
     features: bool = True,
 ) -> tuple[list[Item], int]:
-    """The videos, and how many inputs gave none. Those are reported."""
+    """The videos, and the number of bad inputs, which are logged."""
     if arguments.subset and not arguments.annotations:
         raise EventcapError("--subset needs --annotations")
     problems: list[BadInput] = []

@@ -12,7 +12,7 @@ from types import ModuleType
 
 
 def _stand_in_for_closed_streams() -> None:
-    """Or the next file to be opened would take the stream's number, and get its output."""
+    """Otherwise the next opened file would take the stream's descriptor, and get its output."""
     # Reading stdin finds nothing, and writing to stdout fails, as it must.
     for name, access, mode in (
         ("stdin", os.O_RDONLY, "r"),

@@ -121,7 +121,7 @@ def _write_live(destination: Destination, item: Item, events: Iterable[Event], o
 def _write(
     destination: Destination, item: Item, events: Iterable[Event], output: str | None
 ) -> None:
-    """As they come, where the format has a line or a cue for each."""
+    """Writes events incrementally if the format allows, and otherwise at the end."""
     pieces = None if isinstance(events, list) else destination.style.format.pieces
     if pieces and isinstance(destination, Stdout):
         destination.print(pieces(item.key, events))
@@ -153,7 +153,7 @@ def _follow(
 def _read_pipe(
     arguments: argparse.Namespace, options: SearchOptions, open_captioner: Callable[[], Captioner]
 ) -> None:
-    """It gives what the file would, unless it is live."""
+    """A pipe gives the same events as its file would, unless it is live."""
     item, duration = Item(Path(os.devnull), _STDIN, _STDIN), arguments.duration
     destination = _destination(arguments, item)
     chosen = destination.style.format

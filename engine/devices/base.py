@@ -1,4 +1,4 @@
-"""What the search needs of a device."""
+"""The Device interface, and buffers in its memory."""
 
 import ctypes
 import math
@@ -65,7 +65,7 @@ class Buffer:
 
 @dataclass(frozen=True)
 class GpuFeatures:
-    """Features that another library holds on our GPU. To NumPy they are a checked copy."""
+    """Features in another library's GPU memory. NumPy sees a validated copy on the host."""
 
     buffer: Buffer
     on_host: Callable[[], np.ndarray]
@@ -101,7 +101,7 @@ class Device(Protocol):
         """Fills the start of `target`, which has the same dtype."""
 
     def send(self, array: np.ndarray) -> Buffer:
-        """An input for the work before the next `fetch`. It travels while earlier work runs."""
+        """Uploads an input asynchronously. It is valid until the next `fetch` completes."""
 
     def fetch(self, *buffers: Buffer) -> Fetch:
         """Starts copying them to the host. Waiting for one fetch also finishes those before it."""
@@ -117,4 +117,4 @@ class Device(Protocol):
     def advance(self, args: AdvanceArgs) -> Callable[[], None]: ...
 
     def repeat(self, step: Callable[[], None], most: int, done: Buffer) -> None:
-        """Runs `step` `most` times, or fewer if it sees for free that all are `done`."""
+        """Runs `step` up to `most` times, stopping early if `done` can be read without a sync."""

@@ -53,7 +53,7 @@ def _release(context: Any, *steps: Callable[[], object]) -> None:
 
 
 class CudaDevice:
-    """Threads may share it. With `sleeps`, waiting takes longer to wake but keeps no core busy."""
+    """Thread-safe. `sleeps` selects blocking sync, which wakes more slowly but does not spin."""
 
     name = "cuda"
     kernels = "cuda"
@@ -172,7 +172,7 @@ class CudaDevice:
         return lambda: self._launch(args)
 
     def repeat(self, step: Callable[[], None], most: int, done: Buffer) -> None:
-        for _ in range(most):  # to look at `done` would be to wait
+        for _ in range(most):  # reading `done` would force a sync
             step()
 
     def capture(self, step: Callable[[], None]) -> Callable[[], None]:

@@ -1,4 +1,4 @@
-"""A CUDA stream that knows how far it has come, and so when the memory of a copy is free again."""
+"""A CUDA stream that tracks its progress with events, so that staging memory can be reused."""
 
 from collections import deque
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from engine.devices.driver import CAPTURE_LOCK, bindings, call
 
 @dataclass
 class Mark:
-    """A place in a stream."""
+    """An event recorded on a stream."""
 
     event: Any
     held: list[object]  # what the work since the mark before needs
@@ -17,7 +17,7 @@ class Mark:
 
 
 class Stream:
-    """Its calls need the context to be current. With `sleeps`, a wait leaves its core to others."""
+    """The CUDA context must be current. `sleeps` selects blocking sync instead of spinning."""
 
     def __init__(self, sleeps: bool = False) -> None:
         driver = bindings("driver")
@@ -42,7 +42,7 @@ class Stream:
         return mark
 
     def reached(self, mark: Mark) -> None:
-        """Told once the mark's event has been waited for. Earlier marks are then reached too."""
+        """Call after waiting for the mark's event. It releases earlier marks too."""
         while not mark.reached:
             passed = self._marks.popleft()
             passed.reached, passed.held = True, []
@@ -55,7 +55,7 @@ class Stream:
         call("cuStreamWaitEvent", self.handle, event, 0)
 
     def follow_context(self, context: Any) -> None:
-        """Likewise for every stream, since torch does not say which one writes an array."""
+        """Like `follow`, for all streams of a context: torch does not say which writes an array."""
         with CAPTURE_LOCK:
             if call("cuDriverGetVersion") < 12050:
                 call("cuCtxSynchronize")

@@ -22,7 +22,7 @@ _log = logging.getLogger("eventcap")
 
 
 class Archive:
-    """What the cache held when this was made, at any effort, precision and frame rate."""
+    """A snapshot of the cache's videos, at any effort, precision and frame rate."""
 
     def __init__(self, cache: FeatureCache, width: int, threads: int) -> None:
         self._cache, self._width, self._threads = cache, width, threads
@@ -44,7 +44,7 @@ class Archive:
         }
 
     def require_videos(self) -> None:
-        """And says which are not searched as they are."""
+        """Raises if there are none, and logs those that are skipped or resampled."""
         if not self.videos:
             raise BadInput(
                 f"{self._cache.root}: this cache holds no videos for this model's backbone"
@@ -74,7 +74,7 @@ class Archive:
         return clip
 
     def source_of(self, video: Path) -> str | None:
-        """If it is one of `videos`, and that is known without reading it."""
+        """The video's key in `videos`, if it is known without hashing the file."""
         content = self._cache.hashes.known(signature(video))
         if content is None or content not in self.videos:
             return None
@@ -114,7 +114,7 @@ class Archive:
     def top_videos(
         self, direction: np.ndarray, picture: bool, count: int, among: Collection[str]
     ) -> list[str]:
-        """By a first pass over every frame, the likeliest first."""
+        """The best candidates first, by a coarse scan of the int8 compact copy."""
 
         def score(shard: Shard) -> np.ndarray:
             return scan(shard.records, shard.starts, direction, picture)

@@ -1,4 +1,4 @@
-"""Puts the pictures of several threads through a GPU's backbone together."""
+"""Batches the frames of several threads for a GPU's backbone."""
 
 import threading
 from collections import deque
@@ -16,7 +16,7 @@ _Request = tuple[np.ndarray, Future[np.ndarray]]
 
 
 class FrameBatcher:
-    """Nobody waits for a batch to fill: it is whatever came while the GPU was busy."""
+    """Dynamic batching: a batch is whatever was queued while the GPU was busy."""
 
     def __init__(self, most: int) -> None:
         self._backoff = OomBackoff(most, "pictures")
@@ -25,7 +25,7 @@ class FrameBatcher:
 
     def _take(self, own: Future[np.ndarray]) -> list[_Request]:
         """The oldest requests that fit, unless another thread has taken this one's."""
-        taken, room = list[_Request](), self._backoff.most
+        taken, room = list[_Request](), self._backoff.batch_size
         with self._lock:
             if own.running() or own.done():
                 return taken

@@ -1,4 +1,4 @@
-"""The feature cache. It knows a video by its content, and its paths as places where it was seen."""
+"""The feature cache. A video is keyed by its content hash, and its paths are recorded."""
 
 import logging
 import os
@@ -32,7 +32,7 @@ class StoredEntry(NamedTuple):
 
 
 class CacheFolder:
-    """Holds a store for each way of making features. It needs no model."""
+    """Holds a store for each backbone, precision, effort and frame rate. It needs no model."""
 
     def __init__(self, root: Path) -> None:
         if os.path.exists(root) and not root.is_dir():
@@ -42,7 +42,7 @@ class CacheFolder:
         self._stores: dict[str, CacheStore] = {}
 
     def store(self, name: str, made_by: FeatureIndex | None = None) -> CacheStore:
-        """`made_by` is what the name stands for, which outlasts a damaged header."""
+        """`made_by` describes the store even if its header is damaged."""
         store = self._stores.setdefault(name, CacheStore(self.root / name, made_by))
         with suppress(DamagedIndex):
             header = store.index.header()  # refuses a newer format
@@ -54,7 +54,7 @@ class CacheFolder:
         return [self.store(name) for name in names if re.fullmatch("[0-9a-f]{32}", name)]
 
     def lookup(self, video: Path, content: str) -> dict[CacheStore, IndexEntry]:
-        """The video's entries, which then know that it was seen here."""
+        """The video's entry in each store. Records this path in them."""
         stores = self.stores()
         found = {store: entry for store in stores if (entry := store.find(content))}
         for store in stores:
@@ -76,7 +76,7 @@ class CacheFolder:
         return videos
 
     def find_location(self, video: list[StoredEntry]) -> tuple[Path, str]:
-        """Its path and state. If no path was ever kept, that of its features stands in."""
+        """The video's path and state. If no path was recorded, its features' file stands in."""
         store, name, source = video[0].store, video[0].entry.name, video[0].entry.source
         places = {path: own for each in video for path, own in each.entry.places.items()}
         if not places:

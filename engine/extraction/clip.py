@@ -1,4 +1,4 @@
-"""A video's features with their clock."""
+"""A video's features and duration."""
 
 import logging
 import math
@@ -60,7 +60,7 @@ class Clip:
 
 @dataclass
 class StreamInfo:
-    """The time before a video's picture begins. It is known once the first rows have come."""
+    """The first frame's time and any damage, filled in while a video is decoded."""
 
     start: float = 0.0
     damage: str | None = None  # as for a Clip, once the last rows have come
@@ -71,7 +71,7 @@ class StreamInfo:
 
 
 def check_shape(shape: Sequence[int], name: object, width: int | None) -> None:
-    """What can be refused from a file's header, before its values take any memory."""
+    """Validates a shape from a file's header, before the values are loaded."""
     if width is not None and len(shape) == 2 and shape[1] != width:
         hint = "; time must be the first axis" * (shape[0] == width)
         raise BadInput(f"{name}: features are {shape[1]} wide, and the model takes {width}{hint}")

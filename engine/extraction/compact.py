@@ -1,8 +1,7 @@
-"""A small copy of a store's features that is mapped and not read, for a search's first pass.
+"""A memory-mapped int8 copy of a store's features, for a search's first pass.
 
-It is made of shards that never change: NAME.npy holds the records, NAME.json, which is written
-after it, says whose they are, and NAME is a checksum of both. All of it can be deleted, and is
-then made again.
+Shards are immutable: NAME.npy holds the records, NAME.json, written after it, lists their videos,
+and NAME is a checksum of both. They can be deleted, and are then rebuilt.
 """
 
 import json
@@ -92,7 +91,7 @@ def _written(folder: Path, keys: list[Key], read: Read) -> Iterator[Path]:
 
 
 def shards(store: Path, fps: float, keys: set[Key], width: int, read: Read) -> list[Shard]:
-    """Those that hold `keys`, and maybe others. `read` gives what they lack, at `fps`."""
+    """Shards that cover `keys`. Missing ones are built from what `read` gives, at `fps`."""
     folder = writable_folder(store / FOLDER / repr(float(fps)))
     with locked(folder):
         opened = [_open(file, width) for file in sorted(folder.glob("[!.]*.json"))]
@@ -112,7 +111,7 @@ def shards(store: Path, fps: float, keys: set[Key], width: int, read: Read) -> l
 
 
 def remove_shards(store: Path, names: Collection[str]) -> None:
-    """Those that hold anything of these entries. The next search makes them again for the rest."""
+    """Deletes the shards that contain these entries. The next search rebuilds the rest."""
     shutil.rmtree(store / COMPACT_FOLDER, ignore_errors=True)
     for file in store.glob(f"{FOLDER}/*/[!.]*.json"):
         with locked(file.parent), suppress(FileNotFoundError):

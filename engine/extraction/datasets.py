@@ -178,7 +178,7 @@ class CacheSet(FeatureSet):
         return cast("StoredEntry", first)
 
     def file(self, video: str) -> Path:
-        """Once it has been checked."""
+        """The path of the video's features, after validating them."""
         self._streams(video, self._name(video), None)
         store, entry = self._only(video)
         return store.file(entry.name)

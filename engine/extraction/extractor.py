@@ -43,7 +43,7 @@ def cpu_workers(threads: int) -> int:
 
 
 def once(make: Callable[[], R]) -> Callable[[], R]:
-    """`make`'s result, made by the first thread that asks."""
+    """Thread-safe lazy initialization: `make` runs once, on first use."""
     made, lock = cache(make), threading.Lock()
 
     def get() -> R:
@@ -134,14 +134,14 @@ class Extractor:
             yield from work(ended=True)
 
     def _reader(self, source: Video, fps: float) -> "VideoReader | FrameReader":
-        rough = self._effort == "quick"
+        fast = self._effort == "quick"
         if isinstance(source, Frames):
-            return FrameReader(source, fps, self._size, rough)
+            return FrameReader(source, fps, self._size, fast)
         from engine.media.files.video import VideoReader
 
         file = source if isinstance(source, Path) else source.file
         decoders = self._batching.decoders() if self._batching else None
-        return VideoReader(file, fps, self._size, source, rough, decoders)
+        return VideoReader(file, fps, self._size, source, fast, decoders)
 
     def stream(self, source: Video, fps: float, info: StreamInfo) -> Rows:
         """Yields the rows of features, a few at a time and in order. Returns the duration."""

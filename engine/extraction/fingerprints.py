@@ -1,4 +1,4 @@
-"""Knows a file by a hash of all its content, without reading all of it on every run."""
+"""Content hashes of files, memoized by a cheap signature so that each file is read once."""
 
 import hashlib
 import os
@@ -116,7 +116,7 @@ class ContentHashes:
 
 
 def fingerprint(path: Path) -> str:
-    """Of the size and the two ends. Clips carry it, and so do feature folders up to format 4."""
+    """A hash of the size and both ends. Clips store it, as did feature folders up to format 4."""
     with open_binary(path) as file:
         size, head = os.fstat(file.fileno()).st_size, file.read(1 << 20)
         file.seek(max(size - (1 << 20), 0))

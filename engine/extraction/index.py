@@ -1,7 +1,7 @@
-"""What a folder of our own features says of them.
+"""The index of a feature folder or cache store.
 
-`INDEX` says how they were made. `ENTRIES` gets a line whenever a video's entry changes, so that
-costs the same however many there are.
+`INDEX` records how the features were made. `ENTRIES` is an append-only log with a line for each
+change to a video's entry, so an update takes constant time.
 """
 
 import os
@@ -33,7 +33,7 @@ class DamagedIndex(BadInput):
 
 
 class IndexEntry(msgspec.Struct, frozen=True, omit_defaults=True):
-    """More that is known of a video can be an optional field here, or a tensor in its file."""
+    """One video's record. New metadata goes in an optional field here, or a tensor in its file."""
 
     name: str  # the stem of the features' file
     duration: float
@@ -130,7 +130,7 @@ class IndexFiles:
         return replace(header, videos=ChainMap(self.entries(), header.videos))  # type: ignore[arg-type]
 
     def write_header(self, made_by: FeatureIndex) -> None:
-        """Unless it is there in today's format. As for the rest, the caller holds the lock."""
+        """Does nothing if a current header exists. Like other writes, it needs the lock."""
         try:
             header = self.header()
         except DamagedIndex:

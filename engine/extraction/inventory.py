@@ -55,7 +55,7 @@ def named(videos: Sequence[CachedVideo], name: str) -> list[CachedVideo]:
 
 
 def remove_videos(videos: Iterable[CachedVideo]) -> None:
-    """Their features and their paths. The videos' own files are never touched."""
+    """Removes their features and index entries. The video files are never touched."""
     names: dict[CacheStore, set[str]] = {}
     for store, entry in (each for video in videos for each in video.copies):
         names.setdefault(store, set()).add(entry.name)

@@ -1,4 +1,4 @@
-"""Whether a cached video is still where it was seen, and if not, whether that is known for sure."""
+"""Classifies a cached video's recorded paths as online, offline, replaced or gone."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -52,7 +52,7 @@ def _state(path: Path, identity: str | None, is_it: Callable[[Path], bool]) -> s
 def best_location(
     places: Mapping[str, str | None], is_it: Callable[[Path], bool]
 ) -> tuple[Path, str]:
-    """The first where it is online, or else the newest of those where it is likeliest to be."""
+    """The first path that is online, or else the newest of those in the best state."""
     states = {}
     for path, identity in places.items():
         states[path] = _state(Path(path), identity, is_it)

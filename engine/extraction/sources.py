@@ -114,7 +114,7 @@ class InputReader:
         return replace(clip, features=self._checked(clip.features, path))
 
     def rows(self, path: Video, info: StreamInfo) -> Rows:
-        """A video's features, made only as they are taken."""
+        """Yields a video's features lazily, as it is decoded."""
         steps = self._extractor_for(path).stream(path, self._manifest.fps, info)
         keep, kept = path.keep if isinstance(path, ByteSource) else None, list[np.ndarray]()
         with closing(scoped_steps(lambda: stage("backbone"), steps)) as stream:
@@ -146,7 +146,7 @@ class InputReader:
         return index.videos[path.stem]
 
     def left_on_gpu(self, source: Source) -> Source:
-        """A Resident in place of an array that the search can take where it is."""
+        """Wraps a GPU array that the search can use in place, and returns others unchanged."""
         if not _is_on_gpu(source):
             return source
         from engine.devices.array_interface import as_buffer

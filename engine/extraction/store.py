@@ -60,7 +60,7 @@ class FeatureStore:
         return Clip(features, entry.duration, start=entry.start, damage=entry.damage)
 
     def upgraded(self, entry: IndexEntry, video: Path, content: str) -> IndexEntry:
-        """An entry of format 4 or older, with what today's would say of its video."""
+        """Upgrades an entry of format 4 or older."""
         from engine.extraction.migrations.videos import upgrade_entry
 
         # In a read-only folder the result cannot be saved, so damage is not looked for.
@@ -73,7 +73,7 @@ class FeatureStore:
         self.index.add(entry)
 
     def update(self, before: IndexEntry, after: IndexEntry) -> None:
-        """Unless another process has changed or removed the entry, or the folder is read-only."""
+        """Replaces an entry, unless another process has changed it or the folder is read-only."""
         if after != before:
             with suppress(OSError, EventcapError), locked(self.folder):
                 is_same = self.index.entries().get(before.name, before) == before
@@ -160,7 +160,7 @@ class CacheStore(FeatureStore):
     suffix = CACHED
 
     def names(self) -> set[str]:
-        """Of the files, whatever the index says."""
+        """The stems of the files on disk, regardless of the index."""
         files = os.listdir(self.folder) if self.folder.is_dir() else []
         end = -len(CACHED)
         return {each[:end] for each in files if each[end:] == CACHED and each[0] != "."}
@@ -174,7 +174,7 @@ class CacheStore(FeatureStore):
         return None
 
     def entries(self) -> list[IndexEntry]:
-        """With one for each file that the index lacks. If it says nothing either, it is damaged."""
+        """The index's entries, plus recovered or placeholder ones for files that it lacks."""
         names, indexed = self.names(), self.index.entries().copy()
         lost = sorted(names.difference(indexed))
         found = (self.entry_in_file(name) or IndexEntry(name, 0.0, name, "lost") for name in lost)

@@ -32,7 +32,7 @@ class Tokenizer:
         return list(self._pieces.encode(plain.encode(errors="replace")))
 
     def spelled(self, tokens: list[int]) -> str:
-        """Without what it has no piece for."""
+        """Decodes tokens, dropping unknown ones."""
         return str(self._pieces.decode([each for each in tokens if each != self.unknown])).strip()
 
     def padded(self, tokens: list[int]) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""What goes with a backbone's text tower: its tokenizer, and statistics of its embeddings."""
+"""The tokenizer and embedding statistics of a backbone's text tower."""
 
 import json
 import shutil

@@ -134,7 +134,9 @@ def on_ray(cluster: Cluster, job: Job, model: ModelFolder, items: Sequence[Item]
         cpus = threads * cluster.workers
     # Left to itself, a worker would take a GPU that Ray has not given it.
     device = runtime.device or ("cuda" if gpus else "cpu")
-    job = replace(job.anywhere(), runtime=replace(runtime, threads=threads, device=device))
+    job = replace(
+        job.with_absolute_paths(), runtime=replace(runtime, threads=threads, device=device)
+    )
 
     left = dict(enumerate(items))
     with connected(cluster.address, cpus) as ray:

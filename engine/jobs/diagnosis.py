@@ -1,4 +1,4 @@
-"""What this machine has, and whether each engine gives a model's known answers on it."""
+"""Lists the hardware and packages, and checks each engine against the golden outputs."""
 
 import platform
 from collections.abc import Callable, Iterator

@@ -1,4 +1,4 @@
-"""Takes a job through its videos. One that is refused is reported, and the rest go on."""
+"""Runs a job over its videos. A bad one is reported, and the rest go on."""
 
 import logging
 import time
@@ -146,7 +146,7 @@ def save_features(captioner: Captioner, items: Sequence[Item], output: Path) -> 
         except BadInput as error:
             return error
 
-    with closing(prefetch_map(save, items, pipeline_of(captioner).kind.at_once)) as saved:
+    with closing(prefetch_map(save, items, pipeline_of(captioner).kind.concurrency)) as saved:
         for each in progress_bar(saved, "videos", "video", len(items)) if len(items) > 1 else saved:
             if isinstance(each, BadInput):
                 logging.getLogger("eventcap").error("error: %s", str(each))

@@ -1,4 +1,4 @@
-"""What is done to each video, and the worker that does it with one engine."""
+"""A job's settings, and the worker that runs it on one engine."""
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -44,7 +44,7 @@ class Job:
     detector: str | None = None
 
     def identity(self, model: ModelFolder) -> str:
-        """Names everything but the input that decides the captions. Hits are never kept."""
+        """The cache key of all settings that affect captions. Hits are never journalled."""
         manifest = model.manifest
         return cache_key(
             versions={"events": EC.EVENTS_VERSION, "reading": READING},
@@ -55,8 +55,8 @@ class Job:
             segments=self.segments,
         )
 
-    def anywhere(self) -> "Job":
-        """The same job for a process with another working folder."""
+    def with_absolute_paths(self) -> "Job":
+        """The same job with absolute paths, for a process in another working folder."""
         model, backbone, cache, detector = (
             each and os.path.abspath(each)
             for each in (self.model, self.backbone, self.cache, self.detector)
@@ -98,7 +98,7 @@ class Worker:
             self._store.read(member, manifest.sizes.features), item.duration
         )
 
-    def _at_hand(self, item: Item) -> Clip | None:
+    def _without_decoding(self, item: Item) -> Clip | None:
         """The item's features, unless that takes decoding a video."""
         if item.member is not None:
             return self._from_store(item, item.member)
@@ -143,19 +143,23 @@ class Worker:
 
     def _video(self, item: Item) -> tuple[Item, Outcome]:
         try:
-            return item, self._alone(item, self._at_hand(item))
+            return item, self._alone(item, self._without_decoding(item))
         except BadInput as error:
             return item, error
 
     def __call__(self, items: Collection[Item]) -> Iterator[tuple[Item, Outcome]]:
         """On a GPU, several videos are decoded at once, and share its batches."""
-        at_once, outranked = pipeline_of(self._captioner).kind.at_once, set[Item]()
+        concurrency, outranked = pipeline_of(self._captioner).kind.concurrency, set[Item]()
         if self._locator and self._job.cache and self._manifest.backbone:
             outranked = self._locator.outranked(items)
         yield from ((item, Result(None, ())) for item in items if item in outranked)
         left = (item for item in items if item not in outranked)
-        for videos, run in groupby(left, lambda item: at_once > 1 and item.is_video):
-            work = partial(prefetch_map, self._video, at_once=at_once) if videos else self._in_turn
+        for videos, run in groupby(left, lambda item: concurrency > 1 and item.is_video):
+            work = (
+                partial(prefetch_map, self._video, concurrency=concurrency)
+                if videos
+                else self._in_turn
+            )
             yield from work(run)
 
     def _in_turn(self, items: Iterable[Item]) -> Iterator[tuple[Item, Outcome]]:
@@ -163,7 +167,7 @@ class Worker:
         batch: dict[Item, Clip] = {}
         for item in items:
             try:
-                clip = self._at_hand(item)
+                clip = self._without_decoding(item)
             except BadInput as error:
                 yield item, error
                 continue

@@ -60,7 +60,7 @@ def read_record(path: Path) -> Result | None:
 
 
 class Journal:
-    """Ask it to `find` an item before the work, so that one which changes meanwhile is not kept."""
+    """Call `find` before processing an item, so that a change to its file meanwhile is noticed."""
 
     def __init__(self, folder: Path, job: Job, model: ModelFolder, items: Sequence[Item]) -> None:
         self._folder, self._manifest = folder / job.identity(model), model.manifest
@@ -102,7 +102,7 @@ class Journal:
         }
 
     def _prefix(self, item: Item) -> str:
-        """All of the name but a video's content hash, which takes reading the whole video."""
+        """The file name without the content hash, which would take reading the whole video."""
         if item.is_video:
             return cache_key(sample=self._signature(item.path).sample, duration=item.duration)
         entry = self._entry(item)

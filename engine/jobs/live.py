@@ -30,7 +30,7 @@ Message = Sample | float | Exception | None
 
 
 def _sampled(arrivals: Iterable[Arrival], fps: float, side: int) -> Iterator[Message]:
-    feed = FrameSampler(fps, side=side, rough=True)
+    feed = FrameSampler(fps, side=side, fast=True)
 
     def taken(sampled: tuple[np.ndarray, int] | None) -> Iterator[Message]:
         if sampled:

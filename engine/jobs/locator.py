@@ -1,4 +1,4 @@
-"""A worker's part in a search: each query's places in one video after another."""
+"""Locates queries in a worker's videos, one video at a time."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress

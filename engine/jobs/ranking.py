@@ -1,4 +1,4 @@
-"""The best places for sentences and pictures, over a whole library."""
+"""Ranks the hits of sentences and pictures over a whole library."""
 
 import logging
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ _log = logging.getLogger("eventcap")
 
 
 class TopHits(Destination):
-    """Passes on each query's most confident places, with the best video first."""
+    """Forwards each query's top hits to another destination, the best video first."""
 
     def __init__(self, final: Destination, items: Sequence[Item], count: int) -> None:
         super().__init__(final.style, items)
@@ -42,7 +42,7 @@ class TopHits(Destination):
 
 
 def search_cache(job: Job, model: ModelFolder) -> Results:
-    """The videos that have a place among the best, or else one that has none."""
+    """The videos with a top hit. If there are none, one video with no events."""
     captioner, events = job.captioner(model), dict[str, list[Event]]()
     archive = pipeline_of(captioner).archive()
     archive.require_videos()

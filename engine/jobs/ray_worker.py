@@ -21,7 +21,7 @@ _ATTEMPTS = 3
 
 
 class Attempts:
-    """Ray retries for ever, so a video that kills each worker has to be counted out."""
+    """Counts attempts. Ray retries for ever, so a video that crashes workers must be dropped."""
 
     def __init__(self) -> None:
         self._counts: Counter[tuple[int, ...]] = Counter()
@@ -51,7 +51,7 @@ class RayWorker:
         _log.setLevel(logging.INFO)
 
     def _opened(self) -> Worker:
-        """Not in the constructor, whose errors Ray would bury in its own."""
+        """Loads the model lazily, since Ray would obscure an error from the constructor."""
         if self._worker is None:
             model = open_model(self._job.model)
             if self._job.identity(model) != self._identity:

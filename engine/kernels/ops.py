@@ -92,7 +92,7 @@ def compact(features: np.ndarray) -> np.ndarray:
 def scan(
     records: np.ndarray, starts: np.ndarray, direction: np.ndarray, picture: bool
 ) -> np.ndarray:
-    """About each video's best confidence. `starts` ends with the number of records."""
+    """Estimates each video's best confidence. `starts` ends with the number of records."""
     assert records.shape == (starts[-1], record_bytes(len(direction)))
     confidences = np.empty(len(starts) - 1, np.float32)
     starts, direction = starts.astype(np.int32), direction.astype(np.float32)
@@ -115,7 +115,7 @@ class FrameSelector:
 
     @property
     def behind(self) -> int:
-        """How many frames still lack their rows."""
+        """The number of frames whose feature rows have not been returned."""
         return self._added - self._taken
 
     def add(self, picture: np.ndarray) -> None:
@@ -140,7 +140,7 @@ class FrameSelector:
         call("selector_give", self._handle, frame, row, row.size)
 
     def rows(self) -> Iterator[np.ndarray]:
-        """Those that are ready, a few at a time."""
+        """The feature rows that are ready, in chunks."""
         while self.behind:
             rows = np.empty((min(self.behind, _MOST_ROWS), *self._shape), np.float32)
             if not (count := call("selector_take", self._handle, rows, len(rows))):

@@ -1,4 +1,4 @@
-"""The best places in many videos, of which only the likeliest are looked at closely."""
+"""Two-stage search of a feature cache: a coarse scan, then exact scoring of a shortlist."""
 
 import heapq
 import logging
@@ -26,7 +26,7 @@ class ArchiveHit(NamedTuple):
 
 
 def shortlist(archive: Archive, query: Query, top_k: int, among: Collection[str]) -> list[str]:
-    """The first pass is rough, so it keeps spare videos. It knows nothing of the model's words."""
+    """Keeps extra videos, since the scan is coarse. It is skipped if the localizer contributes."""
     if query.direction is None or query.localizer_weight:
         return list(among)
     return archive.top_videos(query.direction, query.is_picture, 2 * top_k + 16, among)
@@ -45,7 +45,7 @@ def best_first(videos: Sequence[Sequence[Event]], count: int) -> list[tuple[int,
 
 
 class TopKThreshold:
-    """The confidence that a place needs to be among the best so far. Others need no refining."""
+    """The confidence that a hit needs to enter the running top k. Weaker ones are not refined."""
 
     def __init__(self, query: Query, ranking: Ranking) -> None:
         self._count, self._best = ranking.top_k, list[float]()

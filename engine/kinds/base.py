@@ -1,4 +1,4 @@
-"""What a kind of model provides. `registry` lists the kinds, and `loading` opens one."""
+"""The base class of the kinds of model. `registry` lists them, and `loading` opens one."""
 
 import logging
 from abc import ABC, abstractmethod
@@ -45,10 +45,10 @@ E = TypeVar("E", bound=AnyModelRunner)
 
 
 class Kind(ABC, Generic[E]):
-    """The class describes a kind, whose engines are an `E`. An instance is an opened model.
+    """The class describes a kind of model; an instance is a loaded model with a model runner `E`.
 
-    Threads share it. `caption`, `stream` and `describe` take their own turns at the engine, and
-    none while they read a video; for the rest the caller holds one.
+    Threads share it. `caption`, `stream` and `describe` acquire the scheduler themselves, and
+    release it while decoding. For the other methods the caller must hold it.
     """
 
     layout: ClassVar[Layout]
@@ -61,7 +61,7 @@ class Kind(ABC, Generic[E]):
         self.precision, self.effort = backbone.precision, backbone.effort
         self.read = self.reader(model.manifest, backbone)
         self._backbone = backbone
-        self.at_once = backbone.batching.videos if backbone.batching else 1  # videos to read
+        self.concurrency = backbone.batching.videos if backbone.batching else 1  # videos to read
         self.scheduler = BatchScheduler(VIDEOS_PER_BATCH)
         self._backoff = OomBackoff(VIDEOS_PER_BATCH, "videos")
         self._window = model.manifest.sizes.max_frames
@@ -82,15 +82,15 @@ class Kind(ABC, Generic[E]):
     def run_golden(
         model_runner: E, inputs: Tensors, beams: int
     ) -> tuple[list[Caption], np.ndarray]:
-        """For the known answers: captions, and how well `golden_sentences` fit."""
+        """Runs the golden inputs. Returns the captions, and the fit of `golden_sentences`."""
 
     @staticmethod
     @abstractmethod
     def check_options(options: SearchOptions, name: str) -> None:
-        """Refuses those that mean nothing to it. `name` is the kind's own."""
+        """Rejects options that do not apply to this kind, whose name is `name`."""
 
     def to_caption(self, source: Source) -> Source:
-        """What to read in place of a source that will only be captioned."""
+        """Lets a source that will only be captioned stay on the GPU."""
         return source
 
     @abstractmethod
@@ -117,12 +117,12 @@ class Kind(ABC, Generic[E]):
     def locate(
         self, clip: Clip, sentence: str, words: Words, top_k: int, windows: bool = True
     ) -> list[Event]:
-        """By the model's own words alone, the best first."""
+        """The best hits first, using only the model's own vocabulary and no text tower."""
 
     def find(
         self, clip: Clip, query: "Query", top_k: int, min_confidence: float, windows: bool = True
     ) -> list[Event]:
-        """`locate`, and the backbone's own knowledge too if the query has a direction."""
+        """Like `locate`, but a kind may also use the query's embedding."""
         found = self.locate(clip, query.text, query.words, top_k, windows)
         return [each for each in found if each.confidence >= min_confidence]
 
@@ -152,7 +152,7 @@ class Kind(ABC, Generic[E]):
 
 
 def golden_sentences(captions: list[Caption], inputs: Tensors) -> list[Words]:
-    """The known sentences, or while those are being written, the captions."""
+    """The golden sentences, or `captions` while the golden file is being written."""
     if "words" not in inputs:
         return [each.words for each in captions]
     return [tuple(row[row != PAD].tolist()) for row in inputs["words"]]

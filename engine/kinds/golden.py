@@ -1,4 +1,4 @@
-"""Known answers, by which any engine can be checked without torch."""
+"""Golden outputs, by which any engine can be checked without torch."""
 
 from pathlib import Path
 
@@ -15,7 +15,7 @@ _BEAMS = 5
 # Per precision: the largest error in a score, the largest in a fit, and the least share of
 # sentences that are word for word the same.
 _TOLERANCES = {"fp32": (1e-3, 1e-3, 0.8), "fp16": (0.1, 0.05, 0.4), "int8": (0.3, 1e-3, 0.4)}
-# Tighter than a folder states. The starter's scores and fits are off by a tenth of these or less.
+# Tighter than the tolerances that a model folder stores.
 _FP16_SAME_SENTENCE, _FP16_FITS = 0.02, 0.01
 _INT8_FITS = 0.1  # the largest error in a fit that is itself computed in int8
 
@@ -44,7 +44,7 @@ def write_golden(oracle: AnyModelRunner, inputs: Tensors, path: Path) -> None:
 def check_golden(model_runner: AnyModelRunner, model: ModelFolder, precision: str) -> None:
     known, fits = load_file(model.path / GOLDEN), kind_of(model.manifest).fits
     found = _outputs(model_runner, known)
-    # Not the file's share of sentences: for int8, earlier releases wrote none.
+    # The file's own threshold for matching sentences may be 0 for int8, so ours is used.
     (score_limit, fit_limit, _), least_same = (
         known[f"tolerance_{precision}"],
         _TOLERANCES[precision][2],

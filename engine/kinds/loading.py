@@ -114,7 +114,7 @@ def _ort_text(graphs: GraphFiles, device: Device, threads: int) -> Runner:
 
 
 def trt_engine(graphs: GraphFiles, capture: bool) -> tuple[AnyModelRunner, Backbone]:
-    """Its plans are built if need be, and have given the known answers."""
+    """Builds any missing plans, and validates them against the golden outputs."""
     from engine.devices.cuda import CudaDevice
     from engine.runners.trt.validation import ValidatedTrt
 

@@ -1,4 +1,4 @@
-"""Turns a typed sentence or a picture into what a search compares frames with."""
+"""Embeds a sentence or a picture as a search query."""
 
 import logging
 import os
@@ -42,7 +42,9 @@ class Query:
 
     @property
     def threshold(self) -> float:
-        """The localizer alone cannot tell what is absent, so nothing of its is left out."""
+        """The default minimum confidence. The localizer alone cannot detect absence, so it has
+        none.
+        """
         return 0.0 if self.direction is None else MATCH
 
 

@@ -1,4 +1,4 @@
-"""Opens a model folder, and refuses one that is not whole."""
+"""Opens and validates a model folder."""
 
 import ctypes
 import hashlib
@@ -65,7 +65,7 @@ class ModelFolder:
 
     @property
     def reads_text(self) -> bool:
-        """Whether its features lie where the backbone's text tower puts sentences."""
+        """Whether its features share an embedding space with the backbone's text tower."""
         return "backbone" in self.pretrained and self.manifest.regions is None
 
     @property
@@ -85,7 +85,7 @@ class ModelFolder:
         return self.path / f"{name}.onnx"
 
     def listed(self, name: str) -> Path | None:
-        """A file that not every folder has, once its hash has been checked."""
+        """An optional file's path, after verifying its hash, or None if the manifest lacks it."""
         if name not in self.manifest.files:
             return None
         _verify(self.path, name, self.manifest)

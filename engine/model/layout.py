@@ -1,4 +1,4 @@
-"""What the layers under a kind of model need to know of it."""
+"""Describes a kind's graphs to the layers below `kinds`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

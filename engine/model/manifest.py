@@ -1,4 +1,4 @@
-"""What a model says about itself."""
+"""The schema of a model's manifest.json."""
 
 import re
 from dataclasses import astuple, dataclass, field

@@ -1,4 +1,4 @@
-"""What a page shows of a video: thumbnails, and the file itself or a small preview of it."""
+"""A page's media: thumbnails, and the video itself or a small preview of it."""
 
 import io
 from collections.abc import Iterator, Sequence
@@ -44,7 +44,7 @@ def _quality(budget: int, seconds: float) -> tuple[int, int, int]:
 
 class _Source(VideoReader):
     def _warn_of_damage(self) -> None:
-        """Whoever made its features has warned already."""
+        """Feature extraction has already warned."""
 
     def browser_type(self) -> str | None:
         """Its media type, if browsers play it on the clock that its events are timed by."""

@@ -1,4 +1,4 @@
-"""What passes between a job's stages."""
+"""A job's inputs and results."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,7 +26,7 @@ class Item:
 
 @dataclass(frozen=True)
 class Result:
-    """Only a page needs, and only a job that explains gives, more than the events."""
+    """`duration` and `explanations` may be missing unless the output is a page."""
 
     duration: float | None
     events: tuple[Event, ...]

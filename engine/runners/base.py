@@ -1,4 +1,4 @@
-"""What the search needs of a runtime."""
+"""The Runner interface, and helpers that run a graph once."""
 
 import logging
 from collections.abc import Callable, Mapping

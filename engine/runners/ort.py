@@ -160,7 +160,7 @@ class OrtRunner:
             return self._towers[graph]
 
     def load(self, graph: str) -> None:
-        """Now, and not when it is first bound."""
+        """Loads a graph eagerly."""
         if not self._tower(graph):
             self._session(graph)
 

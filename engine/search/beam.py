@@ -20,7 +20,7 @@ from engine.search.interface import Caption
 # What each proposal starts from, by its buffer's name, a row for each. All else starts as zeros.
 # `spans` is (proposals, 2), into the frames of all videos laid end to end.
 InitialState = Mapping[str, np.ndarray]
-# Is values the sentences, (proposals, max_words) on the device, to start more work before the wait.
+# Called with the tokens, (proposals, max_words) on the device, to enqueue work before the sync.
 OnSentences = Callable[[Buffer], None]
 
 
@@ -52,7 +52,7 @@ class BeamSearch:
 
     def _allocate(self) -> None:
         runner, device, step, beams = self._runner, self._device, self._step, self.beams
-        sizes, rows, frames = self._manifest.sizes, self._rows.most, self._frames
+        sizes, rows, frames = self._manifest.sizes, self._rows.batch_size, self._frames
 
         def allocate(names: str, dtype: type[np.generic], *shape: int) -> dict[str, Buffer]:
             return {name: device.empty((rows, *shape), dtype) for name in names.split()}
@@ -145,7 +145,7 @@ class BeamSearch:
         device, state, best = self._device, self._state, {}
         for name in ("best_words", "best_scores"):
             best[name] = device.empty((count, state[name].shape[1]), state[name].dtype.type)
-        for part in np.array_split(np.arange(count), math.ceil(count / self._rows.most)):
+        for part in np.array_split(np.arange(count), math.ceil(count / self._rows.batch_size)):
             own, rows = {name: each[part] for name, each in start.items()}, device.bucket(len(part))
             if rows not in self._steps:
                 self._reset(own, len(part), rows)  # a runner may try the step out
@@ -172,7 +172,7 @@ class BeamSearch:
                 break
             except OutOfMemory as error:
                 self._release()
-                self._rows.halve(self._rows.most, error)
+                self._rows.halve(self._rows.batch_size, error)
         if not np.isfinite(scores).all():
             raise EventcapError("the captioner's scores are not finite; its weights may be damaged")
         lengths = (words != abi.PAD).sum(1).tolist()

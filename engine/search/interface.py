@@ -1,4 +1,4 @@
-"""What passes between the search and a model runner."""
+"""The ModelRunner interface, and the types that it exchanges with the search."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""What is decided of a request from its headers alone, before any of its upload is kept."""
+"""Admission control: origin, token, queue and upload limits."""
 
 import asyncio
 import hmac
@@ -38,7 +38,7 @@ def _host_name(host: str) -> str:
 
 
 class _Deadline:
-    """Is put off by bytes that arrive at `rate` a second, but never to over `slack` s from now."""
+    """A deadline that each byte extends by 1/`rate` seconds, up to `slack` seconds from now."""
 
     def __init__(self, rate: float, slack: float) -> None:
         self._rate, self._slack, self._time = rate, slack, time.monotonic() + slack
@@ -103,7 +103,7 @@ class _Request:
 
 
 class AdmissionMiddleware:
-    """Also answers any HttpError from within, and counts the requests."""
+    """Also turns an HttpError from the application into a response, and counts requests."""
 
     def __init__(self, app: ASGIApp, settings: Settings, metrics: Metrics) -> None:
         self._app, self._settings, self._metrics = app, settings, metrics

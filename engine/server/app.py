@@ -89,7 +89,7 @@ def create_app(captioner: Captioner, settings: Settings) -> FastAPI:
         return HTMLResponse(page, headers={"content-security-policy": policy})
 
     @app.exception_handler(HTTPException)
-    async def astray(request: Request, error: HTTPException) -> Response:
+    async def not_found(request: Request, error: HTTPException) -> Response:
         hint = f"{error.detail.lower()}; POST to {', '.join(ROUTES)}, or see /openapi.json"
         return JSONResponse({"error": hint}, error.status_code, error.headers)
 

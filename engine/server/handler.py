@@ -1,4 +1,4 @@
-"""One request's work, which runs on a thread of its own."""
+"""Handles one request, on a worker thread."""
 
 import json
 import logging
@@ -36,7 +36,7 @@ _warnings = ContextVar[list[str] | None]("warnings", default=None)
 
 
 class _ToTheClient(logging.Filter):
-    """Such as that a video is damaged, which its sender should know."""
+    """Forwards warnings, such as damage to the video, to the request's client."""
 
     def filter(self, record: logging.LogRecord) -> bool:
         if record.levelno == logging.WARNING and (own := _warnings.get()) is not None:
@@ -52,7 +52,7 @@ def server_sent(kind: str, value: object) -> str:
 
 
 class Handler:
-    """Making it refuses what can be refused without the engine. `sse` is for server-sent events."""
+    """The constructor validates the fields. `sse` selects server-sent events."""
 
     def __init__(
         self, captioner: Captioner, uploads: Uploads, fields: Fields, name: str, sse: bool
@@ -135,21 +135,28 @@ class Handler:
             events = self._events(source)
             if self._streams:
                 self._stream(events)
-                return server_sent("done", {"warnings": self._said()}) if self._sse else ""
+                return (
+                    server_sent("done", {"warnings": self._distinct_warnings()})
+                    if self._sse
+                    else ""
+                )
         assert isinstance(source, Clip)
         if self._format.explained:
             return self._page(upload, source, tuple(events))
         return self._document(events, self._format, source.duration)
 
-    def _said(self) -> list[str]:
+    def _distinct_warnings(self) -> list[str]:
         return list(dict.fromkeys(self.warnings))
 
     def headers(self) -> list[tuple[bytes, bytes]]:
-        said = [(b"eventcap-warning", json.dumps(each[:500]).encode()) for each in self._said()[:8]]
+        said = [
+            (b"eventcap-warning", json.dumps(each[:500]).encode())
+            for each in self._distinct_warnings()[:8]
+        ]
         return [(b"content-type", self.media_type.encode()), (b"cache-control", b"no-store"), *said]
 
-    def last_words(self, message: str) -> str | None:
-        """How a stream that has begun tells of an error, if its format can."""
+    def error_chunk(self, message: str) -> str | None:
+        """The final chunk that reports an error in a started stream, if its format has one."""
         if self._sse:
             return server_sent("error", {"error": message})
         return json.dumps({"error": message}) + "\n" if self._format.name == "jsonl" else None

@@ -1,4 +1,4 @@
-"""What a server tells Prometheus."""
+"""The server's Prometheus metrics."""
 
 from collections.abc import Iterator
 
@@ -33,7 +33,7 @@ class Metrics:
         own.register(self)
 
     def count(self, path: str, status: int, seconds: float) -> None:
-        # Or a client could add series without end.
+        # Unknown paths share a label, or a client could create unlimited series.
         route = path if path in ROUTES or path in PAGE_ROUTES else "other"
         self._requests.labels(route, status).inc()
         if status == 200:

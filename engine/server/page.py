@@ -21,7 +21,7 @@ def _read(*paths: Path) -> str:
 
 
 def front_page() -> tuple[str, str]:
-    """Its HTML, and what of its policy only a header can say."""
+    """The HTML, and the part of its content security policy that must be sent as a header."""
     script = _read(*(_OUTPUT / each for each in SCRIPTS), _OWN / "front.api.js", _OWN / "front.js")
     style = _read(_OUTPUT / "page.css", _OWN / "front.css")
     videos = f'<script type="application/json">{_NO_VIDEO_YET}</script>\n'
@@ -53,7 +53,7 @@ class PageHandler(Handler):
             "id": clip and key,
             "duration": clip and clip.duration,
             "downloads": {each: self._document(events, FORMATS[each]) for each in formats},
-            "warnings": self._said(),
+            "warnings": self._distinct_warnings(),
         }
         self._emit(server_sent("result", result))
         # Browsers stop at damage that the decoder passes over.

@@ -1,4 +1,4 @@
-"""Runs a request's work, and sends what comes of it for as long as the client stays."""
+"""Runs a handler on a thread, and streams its output until the client disconnects."""
 
 import asyncio
 import logging
@@ -27,7 +27,7 @@ def as_http_error(error: BaseException) -> HttpError:
 
 
 class HandlerResponse(Response):
-    """Its status waits for the first piece, so that a bad upload is refused even in a stream."""
+    """Delays the status until the first chunk, so that even a stream can reject a bad upload."""
 
     def __init__(self, work: Handler, file: IO[bytes], pool: Executor, metrics: Metrics) -> None:
         super().__init__()
@@ -80,6 +80,6 @@ class HandlerResponse(Response):
             await self._send(send, future.result(), more=False)
         elif not self._begun:
             raise as_http_error(error)
-        elif last := work.last_words(str(as_http_error(error))):
+        elif last := work.error_chunk(str(as_http_error(error))):
             await self._send(send, last, more=False)
-        # Or else the connection is dropped with the answer unfinished, which clients report.
+        # Otherwise the connection closes with the response incomplete, which clients report.

@@ -1,4 +1,4 @@
-"""Who may use a server, and for how much."""
+"""The server's access settings and limits."""
 
 import math
 from dataclasses import dataclass, field
@@ -36,7 +36,7 @@ class Settings:
 
 
 class HttpError(EventcapError):
-    """With the HTTP status that says why."""
+    """An error with its HTTP status."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)

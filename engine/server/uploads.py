@@ -1,4 +1,4 @@
-"""From a request's body to a source within the limits."""
+"""Parses uploads, enforces their limits, and caches their features."""
 
 import hashlib
 import secrets
@@ -45,7 +45,7 @@ async def read_form(request: Request) -> tuple[UploadFile, list[tuple[str, Any]]
 
 
 def name_of(upload: UploadFile) -> str:
-    """Only ever shown."""
+    """For display only, never a path."""
     return printable((upload.filename or "upload")[-255:])
 
 
@@ -56,7 +56,7 @@ def _unpacked_size(file: IO[bytes]) -> int:
 
 
 class Uploads:
-    """Keeps the last videos' features in memory, so that a second question is answered at once."""
+    """An LRU cache of uploads' features, so that a second request for a video needs no decoding."""
 
     def __init__(self, captioner: Captioner, settings: Settings) -> None:
         self._captioner, self._settings = captioner, settings

@@ -1,4 +1,4 @@
-"""What older entries do not say of their videos, found out from the videos themselves."""
+"""Recovers the fields that older entries lack, by reading their videos."""
 
 from array import array
 from collections import deque

@@ -1,4 +1,4 @@
-"""What a search needs of the model, and the same on any runner's graphs."""
+"""The model runner's interface, and its implementation on exported graphs."""
 
 from collections.abc import Sequence
 from typing import Protocol

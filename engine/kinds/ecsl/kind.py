@@ -69,7 +69,7 @@ class EcslKind(Kind[ModelRunner]):
 
     @staticmethod
     def check_options(options: SearchOptions, name: str) -> None:
-        """It takes them all."""
+        """All options apply."""
 
     def takes_rows(self, options: SearchOptions) -> bool:
         # The paper's search is kept as written, and that looks at a whole video at once.
@@ -79,9 +79,7 @@ class EcslKind(Kind[ModelRunner]):
         self.notes.flush()
         self.model_runner.encode(videos)
         for at, each in enumerate(videos):
-            if isinstance(
-                each, GpuFeatures
-            ):  # a bad value spoils its row of these, which come anyway
+            if isinstance(each, GpuFeatures):  # NaN or infinity shows in the unit features
                 lengths = np.linalg.norm(self.model_runner.unit_features(at), axis=1)
                 if not np.allclose(lengths, 1, atol=0.01):
                     each.on_host()
@@ -223,7 +221,7 @@ class EcslKind(Kind[ModelRunner]):
         return Span(first, first + length)
 
     def explain(self, clip: Clip, events: Sequence[Event]) -> list[Explanation]:
-        """For each event, what the localizer makes of its sentence."""
+        """The localizer's frame and word weights for each event's sentence."""
         most, decode = self.model.manifest.sizes.max_words, self.model.vocabulary.decode
         keys = [
             (self._surroundings(clip, each), self._known(each.sentence)[:most]) for each in events

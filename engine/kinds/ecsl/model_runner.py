@@ -124,7 +124,7 @@ class GraphModelRunner:
                 "isab",
                 buffers | {"lengths": group.lengths, "weight": self._frames["weight"]},
             )
-        if self.on_gpu:  # they come with whatever is waited for first
+        if self.on_gpu:  # an asynchronous copy, which the next sync completes
             self._unit = cache(self._device.fetch(self._frames["unit"].rows(0, rows)))
 
     def unit_features(self, video: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""From pictures to the rows of their regions."""
+"""Extracts the features of a picture's regions, and reads them from any source."""
 
 from dataclasses import replace
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Which of the options apply to these kinds, and which events they keep."""
+"""Validates and applies the search options for the kinds that give regions."""
 
 from collections.abc import Sequence
 

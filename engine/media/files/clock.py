@@ -39,7 +39,7 @@ class Clock:
         return self._shift
 
     def __call__(self, packet: av.Packet) -> av.Packet:
-        """Takes the film's packets and the sound's, in the file's order."""
+        """Takes the video's packets and the sound's, in the file's order."""
         if packet.pts is None:
             return packet
         unit, stream = packet.time_base, packet.stream

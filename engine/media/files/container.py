@@ -56,7 +56,7 @@ def may_jump(container: InputContainer) -> bool:
 
 
 def picture_streams(container: InputContainer, name: object) -> list[av.VideoStream]:
-    """Those that could be the film, FFmpeg's choice first."""
+    """Those that could be the main stream, FFmpeg's choice first."""
     cover = av.stream.Disposition.attached_pic
     streams = [each for each in container.streams.video if not each.disposition & cover]
     if not streams or container.format.name in _TEXT_FORMATS:

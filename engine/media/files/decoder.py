@@ -1,4 +1,4 @@
-"""Every frame of a film's packets, each with the timestamp at which it is shown."""
+"""Decodes every frame of a stream's packets, and corrects presentation timestamps."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -13,7 +13,7 @@ _MOST_STAMPS = 256
 
 
 class Decoder:
-    """`on_damage` hears the cause of each packet that does not decode."""
+    """`on_damage` is called with the cause whenever a packet fails to decode."""
 
     def __init__(self, on_damage: Callable[[str], None]) -> None:
         self._on_damage = on_damage
@@ -76,7 +76,7 @@ class Decoder:
         return frames + self._decode(packet)
 
     def flush(self) -> list[av.VideoFrame]:
-        """The frames that it still holds. It can then start again at any key frame."""
+        """Drains the decoder. It can then restart at any key frame."""
         frames = self._decode(None)
         if self._stream is not None:
             self._stream.codec_context.flush_buffers()

@@ -1,4 +1,4 @@
-"""What decodes for a backbone that is faster than one core: all the cores, and NVDEC if it can."""
+"""Decoding for a GPU's backbone, which outruns one core: a thread pool, and NVDEC if it works."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -72,7 +72,7 @@ class DecoderPool:
 
     @property
     def share(self) -> int:
-        """The threads that are one video's, for now."""
+        """The number of threads that each open video currently gets."""
         return -(-self._threads // max(len(self._readers), 1))
 
     def open(self, file: IO[bytes], name: object) -> InputContainer:
@@ -94,7 +94,7 @@ class DecoderPool:
         return av1 if av1.reference is not None else None
 
     def speed_up(self, stream: av.VideoStream) -> bool:
-        """Readies the stream's own decoder for every frame. False if that changes nothing."""
+        """Enables frame threads where they help. False if neither they nor NVDEC apply."""
         decoder = stream.codec_context
         if not decoder.is_hwaccel and decoder.name in _SLOW_CODECS:
             decoder.thread_type, decoder.thread_count = "AUTO", self.share

@@ -1,4 +1,4 @@
-"""A container's packets: the film's and the sound's, on one clock."""
+"""Demuxes the main video stream and the audio, on one continuous clock."""
 
 import errno
 import os
@@ -21,7 +21,7 @@ from engine.media.files.sampler import LONGEST_FRAME
 _ENCODER_DELAY = 0.1
 _MOST_LOOKS, _MOST_HELD, _TAIL = 16, 1 << 14, 1 << 16
 _EAGAIN_SECONDS = 0.01
-_PATIENCE = 3.0  # seconds of another stream, with nothing from the film
+_PATIENCE = 3.0  # seconds of another stream, with nothing from the main stream
 _MOST_BESIDE, _MOST_WAITING = 8, 1024  # packets
 
 
@@ -36,36 +36,36 @@ def _seconds(packets: list[av.Packet]) -> float:
 def main_stream_packets(
     packets: Iterable[av.Packet], streams: Sequence[av.VideoStream]
 ) -> Iterator[av.Packet]:
-    """The film is the first of `streams`, unless that is a poster or has not begun.
+    """Selects the main video stream: the first of `streams`, unless it is a poster or starts late.
 
-    A stream takes over when the film falls silent, unless it ran beside it, as another angle or
-    programme does. Sound passes through.
+    Another stream takes over when the main one stops, unless the two ran in parallel, as camera
+    angles and programmes do. Audio passes through.
     """
-    film: object = streams[0] if len(streams) == 1 else None
+    main: object = streams[0] if len(streams) == 1 else None
     waiting = defaultdict[object, list[av.Packet]](list)
     beside, position = Counter[object](), -1
 
     def taking_over(stream: object) -> list[av.Packet]:
         own = waiting[stream]
         waiting.clear()
-        return own if film is None else list(dropwhile(lambda each: not each.is_keyframe, own))
+        return own if main is None else list(dropwhile(lambda each: not each.is_keyframe, own))
 
     for packet in packets:
         stream = packet.stream
         if stream.type != "video":
             yield packet
-        elif stream is film:
+        elif stream is main:
             beside.update({each: len(own) for each, own in waiting.items()})
             waiting.clear()
             position = packet.pos or position
             yield packet
         elif beside[stream] < _MOST_BESIDE and (packet.pos is None or packet.pos > position):
             (own := waiting[stream]).append(packet)
-            chosen = film is None and stream is streams[0] and len(own) > 1
+            chosen = main is None and stream is streams[0] and len(own) > 1
             if chosen or _seconds(own) >= _PATIENCE or len(own) > _MOST_WAITING:
                 yield from taking_over(stream)
-                film, position = stream, packet.pos or position
-    if left := [each for each in waiting if film is None or not beside[each]]:
+                main, position = stream, packet.pos or position
+    if left := [each for each in waiting if main is None or not beside[each]]:
         yield from taking_over(max(left, key=lambda each: (len(waiting[each]), each is streams[0])))
 
 
@@ -88,7 +88,7 @@ class Demuxer:
 
     @property
     def is_plain(self) -> bool:
-        """Whether the film has so far been FFmpeg's choice of stream, on one clock."""
+        """Whether the main stream has so far been FFmpeg's choice of stream, on one clock."""
         jumped = self._clock and self._clock.jumped
         return self.main_stream is self.streams[0] and not self._moved and not jumped
 
@@ -203,14 +203,14 @@ class Demuxer:
                 yield packet
 
     def declared_end(self) -> float:
-        """The film's last timestamp by the header, since a cut-off file may end quietly."""
-        film, format = self.main_stream, format_of(self.container)
-        unit = film.time_base or 0
-        if format in ("mov", "avi") and self._count < film.frames and not self._moved:
+        """The main stream's last timestamp by the header, since a cut-off file may end quietly."""
+        main, format = self.main_stream, format_of(self.container)
+        unit = main.time_base or 0
+        if format in ("mov", "avi") and self._count < main.frames and not self._moved:
             # An AVI's `duration` is a guess from the file's size.
-            length = film.frames if format == "avi" else film.duration or 0
-            return float(((film.start_time or 0) * (format == "mov") + length) * unit)
-        tag = re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", film.metadata.get("DURATION", ""))
+            length = main.frames if format == "avi" else main.duration or 0
+            return float(((main.start_time or 0) * (format == "mov") + length) * unit)
+        tag = re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", main.metadata.get("DURATION", ""))
         if tag is None or format != "matroska":
             return 0.0
         return 3600 * int(tag[1]) + 60 * int(tag[2]) + float(tag[3])

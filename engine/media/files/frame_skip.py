@@ -1,7 +1,7 @@
-"""Leaves undecoded the frames that no sampled frame is made from.
+"""Skips decoding frames that are neither sampled nor referenced by a sampled frame.
 
-Timestamps say which frames are sampled before any is decoded. That holds only for an orderly
-stream, so anything else raises IrregularStream, before a wrong frame is given.
+Timestamps tell which frames are sampled before any is decoded. That holds only for a well-formed
+stream; anything else raises IrregularStream before a wrong frame is returned.
 """
 
 import heapq
@@ -40,7 +40,7 @@ class PlannedPacket(NamedTuple):
 
 
 class ConvertedFrame(NamedTuple):
-    """What is left of a frame that has been converted already, or is not sampled."""
+    """A frame's metadata, and its RGB picture if it is sampled."""
 
     pts: int | None
     is_corrupt: bool
@@ -61,7 +61,7 @@ def can_skip(stream: av.VideoStream) -> bool:
 
 
 def _skip_level(decoder: av.VideoCodecContext) -> str:
-    """What may be skipped of the frames before a wanted one."""
+    """The `skip_frame` level for the frames before a sampled one."""
     if decoder.name != "hevc":
         return "NONREF" if decoder.name == "h264" else "DEFAULT"
     # There a frame that FFmpeg skips may still serve a higher temporal layer. `hvcC` counts those.

@@ -1,7 +1,7 @@
-"""Decodes several parts of one video at once.
+"""Decodes several GOPs of one video in parallel.
 
-Any decoder can start where nothing refers to what came before, as at H.264's IDR frames. The file
-is still read once and in order, which leaves one clock and no seeking.
+A decoder can start at any closed GOP, such as an H.264 IDR frame. The file is still demuxed once
+and in order, so there is one clock and no seeking.
 """
 
 import re
@@ -67,7 +67,7 @@ def _after_lengths(data: memoryview, width: int) -> Iterator[int]:
 def _gops(
     steps: Iterable[PlannedPacket], stream: av.VideoStream
 ) -> Iterator[tuple[list[PlannedPacket], bool]]:
-    """Each with whether it ends its decoder's work. One that is too long goes on in the next."""
+    """Yields each GOP, and whether it is complete. An overlong one is split into chunks."""
     decoder, part, size = stream.codec_context, list[PlannedPacket](), 0
     header, units = decoder.extradata or b"", _UNITS.get(decoder.name)
     may_cut, stale = decoder.profile not in _PROFILES_444, False
@@ -102,7 +102,7 @@ class _Worker(NamedTuple):
 
 
 class ParallelGopDecoder:
-    """A `decode` for `skipping`. `converter` makes a worker's own way from frames to pictures."""
+    """A `decode` for `frame_skip`. `converter` makes each worker its own RGB converter."""
 
     def __init__(self, decoders: DecoderPool, path: Path, converter: Callable[[], Convert]) -> None:
         self._decoders, self._path, self._converter = decoders, path, converter

@@ -11,7 +11,7 @@ LONGEST_FRAME = 4 * 3600.0
 
 
 class Sampler:
-    """Is told of each frame in the order shown. Counts how often the one before it is sampled.
+    """Takes frames in presentation order, and counts how often the previous one is sampled.
 
     `zero` gives the timestamp of 0:00 from that of the first frame, both in seconds.
     """

@@ -35,7 +35,7 @@ def open_file(path: Path) -> IO[bytes]:
 
 
 def _give_up(_: str) -> NoReturn:
-    """What looks like damage may be the fault of NVDEC, or be told late by frame threads."""
+    """Falls back to plain decoding: NVDEC can cause errors, and frame threads report them late."""
     raise frame_skip.IrregularStream
 
 
@@ -44,7 +44,7 @@ class VideoReader:
 
     The first frame stands for any time before it. A frame that is sampled several times comes as
     the same array. `duration` is the header's estimate, or 0, until the last frame has been read.
-    Then it is measured from the frames. `side` and `rough` are as for RgbConverter.
+    Then it is measured from the frames. `side` and `fast` are as for RgbConverter.
 
     A file object stays open, and need not be able to seek. `decoders` serve only a named file.
     """
@@ -57,11 +57,11 @@ class VideoReader:
         fps: float,
         side: int | None = None,
         name: object = None,
-        rough: bool = False,
+        fast: bool = False,
         decoders: DecoderPool | None = None,
     ) -> None:
         self._name, self._fps, self._side = name or source, fps, side
-        self._new_pictures = partial(RgbConverter, self._name, side, rough)
+        self._new_pictures = partial(RgbConverter, self._name, side, fast)
         self._pictures, self._crop_of = self._new_pictures(), cache(header_crop)
         with ExitStack() as stack:
             is_path = isinstance(source, Path)
@@ -97,7 +97,7 @@ class VideoReader:
 
     @property
     def stream(self) -> av.VideoStream:
-        """The film's, as far as it has been read."""
+        """The main video stream, as of the last packet read."""
         return self._demuxer.main_stream
 
     @property
@@ -137,7 +137,7 @@ class VideoReader:
         yield shown, sampler.finish()
 
     def _converter(self) -> Convert:
-        """For another thread, which then does all the work on a frame."""
+        """Makes a converter for a decoding thread, which also resizes the frame."""
         pictures, side, crop = (
             self._new_pictures(),
             self._side,
@@ -150,10 +150,10 @@ class VideoReader:
 
         return convert
 
-    def _quickly(
+    def _fast_path(
         self, packets: Iterator[av.Packet]
     ) -> Iterator[tuple[frame_skip.Frame, int]] | None:
-        """A way that may raise IrregularStream, if there is one."""
+        """The fast path, if there is one. It may raise IrregularStream."""
         if self._can_seek and any(map(frame_skip.can_skip, self._demuxer.streams)):
             return frame_skip.sampled_frames(packets, self._start(), self._parts)
         if self._decoders and any([*map(self._decoders.speed_up, self._demuxer.streams)]):
@@ -163,9 +163,9 @@ class VideoReader:
     def _sampled(self) -> Iterator[tuple[frame_skip.Frame, int]]:
         """Each frame that is sampled, and how often."""
         given, packets = 0, self._demuxer.packets()
-        if quickly := self._quickly(packets):
+        if fast_path := self._fast_path(packets):
             try:
-                for frame, samples in quickly:
+                for frame, samples in fast_path:
                     yield frame, samples
                     given += samples
                 return

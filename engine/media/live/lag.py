@@ -1,4 +1,4 @@
-"""Whether a stage keeps up with a live video."""
+"""Detects when processing falls behind a live video."""
 
 import logging
 import math
@@ -13,9 +13,9 @@ _BETWEEN_NOTES = 60.0
 
 
 class LagMonitor:
-    """Sets the time that the work takes against that of the video which it gets through.
+    """Compares processing time with the duration of the video processed.
 
-    So a source that comes faster than it plays, as a burst or a recording does, loses nothing.
+    So a source that arrives faster than real time, such as a burst or a recording, loses nothing.
     """
 
     def __init__(self, remedy: str, clock: Callable[[], float] = time.monotonic) -> None:

@@ -115,7 +115,7 @@ def camera(device: str, name: str | None = None) -> LiveSource:
 
 
 class _TimedPeek(io.RawIOBase):
-    """Reads the start of a pipe without using it up, and times the waiting."""
+    """Peeks at the start of a pipe, and measures the time spent blocked."""
 
     def __init__(self, pipe: PeekablePipe, clock: Callable[[], float]) -> None:
         self._pipe, self._clock, self._at = pipe, clock, 0

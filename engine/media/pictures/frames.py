@@ -87,7 +87,7 @@ def _checked(frame: Any) -> Any:
 class FrameSampler:
     """Takes frames one by one, and gives the one on show in the middle of each 1/`fps` seconds.
 
-    `rate` is that of frames which come without a time. `side` and `rough` are as for RgbConverter.
+    `rate` is that of frames which come without a time. `side` and `fast` are as for RgbConverter.
     """
 
     def __init__(
@@ -95,9 +95,9 @@ class FrameSampler:
         fps: float,
         rate: float | Fraction | None = None,
         side: int | None = None,
-        rough: bool = False,
+        fast: bool = False,
     ) -> None:
-        self._fps, self._rate, self._shrinking = fps, rate, (side, rough)
+        self._fps, self._rate, self._shrinking = fps, rate, (side, fast)
         self._pictures: Any = None
         self._shown: Any = None
         self._count = self._taken = 0
@@ -151,7 +151,7 @@ class FrameSampler:
         return picture, count
 
     def add(self, frame: Any, time: float | None = None) -> tuple[np.ndarray, int] | None:
-        """The frame before it, if that is sampled, and how often. A refusal changes nothing."""
+        """Returns the previous frame and its count, if it is sampled. An error changes no state."""
         frame = _checked(frame)
         time, length = self._timing(frame, time)
         origin = time if self._shown is None else self.origin
@@ -166,7 +166,7 @@ class FrameSampler:
         return sampled
 
     def finish(self) -> tuple[np.ndarray, int] | None:
-        """The last frame, likewise. Even the shortest video is sampled once."""
+        """Like `add`, for the last frame. Even the shortest video is sampled once."""
         return None if self._shown is None else self._take(self.end, int(not self._taken))
 
     def restart(self) -> None:
@@ -175,13 +175,13 @@ class FrameSampler:
 
 
 class FrameReader:
-    """As VideoReader is to a file."""
+    """Samples `Frames`, with the interface of VideoReader."""
 
-    def __init__(self, source: Frames, fps: float, side: int, rough: bool) -> None:
+    def __init__(self, source: Frames, fps: float, side: int, fast: bool) -> None:
         self._source, self._fps, self._feed = (
             source,
             fps,
-            FrameSampler(fps, source.fps, side, rough),
+            FrameSampler(fps, source.fps, side, fast),
         )
         self.duration = 0.0
 
@@ -189,7 +189,7 @@ class FrameReader:
         return self
 
     def __exit__(self, *_: object) -> None:
-        """The frames are the caller's."""
+        """The caller owns the frames, so there is nothing to close."""
 
     def _timed(self) -> Iterator[tuple[Any, Any]]:
         times = None if self._source.times is None else iter(self._source.times)

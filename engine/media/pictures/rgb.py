@@ -28,11 +28,11 @@ class RgbConverter:
     """Converts one video's frames to (height, width, 3) of uint8.
 
     With `side`, the caller will squash them to a square of that size. So a frame is shrunk first
-    if its colours are costly to convert, and with `rough` also if it is larger than 1080p.
+    if its colours are costly to convert, and with `fast` also if it is larger than 1080p.
     """
 
-    def __init__(self, name: object, side: int | None = None, rough: bool = False) -> None:
-        self._name, self._side, self._rough, self._colours = name, side, rough, Colours()
+    def __init__(self, name: object, side: int | None = None, fast: bool = False) -> None:
+        self._name, self._side, self._fast, self._colours = name, side, fast, Colours()
 
     def __call__(self, frame: av.VideoFrame, crop: Crop = _WHOLE) -> np.ndarray:
         check_picture_size(frame.width, frame.height, self._name)
@@ -40,7 +40,7 @@ class RgbConverter:
         if min(wide, high) < 1 or min(crop) < 0:  # players ignore such a crop
             crop, wide, high = _WHOLE, frame.width, frame.height
         x = y = 1.0
-        if self._side and (not is_plain(frame) or (self._rough and wide * high > _FULL_HD)):
+        if self._side and (not is_plain(frame) or (self._fast and wide * high > _FULL_HD)):
             x, y = (min(2 * self._side / each, 1) for each in (wide, high))
         try:
             picture = self._colours(frame, (round(x * frame.width), round(y * frame.height)))

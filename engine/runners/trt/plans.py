@@ -81,7 +81,7 @@ class Plans:
         return self._beside(graph, "answers"), self.path(graph).with_name(CHECKSUMS).read_bytes()
 
     def is_checked(self, graph: str) -> bool:
-        """Whether this very plan has given the known answers on this kind of GPU."""
+        """Whether this exact plan has been validated on this GPU model."""
         stamp, digest = self._stamp(graph)
         return stamp.is_file() and stamp.read_bytes() == digest
 

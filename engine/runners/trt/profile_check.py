@@ -97,7 +97,7 @@ class _Check:
 
 
 def _ends(graphs: GraphFiles, name: str, axes: list[str]) -> Iterator[Lengths]:
-    """The least, the tuned-for and the most. A later profile starts where the last one ends."""
+    """The min, opt and max shapes of each profile. A profile starts where the previous one ends."""
     batch, least = axes[0], 1
     for profile in profiles(name, graphs.model):
         yield dict.fromkeys(axes, 1) | {batch: least}

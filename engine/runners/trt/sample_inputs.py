@@ -1,4 +1,4 @@
-"""Made-up inputs for any of our graphs, at any shape."""
+"""Sample inputs for any of our graphs, at any shape."""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,4 @@
-"""TensorRT runners on which a new plan is trusted once it gives the known answers."""
+"""TensorRT runners that validate each new plan against reference outputs."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -23,7 +23,7 @@ class ValidatedTrt:
     def _prepare(
         self, runner: TrtRunner, names: Sequence[str], whole: Callable[[], None] | None = None
     ) -> TrtRunner:
-        """Only a wrong answer is a plan's own fault, so nothing else discards one."""
+        """Loads and validates plans. A plan is discarded only if its outputs are wrong."""
         with runner.device.active():
             for name in progress_bar(names, "TensorRT engines", "engine"):
                 runner.load(name)
@@ -50,7 +50,7 @@ class ValidatedTrt:
         return runner
 
     def check_model(self, check: Callable[[], None]) -> None:
-        """`check` asks `runner` for the model's known answers."""
+        """`check` compares `runner`'s outputs with the model's golden outputs."""
         graphs = self.plans.graphs.model.layout.graphs
         self._prepare(self.runner, [g for g in graphs if g != "step_with_attention"], check)
 
