@@ -135,6 +135,8 @@ def captioner_factory(arguments: argparse.Namespace, model: ModelFolder) -> Call
 
 def make_job(arguments: argparse.Namespace, **task: Any) -> "Job":
 
+    from engine.jobs.job import Job
+
     return Job(arguments.model, runtime=_runtime(arguments), **_folders(arguments), **task)
 
 
