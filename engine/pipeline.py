@@ -61,8 +61,9 @@ class Pipeline:
         self, source: Source, duration: float | None = None, keep_on_gpu: bool = False
     ) -> Clip:
         """A source's features, which are a source too. Only captioning may `keep_on_gpu`."""
-        with stage("read"):
-            return self._load(*resolve_source(source), duration, keep_on_gpu)
+        with stage("read"):  # resolving a pipe may copy it
+            source, video = resolve_source(source)
+        return self._load(source, video, duration, keep_on_gpu)
 
     def _load(
         self, source: Source, video: Video | None, duration: float | None, keep_on_gpu: bool

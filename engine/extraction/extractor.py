@@ -152,9 +152,9 @@ class Extractor:
             shown = progress_bar(frames, Path(str(source)).name, "frame", total)
             with closing(self.rows(shown)) as made:
                 for rows in made:
-                    info.start = 0.0 if isinstance(video, FrameReader) else video.start
+                    info.start = video.start
                     yield rows
-            info.damage = None if isinstance(video, FrameReader) else video.damage
+            info.damage = video.damage
             report_progress(video.duration, video.duration)
             return video.duration
 

@@ -73,7 +73,7 @@ class Job:
 class Worker:
     def __init__(self, job: Job, model: ModelFolder) -> None:
         self._job, self._manifest, self._captioner = job, model.manifest, job.captioner(model)
-        self._locator = None
+        self._pipeline, self._locator = pipeline_of(self._captioner), None
         if job.wanted:
             from engine.jobs.locator import Locator
 
@@ -94,22 +94,20 @@ class Worker:
         if self._store is None or self._store.path != item.path:
             self.close()
             self._store = open_set(item.path, manifest.streams)
-        return pipeline_of(self._captioner).read(
-            self._store.read(member, manifest.sizes.features), item.duration
-        )
+        return self._pipeline.read(self._store.read(member, manifest.sizes.features), item.duration)
 
     def _without_decoding(self, item: Item) -> Clip | None:
         """The item's features, unless that takes decoding a video."""
         if item.member is not None:
             return self._from_store(item, item.member)
         if not item.is_video or item.duration is not None:  # a video with a duration is refused
-            return pipeline_of(self._captioner).read(item.path, item.duration)
-        return pipeline_of(self._captioner).cached(item.path)
+            return self._pipeline.read(item.path, item.duration)
+        return self._pipeline.cached(item.path)
 
     def _result(self, clip: Clip, events: Sequence[Event]) -> Result:
         if not self._job.explain:
             return Result(None, tuple(events), damage=clip.damage)
-        explanations = tuple(pipeline_of(self._captioner).explain(clip, events))
+        explanations = tuple(self._pipeline.explain(clip, events))
         return Result(clip.duration, tuple(events), explanations, clip.damage)
 
     def _events(self, item: Item, clip: Clip) -> list[Event]:
@@ -121,20 +119,20 @@ class Worker:
         except BadInput as error:  # a clip does not know its name
             raise BadInput(f"{item.path}: {error}") from error
 
-    def _alone(self, item: Item, clip: Clip | None) -> Outcome:
+    def _process_one(self, item: Item, clip: Clip | None) -> Outcome:
         try:
             if self._locator:
-                return self._locator(clip or pipeline_of(self._captioner).read(item.path))
+                return self._locator(clip or self._pipeline.read(item.path))
             job = self._job
             if clip is None and not (job.explain or job.segments):  # never all in memory
-                events, damage = pipeline_of(self._captioner).caption(item.path, None, job.options)
+                events, damage = self._pipeline.caption(item.path, None, job.options)
                 return Result(None, tuple(events), damage=damage)
-            clip = clip or pipeline_of(self._captioner).read(item.path)
+            clip = clip or self._pipeline.read(item.path)
             return self._result(clip, self._events(item, clip))
         except BadInput as error:
             return error
 
-    def _together(self, batch: dict[Item, Clip]) -> Iterator[tuple[Item, Outcome]]:
+    def _process_batch(self, batch: dict[Item, Clip]) -> Iterator[tuple[Item, Outcome]]:
         if batch:
             found = self._captioner.caption_many(batch.values(), options=self._job.options)
             for (item, clip), events in zip(batch.items(), found, strict=True):
@@ -143,13 +141,13 @@ class Worker:
 
     def _video(self, item: Item) -> tuple[Item, Outcome]:
         try:
-            return item, self._alone(item, self._without_decoding(item))
+            return item, self._process_one(item, self._without_decoding(item))
         except BadInput as error:
             return item, error
 
     def __call__(self, items: Collection[Item]) -> Iterator[tuple[Item, Outcome]]:
         """On a GPU, several videos are decoded at once, and share its batches."""
-        concurrency, outranked = pipeline_of(self._captioner).kind.concurrency, set[Item]()
+        concurrency, outranked = self._pipeline.kind.concurrency, set[Item]()
         if self._locator and self._job.cache and self._manifest.backbone:
             outranked = self._locator.outranked(items)
         yield from ((item, Result(None, ())) for item in items if item in outranked)
@@ -158,11 +156,11 @@ class Worker:
             work = (
                 partial(prefetch_map, self._video, concurrency=concurrency)
                 if videos
-                else self._in_turn
+                else self._process_in_order
             )
             yield from work(run)
 
-    def _in_turn(self, items: Iterable[Item]) -> Iterator[tuple[Item, Outcome]]:
+    def _process_in_order(self, items: Iterable[Item]) -> Iterator[tuple[Item, Outcome]]:
         """Features are searched in batches. Decoding is slow, so no result waits behind it."""
         batch: dict[Item, Clip] = {}
         for item in items:
@@ -172,11 +170,11 @@ class Worker:
                 yield item, error
                 continue
             if clip is None or self._job.segments or self._locator:
-                yield from self._together(batch)
-                yield item, self._alone(item, clip)
+                yield from self._process_batch(batch)
+                yield item, self._process_one(item, clip)
                 continue
             batch[item] = clip
             size = sum(each.features.nbytes for each in batch.values())
             if len(batch) == VIDEOS_PER_BATCH or size > _BATCH_BYTES:
-                yield from self._together(batch)
-        yield from self._together(batch)
+                yield from self._process_batch(batch)
+        yield from self._process_batch(batch)

@@ -43,14 +43,12 @@ class TopHits(Destination):
 
 def search_cache(job: Job, model: ModelFolder) -> Results:
     """The videos with a top hit. If there are none, one video with no events."""
-    captioner, events = job.captioner(model), dict[str, list[Event]]()
-    archive = pipeline_of(captioner).archive()
+    pipeline, events = pipeline_of(job.captioner(model)), dict[str, list[Event]]()
+    archive = pipeline.archive()
     archive.require_videos()
     places = {}
-    for query in [pipeline_of(captioner).query(each) for each in job.wanted]:
-        for source, event, path, offline in pipeline_of(captioner).search(
-            archive, query, job.ranking
-        ):
+    for query in [pipeline.query(each) for each in job.wanted]:
+        for source, event, path, offline in pipeline.search(archive, query, job.ranking):
             events.setdefault(source, []).append(event)
             places[source] = path, offline
     places = places or archive.find_location(list(archive.videos)[:1])

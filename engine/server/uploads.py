@@ -59,7 +59,7 @@ class Uploads:
     """An LRU cache of uploads' features, so that a second request for a video needs no decoding."""
 
     def __init__(self, captioner: Captioner, settings: Settings) -> None:
-        self._captioner, self._settings = captioner, settings
+        self._pipeline, self._settings = pipeline_of(captioner), settings
         self._kept, self._lock = OrderedDict[str, Clip](), threading.Lock()
         self._budget, self._salt = PixelBudget(), secrets.token_bytes()
 
@@ -70,8 +70,8 @@ class Uploads:
     def _features(self, upload: ByteSource, duration: float | None) -> Clip:
         if upload.is_archive and _unpacked_size(upload.file) > self._settings.max_bytes:
             raise too_large(self._settings)
-        clip = pipeline_of(self._captioner).read(upload, duration)
-        self.check_length(len(clip.features) / pipeline_of(self._captioner).manifest.fps)
+        clip = self._pipeline.read(upload, duration)
+        self.check_length(len(clip.features) / self._pipeline.manifest.fps)
         return clip
 
     def _keep(self, key: str, clip: Clip) -> None:
@@ -96,11 +96,7 @@ class Uploads:
     def decoding(self, upload: ByteSource) -> AbstractContextManager[None]:
         """Waits until there is memory for its frames."""
         upload.file.seek(0)
-        count = (
-            frame_pixels
-            if pipeline_of(self._captioner).manifest.alignment is None
-            else image_pixels
-        )
+        count = frame_pixels if self._pipeline.manifest.alignment is None else image_pixels
         return self._budget.reserve(0 if upload.is_features else count(upload))
 
     @contextmanager
@@ -118,5 +114,5 @@ class Uploads:
                 yield upload
         else:
             with self.decoding(upload):
-                self._keep(key, clip := pipeline_of(self._captioner).read(upload))
+                self._keep(key, clip := self._pipeline.read(upload))
             yield clip

@@ -183,7 +183,7 @@ class FrameReader:
             fps,
             FrameSampler(fps, source.fps, side, fast),
         )
-        self.duration = 0.0
+        self.start, self.duration, self.damage = 0.0, 0.0, None
 
     def __enter__(self) -> Self:
         return self

@@ -29,7 +29,9 @@ def test_those_who_wait_share_a_batch_if_their_settings_agree_and_there_is_room(
 
     asked = [([1], 10), ([2], 100), ([3, 4], 10), ([5], 10)]
     with ThreadPoolExecutor(4) as pool, scheduler.exclusive():
-        futures = queued(scheduler, pool, *((scheduler.together, times, *each) for each in asked))
+        futures = queued(
+            scheduler, pool, *((scheduler.run_batched, times, *each) for each in asked)
+        )
     assert [each.result() for each in futures] == [[10], [200], [30, 40], [50]]
     assert batches == [[1, 3, 4], [2], [5]]
     assert (scheduler.batches, scheduler.items) == (3, 5)
@@ -44,7 +46,7 @@ def test_a_fault_in_a_shared_batch_is_its_owner_s_alone(bad):
 
     with ThreadPoolExecutor(3) as pool, scheduler.exclusive():
         futures = queued(
-            scheduler, pool, *((scheduler.together, inverse, [at - bad]) for at in range(3))
+            scheduler, pool, *((scheduler.run_batched, inverse, [at - bad]) for at in range(3))
         )
     assert isinstance(futures.pop(bad).exception(), ZeroDivisionError)
     assert [each.result() for each in futures] == [[[1], [0.5]], [[-1], [1]]][bad]
