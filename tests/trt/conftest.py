@@ -54,7 +54,7 @@ def tensorrt(request, driver, monkeypatch):
 @pytest.fixture
 def unchecked(monkeypatch):
     """Skips the known answers, which take seconds on CPU threads, in tests of something else."""
-    monkeypatch.setattr("engine.kinds.loading.check_answers", lambda *_: None)
+    monkeypatch.setattr("engine.kinds.loading.check_golden", lambda *_: None)
 
     def only_pretrained(runner, graphs, name):
         return name in graphs.model.layout.graphs or check(runner, graphs, name)

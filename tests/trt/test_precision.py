@@ -19,7 +19,7 @@ RTX = pytest.mark.parametrize("tensorrt", ["tensorrt_rtx"], indirect=True)
 
 @pytest.fixture
 def only_profiles(monkeypatch):
-    monkeypatch.setattr("engine.kinds.loading.check_answers", lambda *_: None)
+    monkeypatch.setattr("engine.kinds.loading.check_golden", lambda *_: None)
 
 
 @RTX

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from engine.base.errors import EventcapError, GoldenMismatch, OutOfMemory
+from engine.captioner import pipeline_of
 from engine.output.formats import FORMATS
 from tests.support import planted
 from tests.support.serving import FORM, form, npy, refusal, serving_here
@@ -128,8 +129,9 @@ def test_a_failure_of_the_engine_is_not_the_client_s(captioner, monkeypatch, kin
     def fail(*_, **__):
         raise kind("the graph failed")
 
-    for name in ("caption", "describe", "query"):
+    for name in ("caption", "describe"):
         monkeypatch.setattr(captioner, name, fail)
+    monkeypatch.setattr(pipeline_of(captioner), "query", fail)
     routes = {"caption": {}, "describe": {"segments": "0-9"}, "locate": {"sentence": "a dog"}}
     with serving_here(captioner) as server:
         for route, fields in routes.items():
