@@ -1,0 +1,1 @@
+"""Whether the sentences are true: a blind reading of vlogs, and three figures on pictures."""
