@@ -14,17 +14,15 @@ from engine.graphs.pretrained import SIGLIP, backbone_graph
 from engine.runners.ort import OrtRunner
 from training.recipes.starter.msrvtt import Msrvtt
 
-_WIDTH = 768
+WIDTH = 768
 
 
-def siglip_extractor(precision: str, threads: int) -> Extractor:
-    """It embeds every frame."""
-
+def siglip_extractor(precision: str, threads: int, effort: str = "full") -> Extractor:
     def runner() -> OrtRunner:
         graph = backbone_graph(SIGLIP, None, precision)
         return OrtRunner(lambda _: graph, CpuDevice(), precision, threads)
 
-    return Extractor(Backbone(runner, precision), SIGLIP.size, _WIDTH)
+    return Extractor(Backbone(runner, precision, effort=effort), SIGLIP.size, WIDTH)
 
 
 class FeatureCache:
@@ -47,6 +45,11 @@ class FeatureCache:
             return np.concatenate(list(self._extractors[precision].rows(make())))
 
         return self._kept(name, embedded)
+
+    def video(self, path: Path) -> np.ndarray:
+        """As a run with the defaults extracts it."""
+        extract = siglip_extractor("int8", self.threads, "quick")
+        return self._kept(f"videos/{path.stem}", lambda: extract(path, 1.0).features)
 
     def _clips(
         self, folder: str, rates: Mapping[str, float], precision: str
