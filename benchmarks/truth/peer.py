@@ -14,7 +14,8 @@ from engine.base.storage import atomic, cache_key, sha256
 
 NAME = "SmolVLM2-500M"
 _REPOSITORY = f"HuggingFaceTB/{NAME}-Video-Instruct"
-_QUESTION = "Describe what is visible in one short, plain sentence."
+# Asked to "describe", it writes longer sentences, with more room for a wrong detail.
+_QUESTION = "Briefly, what is visible? Answer in one short sentence."
 _MOST_TOKENS = 100
 _BATCH = 10  # decoding is bound by reading the weights, so a batch costs little more than one
 _STOP = re.compile(r'(?<!\b[DM]r)(?<!\bMrs)[.!?]"?(?=\s)')
@@ -54,7 +55,7 @@ def _load(threads: int) -> Callable[[Sequence[Path]], list[str]]:
         tiles = [Image.open(each).resize((size, size), Image.Resampling.LANCZOS) for each in frames]
         ids = model.generate(
             **tokenizer([prompt] * len(frames), return_tensors="pt"),
-            pixel_values=torch.from_numpy(np.stack(tiles)).permute(0, 3, 1, 2)[:, None] / 127.5 - 1,
+            pixel_values=torch.from_numpy(np.array(tiles)).permute(0, 3, 1, 2)[:, None] / 127.5 - 1,
             do_sample=False,
             max_new_tokens=_MOST_TOKENS,
             stopping_criteria=[past_first_sentence],
