@@ -25,9 +25,10 @@ class Sizes:
     inducing: int = 16  # concept features in the ISAB's induced set
     max_frames: int = 128  # a longer video is averaged down to this many
     max_words: int = 20
+    copy_concepts: bool = False  # whether the captioner has the evidence head
 
     def __post_init__(self) -> None:
-        if min(astuple(self)) < 1 or self.vocabulary <= FIRST_WORD:
+        if min(astuple(self)[:-1]) < 1 or self.vocabulary <= FIRST_WORD:
             raise ValueError("every size must be positive")
         if self.width % (2 * ATTENTION_HEADS):
             raise ValueError(f"the width must be a multiple of {2 * ATTENTION_HEADS}")

@@ -2,13 +2,16 @@
 
 h1_t = LSTM1(att(V, M, h1_{t-1}), h1_{t-1})
 h2_t = LSTM2([embed(w_{t-1}), h1_t], h2_{t-1})
+logits_t = output(h2_t) + word_bias(att(V, M, h1_{t-1}))
+
+Only a model with `copy_concepts` has the second term, its evidence head.
 """
 
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
+from torch.nn.functional import layer_norm, linear
 
 from engine.model.manifest import Sizes
 from training.models.masks import mask_logits
@@ -48,9 +51,11 @@ def lstm_update(gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class EventCaptioner(nn.Module):
+    evidence_penalty: Tensor
+
     def __init__(self, sizes: Sizes, dropout: float) -> None:
         super().__init__()
-        self.width = sizes.width
+        self.width, self.copy_concepts = sizes.width, sizes.copy_concepts
         self.embed = nn.Embedding(sizes.vocabulary, sizes.width)
         nn.init.normal_(self.embed.weight, std=0.3)
         self.attention = MaskedAttention(sizes.width)
@@ -58,6 +63,19 @@ class EventCaptioner(nn.Module):
         self.lstm2 = nn.LSTMCell(2 * sizes.width, sizes.width)
         self.dropout = nn.Dropout(dropout)
         self.output = nn.Linear(sizes.width, sizes.vocabulary)
+        if sizes.copy_concepts:
+            self.evidence = nn.Linear(sizes.width, sizes.vocabulary)
+            self.register_buffer("evidence_penalty", torch.zeros(1))
+
+    def word_bias(self, context: Tensor) -> Tensor:
+        """(..., vocabulary): raises the words that the frames show, and penalizes the others."""
+        z = self.evidence(layer_norm(context, (self.width,)))
+        return z + self.evidence_penalty * z.clamp(max=0)
+
+    def logits(self, h2: Tensor, context: Tensor) -> Tensor:
+        """`context` broadcasts against `h2`, so that a proposal's beams share one word bias."""
+        logits = self.output(h2)
+        return logits + self.word_bias(context) if self.copy_concepts else logits
 
     def initial_state(self, rows: int) -> State:
         return State(*(self.output.weight.new_zeros(rows, self.width) for _ in range(4)))
@@ -70,7 +88,7 @@ class EventCaptioner(nn.Module):
         h1, c1 = self.lstm1(context, (state.h1, state.c1))
         joined = torch.cat([self.embed(previous), self.dropout(h1)], dim=-1)
         h2, c2 = self.lstm2(joined, (state.h2, state.c2))
-        return self.output(self.dropout(h2)), State(h1, c1, h2, c2)
+        return self.logits(self.dropout(h2), context), State(h1, c1, h2, c2)
 
     # LSTM 2's gates are a sum of three parts. The word's part does not depend on the proposal, nor
     # the video's part on the words, so training and search compute each once and share it.

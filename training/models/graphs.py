@@ -63,7 +63,7 @@ class StepGraph(Graph[Ecsl]):
             + captioner.state_gates(h2)
         )
         h2, c2 = lstm_update(gates, c2)
-        return h1, c1, h2, c2, captioner.output(h2), captioner.attention.query(h1)
+        return h1, c1, h2, c2, captioner.logits(h2, context[:, None]), captioner.attention.query(h1)
 
 
 class StepWithAttentionGraph(Graph[Ecsl]):

@@ -15,6 +15,7 @@ _MOMENTUM = 0.9
 _EMBEDDINGS = (
     "captioner.embed.weight",
     "captioner.output.weight",
+    "captioner.evidence.weight",
     "concepts.classify.weight",
     "lexical.weight",
     "style.weight",

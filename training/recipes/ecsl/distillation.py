@@ -10,7 +10,7 @@ from training.models.ecsl import Ecsl
 from training.models.masks import length_mask, span_mask
 from training.recipes.ecsl.batches import Batch
 from training.recipes.ecsl.synthetic import scene_spans, synthetic_videos
-from training.recipes.ecsl.teacher_forcing import unroll_video_gates
+from training.recipes.ecsl.teacher_forcing import VideoSteps, unroll_video_gates
 
 _VIDEOS = 12
 _TEMPERATURE = 0.6  # close to beam search, with some variety
@@ -33,15 +33,16 @@ def _sample_captions(teacher: Ecsl, values: Tensor, spans: Tensor) -> tuple[Tens
     return torch.stack(tokens, 1), torch.stack(log_probs, 1)
 
 
-def _word_logits(captioner: EventCaptioner, video_gates: list[Tensor], tokens: Tensor) -> Tensor:
+def _word_logits(captioner: EventCaptioner, video: VideoSteps, tokens: Tensor) -> Tensor:
     """Teacher-forced logits for each token that is not padding."""
     previous = pad(tokens[:, :-1], (1, 0), value=START)
     h2, c2, states = *captioner.initial_state(len(tokens))[2:], []
     word_gates = captioner.word_gates(captioner.embed(previous)).unbind(1)
-    for from_words, from_video in zip(word_gates, video_gates, strict=True):
+    for from_words, from_video in zip(word_gates, video.gates, strict=True):
         h2, c2 = lstm_update(from_words + from_video + captioner.state_gates(h2), c2)
         states.append(h2)
-    return captioner.output(torch.stack(states, 1)[tokens != PAD])
+    real = tokens != PAD
+    return captioner.logits(torch.stack(states, 1)[real], torch.stack(video.contexts, 1)[real])
 
 
 def _bernoulli_kl(logits: Tensor, teacher_logits: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,6 +11,13 @@ from torch.nn.functional import cross_entropy, pad
 from engine.kernels.abi import END, PAD, START
 from training.models.captioner import EventCaptioner, MaskedAttention, lstm_update
 from training.models.fused_attend import attend, span_frames
+
+
+class VideoSteps(NamedTuple):
+    """What each step takes from the video, whatever the words are."""
+
+    gates: list[Tensor]  # (P, 4 H) the video's share of LSTM 2's gates
+    contexts: list[Tensor]  # (P, H) the attention's output
 
 
 def append_eos(tokens: Tensor) -> Tensor:
@@ -32,8 +40,8 @@ def _attention_over(
 
 def unroll_video_gates(
     captioner: EventCaptioner, values: Tensor, video_indices: Tensor, spans: Tensor, steps: int
-) -> list[Tensor]:
-    """Runs attention and LSTM 1 over P `spans`. Returns each step's (P, 4 H) gates."""
+) -> VideoSteps:
+    """Runs attention and LSTM 1 over P `spans`."""
     attention, spans, values = (
         captioner.attention,
         spans + video_indices[:, None] * values.shape[1],
@@ -41,19 +49,20 @@ def unroll_video_gates(
     )
     context_for = _attention_over(attention, values, attention.key(values), spans.int())
     h1, c1, _, _ = captioner.initial_state(len(spans))
-    states = []
+    states, contexts = [], []
     for _ in range(steps):
-        h1, c1 = captioner.lstm1(context_for(attention.query(h1)), (h1, c1))
+        contexts.append(context_for(attention.query(h1)))
+        h1, c1 = captioner.lstm1(contexts[-1], (h1, c1))
         states.append(h1)
-    return list(captioner.video_gates(torch.stack(states)).unbind())
+    return VideoSteps(list(captioner.video_gates(torch.stack(states)).unbind()), contexts)
 
 
 def token_losses(
-    captioner: EventCaptioner, video_gates: list[Tensor], tokens: Tensor, rows: Tensor
+    captioner: EventCaptioner, video: VideoSteps, tokens: Tensor, rows: Tensor
 ) -> Tensor:
     """(S, K, L + 1) negative log-likelihoods, zero past a sentence's end.
 
-    Sentence s is scored under the K proposals `rows[s]` of `video_gates`. `tokens` are sorted
+    Sentence s is scored under the K proposals `rows[s]` of `video`. `tokens` are sorted
     longest first, as in a PackedSequence, so each step works on a prefix and never on padding.
     """
     targets, count = append_eos(tokens).T, rows.shape[1]
@@ -61,18 +70,26 @@ def token_losses(
     sizes = active.sum(1).tolist()
     previous = pad(tokens, (1, 0), value=START).T[active]
     word_gates = captioner.word_gates(captioner.embed(previous)).split(sizes)
-    h2 = c2 = video_gates[0].new_zeros(len(tokens), count, captioner.width)
+    h2 = c2 = video.gates[0].new_zeros(len(tokens), count, captioner.width)
     states = []
-    for size, from_words, from_video in zip(sizes, word_gates, video_gates, strict=True):
+    for size, from_words, from_video in zip(sizes, word_gates, video.gates, strict=True):
         gates = from_words[:, None] + from_video[rows[:size]] + captioner.state_gates(h2[:size])
         h2, c2 = lstm_update(gates, c2[:size])
         states.append(h2)
 
     hidden = captioner.dropout(torch.cat(states)).flatten(0, 1)
+    contexts = [each[rows[:size]] for size, each in zip(sizes, video.contexts, strict=True)]
     wanted = targets[active].repeat_interleave(count)
     # Without a gradient to keep, slices whose logits fit the cache are much quicker.
     slice_rows = len(hidden) if torch.is_grad_enabled() or hidden.is_cuda else 512
-    slices = zip(hidden.split(slice_rows), wanted.split(slice_rows), strict=True)
-    flat = torch.cat([cross_entropy(captioner.output(h), w, reduction="none") for h, w in slices])
+    slices = (
+        each.split(slice_rows) for each in (hidden, torch.cat(contexts).flatten(0, 1), wanted)
+    )
+    flat = torch.cat(
+        [
+            cross_entropy(captioner.logits(h2, context), words, reduction="none")
+            for h2, context, words in zip(*slices, strict=True)
+        ]
+    )
     losses = flat.new_zeros(*active.shape, count).index_put((active,), flat.view(-1, count))
     return losses.permute(1, 2, 0)
