@@ -103,7 +103,10 @@ def trace(graph: Graph, sizes: Sizes) -> onnx.ModelProto:
 
 
 def use_external_weights(model: onnx.ModelProto, weights: Path) -> None:
-    """A safetensors file is raw tensors after a header, so ONNX can use it as external data."""
+    """A safetensors file is raw tensors after a header, so ONNX can use it as external data.
+
+    A tensor that is stored in fp16 gets a Cast, which runtimes fold as they load the graph.
+    """
     with weights.open("rb") as file:
         header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
         base = file.tell()
@@ -112,3 +115,8 @@ def use_external_weights(model: onnx.ModelProto, weights: Path) -> None:
             start, end = stored["data_offsets"]
             set_external_data(tensor, weights.name, base + start, end - start)
             tensor.ClearField("raw_data")
+            if stored["dtype"] == "F16":
+                name, full = tensor.name, tensor.data_type
+                tensor.name, tensor.data_type = f"{name}.stored", onnx.TensorProto.FLOAT16
+                cast = onnx.helper.make_node("Cast", [tensor.name], [name], to=full)
+                model.graph.node.insert(0, cast)

@@ -1,10 +1,13 @@
 """Writes a trained model as the files of a model folder."""
 
 import json
+from copy import deepcopy
 from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
+from safetensors.torch import save
+from torch import Tensor
 
 from engine.base.console import progress_bar
 from engine.kernels.ops import fixed_proposals
@@ -15,7 +18,7 @@ from export.folder import write_manifest
 from export.graphs import trace, use_external_weights
 from export.verify import verify_graph
 from training.models.kinds import graphs_of
-from training.run.checkpoint import Trained, weight_bytes
+from training.run.checkpoint import Trained
 
 
 def _sample_inputs(trained: Trained) -> dict[str, np.ndarray]:
@@ -33,10 +36,26 @@ def _sample_inputs(trained: Trained) -> dict[str, np.ndarray]:
     return {"features": features.astype(np.float32), "spans": spans}
 
 
-def write_model(trained: Trained, target: Path) -> None:
-    """Fills the empty folder `target`."""
+def _in_fp16(name: str, weight: Tensor) -> Tensor:
+    """A matrix in fp16, unless it would overflow or underflow.
+
+    Vectors save no space, and the features' mean is subtracted from values close to it.
+    """
+    if weight.dim() < 2 or name == "feature_mean":
+        return weight
+    rounded = weight.half()
+    return rounded if (rounded - weight).abs().max() <= 2**-10 * weight.abs().max() else weight
+
+
+def write_model(trained: Trained, target: Path, half: bool = False) -> None:
+    """Fills the empty folder `target`. With `half`, the weights are stored in fp16."""
     model, sizes = trained.model.eval(), trained.manifest.sizes
-    (target / folder.WEIGHTS).write_bytes(weight_bytes(model, {"sizes": json.dumps(asdict(sizes))}))
+    weights = {name: each.cpu() for name, each in model.state_dict().items()}
+    if half:
+        weights = {name: _in_fp16(name, each) for name, each in weights.items()}
+        model = deepcopy(model)
+        model.load_state_dict(weights)  # the graphs' check and the golden outputs use these values
+    (target / folder.WEIGHTS).write_bytes(save(weights, {"sizes": json.dumps(asdict(sizes))}))
     vocabulary = asdict(trained.vocabulary)
     (target / folder.VOCABULARY).write_text(json.dumps(vocabulary) + "\n")
     for name, graph in progress_bar(graphs_of(model, fold=False).items(), "exporting", "graph"):

@@ -24,7 +24,7 @@ from training.models.kinds import new_model
 _log = logging.getLogger("eventcap")
 
 CHECKPOINT = "checkpoint.safetensors"
-FORMAT = 4
+FORMAT = 5
 _STATE = "state/"  # before the names of tensors that are not weights
 
 
