@@ -12,12 +12,13 @@ from engine.kinds.registry import ECSL
 from engine.model.manifest import Manifest, Sizes
 from engine.model.vocabulary import Vocabulary
 from training.data.lexicon import build_vocabulary
-from training.data.protocols import ExampleSampler, TrainingSet
+from training.data.protocols import TrainingSet, ValidationSet
 from training.models.ecsl import Ecsl
 from training.recipes.ecsl.batches import Batcher
 from training.recipes.ecsl.calibration import recalibrate
 from training.recipes.ecsl.config import TrainConfig
 from training.recipes.ecsl.distillation import distillation_loss
+from training.recipes.ecsl.evidence import freeze_evidence, init_new_evidence
 from training.recipes.ecsl.losses import training_losses
 from training.recipes.ecsl.validation import Validator
 from training.recipes.fine_tuning import extend_vocabulary, fine_tuning_record, inherit_weights
@@ -25,13 +26,21 @@ from training.run.checkpoint import Trained
 from training.run.distributed import DistributedContext
 from training.run.recipe import Loss, Recipe, Stage
 
-S = TypeVar("S", bound=ExampleSampler, covariant=True)
+S = TypeVar("S", bound=ValidationSet, covariant=True)
 _SCALES = {"whole": slice(0, 1), "half": slice(1, 4), "third": slice(4, 7), "eighth": slice(7, 15)}
 
 
-def new_ecsl(dataset: TrainingSet, config: TrainConfig, vocabulary: Vocabulary) -> Trained[Ecsl]:
+def new_ecsl(
+    dataset: TrainingSet, config: TrainConfig, vocabulary: Vocabulary, copy_concepts: bool = False
+) -> Trained[Ecsl]:
     counts = len(dataset.feature_mean), len(vocabulary), len(vocabulary.concepts)
-    sizes = Sizes(*counts, config.width, max_frames=config.max_frames, max_words=config.max_words)
+    sizes = Sizes(
+        *counts,
+        config.width,
+        max_frames=config.max_frames,
+        max_words=config.max_words,
+        copy_concepts=copy_concepts,
+    )
     torch.manual_seed(config.seed)
     model = Ecsl(sizes, config.dropout)
     model.feature_mean.copy_(torch.from_numpy(dataset.feature_mean))
@@ -50,9 +59,13 @@ class EcslRecipe(Recipe[S, TrainConfig]):
         own = build_vocabulary(
             dataset.sentences, config.words, config.concepts, config.concept_type
         )
-        new = inherit_weights(new_ecsl(dataset, config, extend_vocabulary(start, own)), start, own)
         if not start:
-            return new
+            return new_ecsl(dataset, config, own)
+        has_head = start.manifest.sizes.copy_concepts
+        new = new_ecsl(dataset, config, extend_vocabulary(start, own), has_head)
+        inherit_weights(new, start, own)
+        if has_head:
+            init_new_evidence(new, start, dataset)
         manifest = replace(
             start.manifest,
             sizes=new.manifest.sizes,
@@ -68,6 +81,8 @@ class EcslRecipe(Recipe[S, TrainConfig]):
         batcher = Batcher(self.dataset, trained.vocabulary, config)
         if config.isab == "off":
             model.isab.disable()
+        if model.sizes.copy_concepts:
+            freeze_evidence(model)
         teacher_source = self.start if config.rehearsal else None
         teacher = deepcopy(teacher_source.model).to(dist.device) if teacher_source else None
 

@@ -1,0 +1,72 @@
+"""Ties each word that fine-tuning adds to the videos whose sentences have it."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+from torch.nn.functional import layer_norm
+
+from engine.kernels.ops import fixed_proposals, pool_frames
+from training.data.protocols import Example, ValidationSet
+from training.models.ecsl import Ecsl
+from training.recipes.ecsl.synthetic import scene_spans, synthetic_videos
+from training.recipes.ecsl.teacher_forcing import unroll_video_gates
+from training.run.checkpoint import Trained
+
+_SYNTHETIC_VIDEOS = 64
+_MOST_EVIDENCE = 4.0  # in logits, on a word's own videos. Elsewhere it averages as much below zero
+
+
+def _contexts(model: Ecsl, videos: Tensor, video_indices: Tensor, spans: Tensor) -> Tensor:
+    """(spans, H): the evidence head's input at the first step."""
+    values = model.encode(videos, torch.full((len(videos),), videos.shape[1])).values
+    (contexts,) = unroll_video_gates(model.captioner, values, video_indices, spans, 1).contexts
+    return layer_norm(contexts, contexts.shape[1:])
+
+
+def _thirds(model: Ecsl, videos: ValidationSet) -> Iterator[tuple[Example, Tensor, Tensor]]:
+    """Each video, its middle frame, and the contexts of its three thirds."""
+    for at in range(len(videos)):
+        (example,) = videos.examples([at])
+        frames = torch.tensor(pool_frames(example.features, model.sizes.max_frames))
+        spans = torch.tensor(fixed_proposals(len(frames))[4:7])
+        contexts = _contexts(model, frames[None], torch.zeros(len(spans), dtype=torch.long), spans)
+        yield example, frames[len(frames) // 2].clone(), contexts
+
+
+@torch.no_grad()
+def init_new_evidence(new: Trained[Ecsl], start: Trained[Ecsl], videos: ValidationSet) -> None:
+    """Makes a new word's evidence the log-likelihood ratio of its own videos to all others.
+
+    The others are the rest of `videos`, and synthetic videos of all that `start` knows. Both are
+    taken as Gaussians of one variance, along the line between their means.
+    """
+    first, model = len(start.vocabulary), start.model
+    sums = torch.zeros(len(new.vocabulary), model.sizes.width)
+    counts, frames, contexts = torch.zeros(len(sums), 1), [], []
+    for example, frame, own in _thirds(model, videos):
+        words = list({word for each in example.sentences for word in new.vocabulary.encode(each)})
+        sums[words] += own.sum(0)
+        counts[words] += len(own)
+        frames.append(frame)
+        contexts.append(own)
+    synthetic = synthetic_videos(model, _SYNTHETIC_VIDEOS, torch.stack(frames))
+    contexts.append(_contexts(model, synthetic, *scene_spans(len(synthetic), synthetic.device)))
+
+    every, sums, counts = torch.cat(contexts), sums[first:], counts[first:]
+    inside, outside = sums / counts, (every.sum(0) - sums) / (len(every) - counts)
+    direction = inside - outside
+    gap = direction.square().sum(1)
+    variance = (direction @ every.T.cov() * direction).sum(1)
+    slope = torch.minimum(gap / variance, 2 * _MOST_EVIDENCE / gap).nan_to_num()
+
+    captioner = new.model.captioner
+    captioner.evidence.weight[first:] = slope[:, None] * direction
+    captioner.evidence.bias[first:] = -slope * (direction * (inside + outside) / 2).sum(1)
+    captioner.output.bias[first:] -= slope * gap / 2  # it keeps its usual logit on its own videos
+
+
+def freeze_evidence(model: Ecsl) -> None:
+    """The head and the frames' values that it reads. A few videos would only pull them apart."""
+    for part in (model.project, model.isab, model.captioner.evidence):
+        part.requires_grad_(False)
