@@ -22,6 +22,7 @@ typedef struct {
   int width, vocabulary, int8, threads;
   const float *embed, *query, *output_weight, *output_bias;
   ec_lstm_weights lstm1, lstm2;
+  const float *evidence_weight, *evidence_bias, *evidence_penalty; /* null without that head */
 } ec_decoder_args;
 
 /* One cell without attention, an LSTM's or else ReLU, as in training/models/cell.py. */

@@ -2,7 +2,7 @@ import functools
 import json
 import os
 import shutil
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib.util import find_spec
 from types import SimpleNamespace
 
@@ -44,6 +44,31 @@ def model(planted_run):
 
     assert main([str(planted_run), "--output", str(planted_run.parent / "model")]) == 0
     return planted_run.parent / "model"
+
+
+@pytest.fixture(scope="session")
+def evidence_model(planted_run, tmp_path_factory):
+    """That model with a random evidence head, stored in fp16."""
+    from export.model import write_model
+    from training.models.ecsl import Ecsl
+    from training.run.checkpoint import load_trained
+
+    plain = load_trained(planted_run)
+    sizes = replace(plain.manifest.sizes, copy_concepts=True)
+    torch.manual_seed(0)
+    model = Ecsl(sizes)
+    model.load_state_dict(plain.model.state_dict(), strict=False)
+    model.captioner.evidence.weight.data.normal_(std=0.15)
+    model.captioner.evidence.bias.data.normal_(std=0.5)
+    model.captioner.evidence_penalty.fill_(0.7)
+    trained = replace(plain, model=model, manifest=replace(plain.manifest, sizes=sizes))
+    write_model(trained, folder := tmp_path_factory.mktemp("evidence"), half=True)
+    return folder
+
+
+@pytest.fixture(scope="session", params=["model", "evidence_model"])
+def either_model(request):
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture(scope="session")

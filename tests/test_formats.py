@@ -33,7 +33,7 @@ COMPACTED = {"a": np.array([[1, 0]] * 5, np.float32), "b": np.array([[0, 1]] * 2
 
 
 @pytest.mark.parametrize("engine", ["ort", "torch", "reference"])
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 5])
 def test_a_model_folder_gives_the_captions_that_it_did(version, engine):
     wanted = [Event(*each) for each in json.loads((SAMPLES / f"model-{version}.json").read_text())]
     segments = [(each.start, each.end) for each in wanted]
@@ -74,6 +74,14 @@ def test_a_fine_tuned_model_keeps_what_it_was_taught():
     torch.testing.assert_close(run.model.state_dict(), exported.model.state_dict(), atol=0, rtol=0)
     assert run.manifest.fine_tuning.first_added == 37
     assert run.vocabulary.decode(run.manifest.fine_tuning.taught) == "dog gate robot welds"
+
+
+def test_a_checkpoint_keeps_its_evidence_head():
+    run, exported = (load_trained(SAMPLES / f"{name}-5") for name in ("checkpoint", "model"))
+    assert (run.manifest, run.vocabulary) == (exported.manifest, exported.vocabulary)
+    assert run.manifest.sizes.copy_concepts and run.model.captioner.evidence_penalty == 0.75
+    weights = run.model.state_dict(), exported.model.state_dict()
+    torch.testing.assert_close(*weights, atol=1e-7, rtol=2**-11)  # the folder's are in fp16
 
 
 def test_every_version_has_a_sample():

@@ -79,8 +79,13 @@ class LmHead {
     plan.estimates.resize(pool.threads * room);
     pool.run(static_cast<int>(plan.proposals.size()), [&](int at, int thread) {
       Shortlist lists[EC_MAX_BEAMS];
-      if (screen_) shortlist(a, plan, plan.proposals[at], &plan.estimates[thread * room], lists);
-      advance_one(a, plan.proposals[at].index, lists);
+      const StepPlan::Proposal& p = plan.proposals[at];
+      if (screen_) shortlist(a, plan, p, &plan.estimates[thread * room], lists);
+      for (int beam = p.first_beam; p.word_bias && beam < p.stop_beam; ++beam) {
+        if (!lists[plan.beams[beam].row % a.beams].count)
+          add_word_bias(p.word_bias, a.vocabulary, plan.output.rows[beam].output);
+      }
+      advance_one(a, p.index, lists);
     });
   }
 
@@ -105,7 +110,8 @@ class LmHead {
                                                     a.steps[p.index], a.no_repeat, banned);
       const Row& row = plan.output.rows[taken[i]];
       Shortlist& list = lists[beam.row % a.beams];
-      if (screen_->shortlist(row, estimates[i].output, beam.sigma, wanted, list)) continue;
+      if (screen_->shortlist(row, estimates[i].output, p.word_bias, beam.sigma, wanted, list))
+        continue;
       Gemm{output_, &row, 1}.run_all();
     }
   }

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "advance.h"
+#include "evidence.h"
 #include "pca.h"
 
 namespace {
@@ -49,11 +50,12 @@ class LogitScreen {
   size_t room() const { return ceil_div(reduced_.columns, 64) * 64; }
 
   // Scores the special tokens, and at least the `wanted` best words, for a `row` of h2 in int8.
-  // Returns false if too many could be among them.
-  EC_TARGET bool shortlist(const Row& row, float* estimates, float sigma, int wanted,
-                           Shortlist& list) const {
+  // Returns false if too many could be among them. `word_bias` is null, or is added to every logit.
+  EC_TARGET bool shortlist(const Row& row, float* estimates, const float* word_bias, float sigma,
+                           int wanted, Shortlist& list) const {
     constexpr float kMargin = 5;  // in sigmas
     const int padded = static_cast<int>(room());
+    if (word_bias) add_word_bias(word_bias, reduced_.columns, estimates);
     std::fill_n(estimates, EC_FIRST_WORD, -INFINITY);
     std::fill(estimates + reduced_.columns, estimates + padded, -INFINITY);
     const float cut = reached_by(wanted, estimates, padded) - kMargin * sigma;
@@ -87,6 +89,7 @@ class LogitScreen {
       }
     }
     for (int i = 0; i < count; ++i) list.logits[i] = score(row, list.words[i]);
+    for (int i = 0; word_bias && i < count; ++i) list.logits[i] += word_bias[list.words[i]];
 
     // The others count as one more word. e^error averages e^(sigma^2 / 2).
     const float all = total.sum();

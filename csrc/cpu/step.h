@@ -2,6 +2,7 @@
 #pragma once
 
 #include "attend.h"
+#include "evidence.h"
 #include "isa.h"
 #include "lm_head.h"
 #include "lstm.h"
@@ -25,6 +26,10 @@ class Decoder final : public ec_decoder {
         word_gates_(word_table(a)) {
     context_.add_bias(a.lstm1.bias_ih);
     recurrent_.add_bias(a.lstm1.bias_hh);
+    if (!a.evidence_weight) return;
+    evidence_.emplace(a.evidence_weight, a.vocabulary, width_, width_, how);
+    evidence_->add_bias(a.evidence_bias);
+    penalty_ = *a.evidence_penalty;
   }
 
   int step(const ec_attend_args& attention, const ec_advance_args& a) override {
@@ -37,6 +42,7 @@ class Decoder final : public ec_decoder {
 
     pool_.run(proposals, [&](int at, int) {
       attend_one(attention, plan.proposals[at].index);
+      if (evidence_) ready_evidence(plan, at);
       plan.context.ready(at);
       plan.recurrent.ready(at);
       plan.ready_parents(plan.proposals[at]);
@@ -53,7 +59,11 @@ class Decoder final : public ec_decoder {
     pool_.multiply(query_, plan.query.rows);
     pool_.multiply(video_, plan.video.rows);
     pool_.multiply(parent_, plan.parents.rows);
-    pool_.run(proposals, [&](int at, int) { update_beams(a, plan, at); });
+    if (evidence_) pool_.multiply(*evidence_, plan.evidence.rows);
+    pool_.run(proposals, [&](int at, int) {
+      update_beams(a, plan, at);
+      if (evidence_) set_word_bias(plan, at);
+    });
     head_.finish(plan, a, pool_);
     return EC_OK;
   }
@@ -62,7 +72,8 @@ class Decoder final : public ec_decoder {
   enum { kH1, kC1, kH2, kC2, kCarries };
 
   struct Rows : StepPlan {
-    Batch context, recurrent, video, query;  // a row for each proposal
+    Batch context, recurrent, video, query, evidence;  // a row for each proposal
+    std::vector<float> standardized;  // (proposals, width): the evidence's input
   };
 
   Memory<float> word_table(const ec_decoder_args& a) {
@@ -83,6 +94,27 @@ class Decoder final : public ec_decoder {
       plan.video.add(next(a.carries[kH1], p.index));
       plan.query.add(next(a.carries[kH1], p.index), row_of(attention.query, p.index, width_));
     }
+    if (!evidence_) return;
+    plan.evidence.reset(parent_.int8, plan.proposals.size(), width_, a.vocabulary);
+    plan.standardized.resize(plan.proposals.size() * width_);
+    for (size_t at = 0; at < plan.proposals.size(); ++at)
+      plan.evidence.add(&plan.standardized[at * width_]);
+  }
+
+  // While the context's row still holds floats.
+  void ready_evidence(Rows& plan, size_t at) const {
+    standardize(static_cast<const float*>(plan.context.rows[at].input), width_,
+                &plan.standardized[at * width_]);
+    plan.evidence.ready(at);
+  }
+
+  void set_word_bias(Rows& plan, int at) const {
+    StepPlan::Proposal& p = plan.proposals[at];
+    float* bias = plan.evidence.rows[at].output;
+    p.word_bias = bias;
+    if (penalize(bias, evidence_->columns, penalty_)) return;
+    // The screen would round damage away, so these beams are scored in full.
+    for (int beam = p.first_beam; beam < p.stop_beam; ++beam) plan.beams[beam].sigma = INFINITY;
   }
 
   void update_beams(const ec_advance_args& a, Rows& plan, int at) const {
@@ -99,6 +131,8 @@ class Decoder final : public ec_decoder {
 
   const int width_, gates_;
   Matrix context_, recurrent_, video_, query_, parent_;
+  std::optional<Matrix> evidence_;
+  float penalty_ = 0;
   const LmHead head_;
   GemmPool pool_;
   const Memory<float> word_gates_;  // (vocabulary, gates): each word's share of LSTM 2's gates

@@ -57,6 +57,7 @@ struct StepPlan {
   struct Proposal {
     int64_t index;
     int first_beam, stop_beam, first_parent, stop_parent;
+    const float* word_bias = nullptr;  // (vocabulary), added to each of its beams' logits
   };
   struct Beam {
     int64_t row;

@@ -2,6 +2,8 @@
 
 #include <openssl/evp.h>
 
+#include <algorithm>
+#include <cstring>
 #include <fstream>
 #include <memory>
 #include <nlohmann/json.hpp>
@@ -13,7 +15,7 @@ namespace ec {
 namespace {
 
 using nlohmann::json;
-constexpr int kFormat = 4, kLarge = EC_LARGEST_SETTING;
+constexpr int kFormat = 5, kLarge = EC_LARGEST_SETTING;
 
 void expect(bool holds, const std::string& message) { require(holds, message, EVENTCAP_BAD_MODEL); }
 
@@ -84,6 +86,22 @@ json safetensors_header(std::ifstream& file) {
   return json::parse(header);
 }
 
+// Before format 5 no model had the evidence head, and its sizes did not say so.
+json with_defaults(json sizes) {
+  sizes.emplace("copy_concepts", false);
+  return sizes;
+}
+
+// Exact. Not every compiler has _Float16.
+float from_fp16(uint16_t half) {
+  const uint32_t magnitude = half & 0x7fffu;
+  const uint32_t bits = (magnitude << 13) + (magnitude >= 0x7c00 ? 224u << 23 : 112u << 23);
+  float value;
+  std::memcpy(&value, &bits, sizeof value);
+  if (magnitude < 0x400) value = static_cast<float>(magnitude) * 0x1p-24f;  // subnormal
+  return half & 0x8000 ? -value : value;
+}
+
 }  // namespace
 
 Folder::Folder(std::filesystem::path path) : path_(std::filesystem::absolute(path)) {
@@ -108,16 +126,16 @@ void Folder::read_manifest() {
   require_confined(path_, hashes_);
 
   // Buffers are allocated from these sizes, so they must be the weights' own.
-  const json &stated = manifest.at("sizes"), &tuning = manifest.at("tuning"),
-             &backbone = manifest.at("backbone");
+  const json stated = with_defaults(manifest.at("sizes"));
+  const json &tuning = manifest.at("tuning"), &backbone = manifest.at("backbone");
   std::ifstream file = open(verified("weights.safetensors"));
-  if (stated !=
-      json::parse(safetensors_header(file).at("__metadata__").at("sizes").get<std::string>()))
+  const std::string stored = safetensors_header(file).at("__metadata__").at("sizes");
+  if (stated != with_defaults(json::parse(stored)))
     throw std::invalid_argument("its sizes are not those of the weights");
   sizes = {whole(stated, "features", 1, kLarge),
            whole(stated, "vocabulary", EC_FIRST_WORD + 1, kLarge),
            whole(stated, "width", 8, kLarge), whole(stated, "max_frames", 1, kLarge),
-           whole(stated, "max_words", 1, EC_MAX_WORDS)};
+           whole(stated, "max_words", 1, EC_MAX_WORDS), stated.at("copy_concepts").get<bool>()};
   beam_rules = {whole(tuning, "min_words", 1, sizes.max_words),
                 whole(tuning, "no_repeat", 0, kLarge), number(tuning, "length_penalty", 0, kLarge)};
   search.window = sizes.max_frames, search.width = sizes.features;
@@ -165,18 +183,22 @@ Folder::ReadTensor Folder::weights() const {
   return [=, start = file->tellg()](const std::string& key, const std::vector<uint64_t>& shape) {
     const std::string refusal = path.string() + ": " + key + " does not fit the model";
     const uint64_t count = shape[0] * (shape.size() > 1 ? shape[1] : 1);
+    bool half = false;
     try {
       const json& entry = header.at(key);
-      expect(entry.at("dtype") == "F32" && entry.at("shape") == json(shape) &&
-                 count * sizeof(float) < std::filesystem::file_size(path),
+      half = entry.at("dtype") == "F16";
+      expect((half || entry.at("dtype") == "F32") && entry.at("shape") == json(shape) &&
+                 count * (half ? 2 : 4) < std::filesystem::file_size(path),
              refusal);
       file->seekg(start + entry.at("data_offsets").at(0).get<std::streamoff>());
     } catch (const json::exception&) {
       expect(false, refusal);
     }
     std::vector<float> values(count);
-    expect(file->read(reinterpret_cast<char*>(values.data()), count * sizeof(float)).good(),
-           refusal);
+    std::vector<uint16_t> halves(half ? count : 0);
+    void* target = half ? static_cast<void*>(halves.data()) : values.data();
+    expect(file->read(static_cast<char*>(target), count * (half ? 2 : 4)).good(), refusal);
+    std::transform(halves.begin(), halves.end(), values.begin(), from_fp16);
     return values;
   };
 }

@@ -44,6 +44,7 @@ Owned<ec_decoder> open_decoder(const Folder& folder, const ec_step_kernels* kern
                            read(name + ".bias_ih", {4 * width}),
                            read(name + ".bias_hh", {4 * width})};
   };
+  const bool head = folder.sizes.copy_concepts;
   const ec_decoder_args args{folder.sizes.width,
                              folder.sizes.vocabulary,
                              int8,
@@ -53,7 +54,10 @@ Owned<ec_decoder> open_decoder(const Folder& folder, const ec_step_kernels* kern
                              read("output.weight", {words, width}),
                              read("output.bias", {words}),
                              lstm("lstm1", width),
-                             lstm("lstm2", 2 * width)};
+                             lstm("lstm2", 2 * width),
+                             head ? read("evidence.weight", {words, width}) : nullptr,
+                             head ? read("evidence.bias", {words}) : nullptr,
+                             head ? read("evidence_penalty", {1}) : nullptr};
   return own(ec_decoder_close, ec_decoder_open, kernels, &args);
 }
 

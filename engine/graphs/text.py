@@ -8,9 +8,10 @@ from pathlib import Path
 from engine.base import records
 from engine.base.build_cache import cached
 from engine.base.errors import EventcapError, Unavailable, first_line
+from engine.graphs.migrations.vocabulary import own_words
 from engine.graphs.pretrained import download
 from engine.kernels.abi import FIRST_WORD
-from engine.model.folder import STARTER, TEXT, VOCABULARY, ModelFolder
+from engine.model.folder import TEXT, ModelFolder
 from engine.model.manifest import BackboneSpec
 
 TOKENIZER, SETTINGS = "spiece.model", "settings.json"
@@ -34,9 +35,8 @@ def _localizer_weights(model: ModelFolder) -> tuple[float, ...]:
     if tuned:
         for token in tuned.taught:
             trust[token] = 1.0 if token >= tuned.first_added else _TAUGHT
-    elif model.path != STARTER:  # it does not say, so its own are those that the starter lacks
-        usual = set(json.loads((STARTER / VOCABULARY).read_bytes())["words"])
-        trust[FIRST_WORD:] = [float(word not in usual) for word in model.vocabulary.words]
+    elif not model.manifest.sizes.copy_concepts:  # with it, every word comes from the text tower
+        trust[FIRST_WORD:] = map(float, own_words(model.vocabulary))
     return tuple(trust)
 
 

@@ -7,7 +7,6 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 
-from engine.base import records
 from engine.base.constants import EC
 from engine.base.errors import BadInput
 from engine.base.events import Event
@@ -48,7 +47,7 @@ class Job:
         manifest = model.manifest
         return cache_key(
             versions={"events": EC.EVENTS_VERSION, "reading": READING},
-            manifest=records.plain(manifest),
+            manifest=manifest.key_fields(),
             engines=candidates(self.runtime, manifest.precision),
             effort="full" if manifest.regions else self.runtime.chosen_effort,
             options=asdict(self.options),  # their names are public

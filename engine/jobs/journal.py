@@ -85,7 +85,7 @@ class Journal:
 
     def _old_places(self, folder: Path, job: Job, items: Sequence[Item]) -> dict[Item, list[Path]]:
         """Where result formats 1 and 2 would be. Videos that shared a name overwrote each other."""
-        manifest, options = records.plain(self._manifest), asdict(job.options)
+        manifest, options = self._manifest.key_fields(), asdict(job.options)
         names = keys.journal_names(EC.EVENTS_VERSION, manifest, job.runtime, options, job.segments)
         folders = [folder / name for name in names if any((folder / name).glob("*.json"))]
         files = {}

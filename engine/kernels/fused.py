@@ -21,7 +21,7 @@ from engine.kernels.abi import (
 )
 
 
-def weight_shapes(width: int, words: int) -> dict[str, tuple[int, ...]]:
+def weight_shapes(width: int, words: int, evidence: bool = False) -> dict[str, tuple[int, ...]]:
     """The captioner's weights, in the order of ec_decoder_args."""
     shapes: dict[str, tuple[int, ...]] = {
         "embed.weight": (words, width),
@@ -33,6 +33,9 @@ def weight_shapes(width: int, words: int) -> dict[str, tuple[int, ...]]:
         shapes[f"{lstm}.weight_ih"] = (4 * width, inputs)
         shapes[f"{lstm}.weight_hh"] = (4 * width, width)
         shapes[f"{lstm}.bias_ih"] = shapes[f"{lstm}.bias_hh"] = (4 * width,)
+    if evidence:
+        shapes["evidence.weight"] = (words, width)
+        shapes |= {"evidence.bias": (words,), "evidence_penalty": (1,)}
     return shapes
 
 
@@ -59,8 +62,9 @@ class Decoder:
     ) -> None:
         words, width = weights[0].shape
         sizes, at = (width, words, int8, threads), tuple(x.ctypes.data for x in weights)
-        if len(weights) == len(weight_shapes(width, words)):
-            make, args = "decoder_open", struct("decoder_args")(*sizes, *at[:4], at[4:8], at[8:])
+        if len(weights) > len(cell_shapes(width, words, 1)):
+            lstms = at[4:8], at[8:12]
+            make, args = "decoder_open", struct("decoder_args")(*sizes, *at[:4], *lstms, *at[12:])
         else:
             lstm = len(weights[1]) == 4 * width
             make, args = "cell_decoder_open", struct("cell_args")(*sizes, lstm, *at)

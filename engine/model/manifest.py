@@ -2,12 +2,14 @@
 
 import re
 from dataclasses import astuple, dataclass, field
+from typing import Any
 
+from engine.base import records
 from engine.base.constants import EC
 from engine.base.options import PRECISIONS
 from engine.kernels.abi import FIRST_WORD, MAX_WORDS
 
-FORMAT = 4
+FORMAT = 5
 DETECTIONS = 100  # that DETR makes in each picture
 MOST_REGIONS, MOST_SEQUENCES = DETECTIONS + 1, 64
 MOST_CELLS = 4096  # of a window, every two of which are compared
@@ -174,3 +176,10 @@ class Manifest:
             raise ValueError("fine_tuning names ids that are not words of the vocabulary")
         if self.tuning.min_words > self.sizes.max_words:
             raise ValueError("min_words is above max_words")
+
+    def key_fields(self) -> Any:
+        """For cache keys. A model without the evidence head has the keys that format 4 gave it."""
+        fields = records.plain(self)
+        if not self.sizes.copy_concepts:
+            del fields["sizes"]["copy_concepts"]
+        return fields

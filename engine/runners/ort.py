@@ -98,7 +98,7 @@ def open_session(path: Path, threads: int, stream: int | None = None) -> Any:
 
 def _step_weights(model: ModelFolder) -> list[np.ndarray]:
     weights, sizes, step = [], model.manifest.sizes, model.layout.step
-    shapes = weight_shapes(sizes.width, sizes.vocabulary)
+    shapes = weight_shapes(sizes.width, sizes.vocabulary, sizes.copy_concepts)
     if not step.per_proposal:
         shapes = cell_shapes(sizes.width, sizes.vocabulary, step.gates)
     with safe_open(model.path / WEIGHTS, "np") as file:
@@ -106,9 +106,13 @@ def _step_weights(model: ModelFolder) -> list[np.ndarray]:
         for name, shape in shapes.items():
             key = f"captioner.{name}"
             weight = file.get_tensor(key) if key in stored else None
-            if weight is None or (weight.shape, weight.dtype) != (shape, np.float32):
-                raise EventcapError(f"{model.path / WEIGHTS}: {key} is not {shape} of float32")
-            weights.append(weight)
+            if (
+                weight is None
+                or weight.shape != shape
+                or weight.dtype not in (np.float32, np.float16)
+            ):
+                raise EventcapError(f"{model.path / WEIGHTS}: {key} is not {shape} of floats")
+            weights.append(weight.astype(np.float32, copy=False))
     return weights
 
 

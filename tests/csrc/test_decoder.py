@@ -17,6 +17,7 @@ from tests.support.oracles import Rules
 
 KERNELS = {name: each for name, each in abi.cpu_kernels().items() if has_decoder(each)}
 PRECISIONS = pytest.mark.parametrize("int8", [False, True], ids=["fp32", "int8"])
+EVIDENCE = pytest.mark.parametrize("evidence", [False, True], ids=["plain", "evidence"])
 RULES, WIDTH = Rules(5, 1100), 136
 
 
@@ -26,7 +27,7 @@ def open_decoder(request):
 
 
 def stepper(open_decoder, int8=True, threads=3, weights=None, rules=RULES):
-    weights = weights or decoding.screenable(WIDTH, rules.vocabulary)
+    weights = weights or decoding.with_evidence(decoding.screenable(WIDTH, rules.vocabulary))
     decoder = open_decoder(list(weights.values()), int8, threads)
     return partial(decoding.run_step, CpuDevice(), decoder, rules)
 
@@ -36,8 +37,10 @@ def stepper(open_decoder, int8=True, threads=3, weights=None, rules=RULES):
     ("width", "vocabulary", "proposals", "beams"),
     [(8, 5, 1, 1), (24, 37, 4, 2), (136, 1201, 7, 5), (256, 64, 13, 16)],
 )
-def test_a_step_matches_float64(open_decoder, int8, width, vocabulary, proposals, beams):
-    decoding.check_step(CpuDevice(), open_decoder, int8, width, vocabulary, proposals, beams)
+@EVIDENCE
+def test_a_step_matches_float64(open_decoder, int8, width, vocabulary, proposals, beams, evidence):
+    sizes = width, vocabulary, proposals, beams
+    decoding.check_step(CpuDevice(), open_decoder, int8, *sizes, evidence)
 
 
 @pytest.mark.parametrize("spread", [1, 2, 8, 17])
@@ -56,16 +59,24 @@ def test_sixteen_bit_sums_hold_when_inputs_and_weights_line_up(open_decoder, spr
 @pytest.mark.parametrize(
     "rules", [Rules(5, 1201), Rules(1, 1024), Rules(16, 2003, no_repeat=1)], ids=str
 )
-def test_screening_finds_the_best_words(open_decoder, rules):
+@EVIDENCE
+def test_screening_finds_the_best_words(open_decoder, rules, evidence):
     weights = decoding.screenable(WIDTH, rules.vocabulary)
+    weights = decoding.with_evidence(weights) if evidence else weights
     assert decoding.check_screen(CpuDevice(), open_decoder, rules, weights).mean() > 0.8
 
 
-def test_the_words_that_are_screened_out_still_count_in_the_softmax(open_decoder):
+@EVIDENCE
+def test_the_words_that_are_screened_out_still_count_in_the_softmax(open_decoder, evidence):
     rules, weights = Rules(1, 4000), decoding.screenable(WIDTH, 4000, noise=0.02)
     weights["output.weight"][:, : WIDTH // 8] /= 12
     weights["output.bias"][:] = 0
     weights["output.bias"][40] = 6  # the best by far, but with a tenth of the probability
+    if evidence:  # it is the best by its evidence alone, and the others all lose a little
+        weights = decoding.with_evidence(weights)
+        weights["evidence.weight"] /= 8
+        weights["evidence.bias"][:] = weights["output.bias"] - 1
+        weights["output.bias"][:] = 0
     assert decoding.check_screen(CpuDevice(), open_decoder, rules, weights).all()
 
 
@@ -107,12 +118,24 @@ def test_every_instruction_set_gives_the_same_bits(open_decoder, int8):
 
 
 @PRECISIONS
-@pytest.mark.parametrize("name", ["lstm1.weight_hh", "output.weight", "output.bias"])
+@pytest.mark.parametrize(
+    "name", ["lstm1.weight_hh", "output.weight", "output.bias", "evidence.weight", "evidence.bias"]
+)
 def test_damaged_weights_are_not_rounded_into_an_answer(open_decoder, int8, name):
-    weights = decoding.screenable(WIDTH, RULES.vocabulary)
+    weights = decoding.with_evidence(decoding.screenable(WIDTH, RULES.vocabulary))
     weights[name].flat[700] = np.nan
     found = stepper(open_decoder, int8, weights=weights)(decoding.midway(RULES, WIDTH, 2))
     assert found["done"].all() and not np.isfinite(found["best_scores"]).any()
+
+
+@PRECISIONS
+def test_matrices_of_zeros_give_their_biases(open_decoder, int8):
+    rules, weights = Rules(5, 37), decoding.with_evidence(decoding.random_weights(24, 37))
+    for name in ("lstm1.weight_hh", "attention.query.weight", "evidence.weight"):
+        weights[name][:] = 0
+    x = decoding.midway(rules, 24, 1)
+    found = stepper(open_decoder, int8, weights=weights, rules=rules)(x)["logits"]
+    np.testing.assert_allclose(found, decoding.step_oracle(weights, x)["logits"], 0, 0.1)
 
 
 def test_callers_can_share_a_decoder(open_decoder):

@@ -5,27 +5,30 @@ import onnx
 import onnxruntime
 import pytest
 import torch
+from safetensors.torch import load_file
 
 from engine import EventcapError
 from engine.kinds.registry import ECSL, KINDS, open_model
 from export.graphs import example_inputs
+from export.model import write_model
 from export.verify import verify_graph
 from training.models.graphs import graph_modules
 from training.run.checkpoint import load_trained
 
 
 @pytest.mark.parametrize("graph", KINDS[ECSL].layout.graphs)
-def test_graphs_are_standard_onnx_and_hold_no_weights_or_paths(model, graph):
-    path = model / f"{graph}.onnx"
+def test_graphs_are_standard_onnx_and_hold_no_weights_or_paths(either_model, graph):
+    path = either_model / f"{graph}.onnx"
     onnx.checker.check_model(path, full_check=True)
     stored = onnx.load(path, load_external_data=False).graph
     assert {node.domain for node in stored.node} == {""}
-    assert all(len(each.raw_data) <= 64 for each in stored.initializer)
+    for each in stored.initializer:  # a LayerNorm without a gain gets one of ones
+        assert len(each.raw_data) <= 64 or (onnx.numpy_helper.to_array(each) == 1).all()
     assert b".py" not in path.read_bytes()
 
 
-def test_the_step_with_attention_is_the_plain_step(model):
-    trained = load_trained(model)
+def test_the_step_with_attention_is_the_plain_step(either_model):
+    trained = load_trained(either_model)
     graph, captioner = (
         graph_modules(trained.model, fold=False)["step_with_attention"],
         trained.model.captioner,
@@ -33,7 +36,7 @@ def test_the_step_with_attention_is_the_plain_step(model):
     x = example_inputs(
         graph, trained.manifest.sizes, {"videos": 2, "frames": 9, "proposals": 4, "beams": 1}
     )
-    session = onnxruntime.InferenceSession(model / "step_with_attention.onnx")
+    session = onnxruntime.InferenceSession(either_model / "step_with_attention.onnx")
     (logits,) = session.run(["logits"], {name: each.numpy() for name, each in x.items()})
     mask = torch.tensor(
         [[first <= t < stop for t in range(9)] for first, stop in x["spans"].tolist()]
@@ -43,6 +46,28 @@ def test_the_step_with_attention_is_the_plain_step(model):
         x["values"][x["video"]], x["keys"][x["video"]], mask, x["tokens"][:, 0], state
     )
     np.testing.assert_allclose(logits[:, 0], wanted.detach(), 0, 1e-4)
+
+
+def test_fp16_storage_halves_the_weights_and_only_rounds_them(model, evidence_model):
+    full, half = (each / "weights.safetensors" for each in (model, evidence_model))
+    assert half.stat().st_size < 0.65 * full.stat().st_size
+    loaded = load_trained(evidence_model).model.state_dict()
+    for name, weight in load_file(full).items():
+        wanted = weight.half().float() if weight.dim() == 2 else weight
+        torch.testing.assert_close(loaded[name], wanted, atol=0, rtol=0)
+
+
+def test_a_matrix_beyond_fp16s_range_stays_in_fp32(planted_run, tmp_path, monkeypatch):
+    monkeypatch.setattr("export.model.graphs_of", lambda *_, **__: {})  # tracing is slow
+    trained = load_trained(planted_run)
+    trained.model.project.weight.data *= 1e-7
+    trained.model.localizer.embed.weight.data *= 1e7
+    exact = trained.model.localizer.hidden.weight.detach().clone()
+    write_model(trained, tmp_path, half=True)
+    stored = load_file(tmp_path / "weights.safetensors")
+    assert stored["project.weight"].dtype == stored["localizer.embed.weight"].dtype == torch.float32
+    assert stored["localizer.hidden.weight"].dtype == torch.float16
+    assert torch.equal(trained.model.localizer.hidden.weight, exact)  # the caller's is not rounded
 
 
 def test_a_graph_with_a_baked_in_size_fails_the_check(model_copy):

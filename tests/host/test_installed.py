@@ -238,3 +238,24 @@ def test_the_cuda_executor_on_a_stand_in(prefix, model, capfd, monkeypatch):
         same(host.features(VIDEOS[0]).describe(segments), python.describe(VIDEOS[0], segments))
     said = capfd.readouterr().err
     assert said.count("running without CUDA graphs") == 1 and "1 waits, 0 replays" in said
+
+
+@pytest.mark.parametrize("precision", ["fp32", "int8"])
+def test_the_evidence_head_and_fp16_weights_give_the_same_events(
+    drive, evidence_model, tmp_path, precision
+):
+    folder = tmp_path / "model"
+    flags = ["--self-contained", "--precision", precision, "--output", str(folder)]
+    assert export([str(evidence_model), *flags]) == 0
+    with Host(drive, folder) as host:
+        for video in VIDEOS[:3]:
+            same(host.features(video).caption(OPTIONS[0]), Captioner(folder, "ort").caption(video))
+
+
+def test_a_new_export_of_an_older_folder_opens(drive, tmp_path):
+    """Its manifest has sizes that its weights' header lacks."""
+    samples, folder = ROOT / "tests" / "formats", tmp_path / "model"
+    assert export([str(samples / "model-4"), "--output", str(folder)]) == 0
+    with Host(drive, folder) as host:
+        found = host.features(VIDEOS[0]).caption(OPTIONS[0])
+    same(found, Captioner(samples / "model-4", "ort").caption(VIDEOS[0]))

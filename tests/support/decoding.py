@@ -20,6 +20,26 @@ def random_weights(width, vocabulary):
     }
 
 
+def with_evidence(weights):
+    words, width = weights["embed.weight"].shape
+    random = np.random.default_rng(2)
+    return weights | {
+        "evidence.weight": np.float32(random.normal(0, width**-0.5, (words, width))),
+        "evidence.bias": np.float32(random.normal(0, 2, words)),
+        "evidence_penalty": np.float32([0.7]),
+    }
+
+
+def word_bias(weights, context):
+    """(proposals, 1, vocabulary), or 0 without the evidence head."""
+    if "evidence.weight" not in weights:
+        return 0
+    centred = context - context.mean(-1, keepdims=True)
+    standard = centred / np.sqrt(centred.var(-1, keepdims=True) + 1e-5)
+    z = standard @ weights["evidence.weight"].T + weights["evidence.bias"]
+    return (z + weights["evidence_penalty"] * np.minimum(z, 0))[:, None]
+
+
 def midway(rules, width, proposals):
     """A search under way: some proposals are done, some beams dead, and some share a parent."""
     random = np.random.default_rng(1)
@@ -57,7 +77,7 @@ def step_oracle(weights, x):
     h1, c1 = lstm("lstm1", context, x["h1"], x["c1"])
     joined = np.dstack(np.broadcast_arrays(w["embed.weight"][x["tokens"]], h1[:, None]))
     h2, c2 = lstm("lstm2", joined, x["h2"], x["c2"])
-    logits = h2 @ w["output.weight"].T + w["output.bias"]
+    logits = h2 @ w["output.weight"].T + w["output.bias"] + word_bias(w, context)
     computed = h1, c1, h2, c2, h1 @ w["attention.query.weight"].T, logits
     return dict(zip(COMPUTED, computed, strict=True))
 
@@ -92,17 +112,18 @@ def run_step(device, decoder, rules, x):
     return {name: device.read(each) for name, each in buffers.items()}
 
 
-def check_step(device, open_decoder, int8, width, vocabulary, proposals=7, beams=5):
+def check_step(device, open_decoder, int8, width, vocabulary, proposals=7, beams=5, evidence=False):
     """`open_decoder` takes the weights, `int8` and a number of threads."""
     rules, weights = oracles.Rules(beams, vocabulary), random_weights(width, vocabulary)
+    weights = with_evidence(weights) if evidence else weights
     x = midway(rules, width, proposals)
     found = run_step(device, open_decoder(list(weights.values()), int8, 3), rules, x)
-    live = live_beams(x)
+    live, slack = live_beams(x), 1.5 if evidence else 1  # the head rounds a second product
     for name, wanted in step_oracle(weights, x).items():
         rows = live if wanted.ndim == 3 else live.any(1)
         error = found[name][rows] - wanted[rows]
-        assert np.abs(error).max() < (0.2 if int8 else 3e-5), name
-        assert error.std() < 0.03, name
+        assert np.abs(error).max() < (0.2 if int8 else 3e-5) * slack, name
+        assert error.std() < 0.03 * slack, name
         assert name == "query" or np.isnan(found[name][~rows]).all(), name
     books = {name: x[name] for name in oracles.first_state(rules, 0)}
     after, parents = oracles.advance_oracle(rules, books, np.nan_to_num(found["logits"]))
@@ -127,7 +148,8 @@ def check_screen(device, open_decoder, rules, weights):
     found = run_step(device, open_decoder(list(weights.values()), True, 3), rules, x)
     live, books = live_beams(x), {name: x[name] for name in oracles.first_state(rules, 0)}
     hidden = np.nan_to_num(found["next_h2"]).astype(float)
-    logits = np.float32(hidden @ weights["output.weight"].T + weights["output.bias"])  # ties stay
+    bias = weights["output.bias"] + word_bias(weights, np.nan_to_num(found["context"]))
+    logits = np.float32(hidden @ weights["output.weight"].T + bias)  # ties stay
     after, _ = oracles.advance_oracle(rules, books, logits)
     np.testing.assert_allclose(found["scores"], after["scores"], 0, 0.3, False)
     np.testing.assert_allclose(found["best_scores"], after["best_scores"], 0, 0.3, False)
@@ -138,14 +160,17 @@ def check_screen(device, open_decoder, rules, weights):
 def some_steps(device, open_decoder, int8):
     """What a step leaves at sizes that fill no vector, with words screened and without."""
     for width, vocabulary, make in ((20, 37, random_weights), (140, 1201, screenable)):
-        rules, weights = oracles.Rules(5, vocabulary), list(make(width, vocabulary).values())
-        yield run_step(device, open_decoder(weights, int8, 2), rules, midway(rules, width, 7))
+        rules, plain = oracles.Rules(5, vocabulary), make(width, vocabulary)
+        for weights in (plain, with_evidence(plain)):
+            decoder = open_decoder(list(weights.values()), int8, 2)
+            yield run_step(device, decoder, rules, midway(rules, width, 7))
 
 
 def exercise(device):
     """Every path of the decoder, on a device that is served by another process."""
     for int8 in (False, True):
         for width, vocabulary in ((8, 5), (136, 601)):
-            check_step(device, device.open_decoder, int8, width, vocabulary)
+            check_step(device, device.open_decoder, int8, width, vocabulary, evidence=width > 8)
     rules = oracles.Rules(5, 1201)
-    assert check_screen(device, device.open_decoder, rules, screenable(136, 1201)).any()
+    weights = with_evidence(screenable(136, 1201))
+    assert check_screen(device, device.open_decoder, rules, weights).any()

@@ -109,7 +109,7 @@ class ServedDevice:
         at = tuple(each.address for each in upload(self, dict(enumerate(weights))).values())
         args = bytes(
             c_struct("decoder_args")(
-                *weights[0].shape[::-1], int8, threads, *at[:4], at[4:8], at[8:]
+                *weights[0].shape[::-1], int8, threads, *at[:4], at[4:8], at[8:12], *at[12:]
             )
         )
         checked(self._number(5, len(args), args), "step")

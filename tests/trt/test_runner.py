@@ -46,6 +46,12 @@ def test_the_whole_search_matches_ort(tensorrt, model, precision, options):
     )
 
 
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("fp16", 5e-3)])
+def test_the_evidence_head_matches_ort(tensorrt, evidence_model, precision, tolerance, unchecked):
+    found = describe(Captioner(evidence_model, "trt", precision))
+    assert_same_events([found], [describe(on_cpu(evidence_model))], tolerance)
+
+
 def test_steps_are_replayed_without_waiting(tensorrt, driver, model, unchecked):
     captioner = Captioner(model, "trt", "fp32")
     first = describe(captioner)

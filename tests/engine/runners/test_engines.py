@@ -36,6 +36,21 @@ def test_graph_engines_give_the_reference_events(model, options):
         assert_same_events(Captioner(model, engine).caption_many(videos, options=options), wanted)
 
 
+@pytest.mark.parametrize("kernels", cpu_kernels())
+def test_every_engine_adds_the_evidence(model, evidence_model, kernels, monkeypatch):
+    monkeypatch.setenv("EVENTCAP_ISA", kernels)
+
+    def describe(*arguments):
+        return Captioner(*arguments).describe(VIDEOS[0], planted.videos(1, seed=5)[0].segments)
+
+    wanted = describe(evidence_model, "reference")
+    for engine in ("ort", "torch"):
+        assert_same_events([describe(evidence_model, engine)], [wanted])
+    assert_same_events([describe(evidence_model, "ort", "int8")], [wanted], tolerance=0.02)
+    changes = (a.confidence - b.confidence for a, b in zip(describe(model), wanted, strict=True))
+    assert max(map(abs, changes)) > 0.04
+
+
 def test_long_sentences_are_blocked_and_cut_like_the_reference(model_copy):
     manifest = json.loads((model_copy / "manifest.json").read_text())
     manifest["tuning"] |= {"min_words": 8, "no_repeat": 1}
@@ -48,8 +63,8 @@ def test_long_sentences_are_blocked_and_cut_like_the_reference(model_copy):
 
 
 @pytest.mark.parametrize("precision", ["fp32", "int8"])
-def test_results_do_not_depend_on_the_rest_of_the_batch(model, precision):
-    captioner = Captioner(model, precision=precision)
+def test_results_do_not_depend_on_the_rest_of_the_batch(either_model, precision):
+    captioner = Captioner(either_model, precision=precision)
     videos = [video.features for video in planted.videos(40, seed=6)]  # more than one batch
     assert captioner.caption_many(videos) == [captioner.caption(video) for video in videos]
 
@@ -87,9 +102,9 @@ def test_a_cut_off_cache_is_made_again(model, monkeypatch):
 @pytest.mark.parametrize(
     ("engine", "precision"), [("ort", "fp32"), ("ort", "int8"), ("torch", "fp32")]
 )
-def test_known_answers_pass(model, engine, precision, kernels, monkeypatch):
+def test_known_answers_pass(either_model, engine, precision, kernels, monkeypatch):
     monkeypatch.setenv("EVENTCAP_ISA", kernels)
-    folder = open_model(model)
+    folder = open_model(either_model)
     check_golden(
         open_kind(folder, Runtime(engine, "cpu", precision)).model_runner, folder, precision
     )

@@ -43,8 +43,8 @@ def test_a_concept_is_a_verb_or_a_noun_by_its_use():
 
 
 @torch.no_grad()
-def test_shared_teacher_forcing_equals_the_plain_equations(planted_run, source):
-    trained = load_trained(planted_run)
+def test_shared_teacher_forcing_equals_the_plain_equations(either_model, source):
+    trained = load_trained(either_model)
     batch, captioner = (
         Batcher(source, trained.vocabulary, TrainConfig())(0),
         trained.model.captioner,

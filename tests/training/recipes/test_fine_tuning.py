@@ -14,8 +14,10 @@ from tests.support import planted
 from tests.support.runs import stopping_at
 from training.data.dataset import AnnotatedVideos
 from training.recipes.ecsl import calibration
+from training.recipes.ecsl.batches import Batcher
 from training.recipes.ecsl.confidence import calibrated
 from training.recipes.ecsl.config import TrainConfig
+from training.recipes.ecsl.distillation import distillation_loss
 from training.recipes.ecsl.recipe import EcslRecipe
 from training.run.checkpoint import CHECKPOINT, Checkpoint, load_trained, write_checkpoint
 from training.run.folder import BEST
@@ -110,6 +112,40 @@ def test_one_video_is_learned_and_only_rehearsal_keeps_the_rest(eventcap, plante
     write_new_kind(tmp_path, 2)
     assert eventcap(*flags).status == 0
     assert share_kept(load_trained(tmp_path / "plain")) < 0.5
+
+
+@torch.no_grad()
+def new_words_evidence(trained, features):
+    """(frames, the 3 new words)."""
+    values = trained.model.encode(
+        torch.tensor(features)[None], torch.tensor([len(features)])
+    ).values
+    return trained.model.captioner.word_bias(values[0])[:, -3:]
+
+
+def test_with_the_evidence_head_new_words_stay_with_their_subject(
+    eventcap, evidence_model, tmp_path
+):
+    unseen = write_new_kind(tmp_path, 2)
+    flags = *command(evidence_model, tmp_path), "--steps", 50, "--learning-rate", 1e-2
+    assert eventcap(*flags, "--output", tmp_path / "run").status == 0
+    tuned = load_trained(tmp_path / "run")
+    assert described(tuned, unseen, [(0, 8)])[0][0] == NEW
+    assert share_kept(tuned) >= 0.9
+    assert new_words_evidence(tuned, unseen).min() > 1
+    elsewhere = torch.cat(
+        [new_words_evidence(tuned, each.features) for each in planted.videos(6, 9)]
+    )
+    assert elsewhere.mean() < -3 and (elsewhere < 0).float().mean() > 0.9
+
+
+def test_a_model_has_nothing_to_rehearse_from_itself(evidence_model, tmp_path):
+    write_new_kind(tmp_path)
+    start = load_trained(evidence_model)
+    videos = AnnotatedVideos({"0": ["a dog"], "1": ["the ball"]}, tmp_path / "features", 2)
+    batch = Batcher(videos, start.vocabulary, TrainConfig())(0)
+    start.model.localizer.bias.data.fill_(-50)  # so that the new sentences match nothing
+    assert abs(distillation_loss(start.model, start.model, batch).item()) < 1e-4
 
 
 def test_a_stopped_run_keeps_its_length_and_ends_as_an_unbroken_one(

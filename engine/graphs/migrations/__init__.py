@@ -1,0 +1,1 @@
+"""What older model folders need, and do not say themselves."""
