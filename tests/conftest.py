@@ -58,7 +58,7 @@ def evidence_model(planted_run, tmp_path_factory):
     torch.manual_seed(0)
     model = Ecsl(sizes)
     model.load_state_dict(plain.model.state_dict(), strict=False)
-    model.captioner.evidence.weight.data.normal_(std=0.15)
+    model.captioner.evidence.weight.data.normal_(std=0.3)
     model.captioner.evidence.bias.data.normal_(std=0.5)
     model.captioner.evidence_penalty.fill_(0.7)
     trained = replace(plain, model=model, manifest=replace(plain.manifest, sizes=sizes))

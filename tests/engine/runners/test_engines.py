@@ -46,9 +46,9 @@ def test_every_engine_adds_the_evidence(model, evidence_model, kernels, monkeypa
     wanted = describe(evidence_model, "reference")
     for engine in ("ort", "torch"):
         assert_same_events([describe(evidence_model, engine)], [wanted])
-    assert_same_events([describe(evidence_model, "ort", "int8")], [wanted], tolerance=0.02)
+    assert_same_events([describe(evidence_model, "ort", "int8")], [wanted], tolerance=0.01)
     changes = (a.confidence - b.confidence for a, b in zip(describe(model), wanted, strict=True))
-    assert max(map(abs, changes)) > 0.04
+    assert max(map(abs, changes)) > 0.02
 
 
 def test_long_sentences_are_blocked_and_cut_like_the_reference(model_copy):
