@@ -73,7 +73,7 @@ class Decoder final : public ec_decoder {
 
   struct Rows : StepPlan {
     Batch context, recurrent, video, query, evidence;  // a row for each proposal
-    std::vector<float> standardized;  // (proposals, width): the evidence's input
+    std::vector<float> standardized;                   // (proposals, width): the evidence's input
   };
 
   Memory<float> word_table(const ec_decoder_args& a) {

@@ -134,8 +134,10 @@ void Folder::read_manifest() {
     throw std::invalid_argument("its sizes are not those of the weights");
   sizes = {whole(stated, "features", 1, kLarge),
            whole(stated, "vocabulary", EC_FIRST_WORD + 1, kLarge),
-           whole(stated, "width", 8, kLarge), whole(stated, "max_frames", 1, kLarge),
-           whole(stated, "max_words", 1, EC_MAX_WORDS), stated.at("copy_concepts").get<bool>()};
+           whole(stated, "width", 8, kLarge),
+           whole(stated, "max_frames", 1, kLarge),
+           whole(stated, "max_words", 1, EC_MAX_WORDS),
+           stated.at("copy_concepts").get<bool>()};
   beam_rules = {whole(tuning, "min_words", 1, sizes.max_words),
                 whole(tuning, "no_repeat", 0, kLarge), number(tuning, "length_penalty", 0, kLarge)};
   search.window = sizes.max_frames, search.width = sizes.features;

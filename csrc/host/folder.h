@@ -34,7 +34,8 @@ class Folder {
   // Fails, saying which flags of the export would add the file.
   void require_listed(const std::string& name, const std::string& flags) const;
 
-  // Reads tensors of weights.safetensors by name as fp32, and fails unless they have the given shape.
+  // Reads tensors of weights.safetensors by name as fp32, and fails unless they have the given
+  // shape.
   using ReadTensor =
       std::function<std::vector<float>(const std::string&, const std::vector<uint64_t>&)>;
   ReadTensor weights() const;

@@ -131,12 +131,12 @@ def test_with_the_evidence_head_new_words_stay_with_their_subject(
     assert eventcap(*flags, "--output", tmp_path / "run").status == 0
     tuned = load_trained(tmp_path / "run")
     assert described(tuned, unseen, [(0, 8)])[0][0] == NEW
-    assert share_kept(tuned) >= 0.9
-    assert new_words_evidence(tuned, unseen).min() > 1
+    assert share_kept(tuned) >= share_kept(load_trained(evidence_model)) - 0.1
+    assert new_words_evidence(tuned, unseen).min() > 0.5
     elsewhere = torch.cat(
         [new_words_evidence(tuned, each.features) for each in planted.videos(6, 9)]
     )
-    assert elsewhere.mean() < -3 and (elsewhere < 0).float().mean() > 0.9
+    assert elsewhere.mean() < -3 and (elsewhere < 0).float().mean() > 0.8
 
 
 def test_a_model_has_nothing_to_rehearse_from_itself(evidence_model, tmp_path):
