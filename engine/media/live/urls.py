@@ -24,7 +24,7 @@ class StreamUrl:
 
 
 def parse_url(url: str, schemes: list[str]) -> StreamUrl:
-    """Its errors quote nothing of `url`, as those of `urlsplit` do."""
+    """Unlike `urlsplit`, it quotes nothing of `url` in an error."""
     parts = _URL.fullmatch(url.strip())
     if not parts or parts[1].lower() not in schemes or not parts[2]:
         raise EventcapError(f"--stream takes a URL that starts with {'://, '.join(schemes)}://")
