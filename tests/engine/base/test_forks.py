@@ -20,6 +20,7 @@ START = """
 import multiprocessing, os, sys, threading
 import numpy as np
 from engine import Captioner, EventcapError
+from engine.captioner import pipeline_of
 
 model, backbone, engine, video, features = *sys.argv[1:5], np.load(sys.argv[5])
 def make():
@@ -99,6 +100,6 @@ def test_a_child_of_the_torch_engine_works(run):
 
 
 def test_a_child_is_refused_its_parents_gpu():
-    parents = SimpleNamespace(engine=SimpleNamespace(description="trt on cuda in fp16"))
+    parents = SimpleNamespace(model_runner=SimpleNamespace(description="trt on cuda in fp16"))
     with pytest.raises(EventcapError, match="CUDA does not survive a fork"):
         reopen_kind(parents, Runtime(), None, None)
