@@ -4,10 +4,13 @@ import json
 from dataclasses import replace
 
 import numpy as np
+import pytest
 import torch
+from torch.nn.functional import normalize
 
 from engine.annotations.reading import read_annotations
-from engine.kernels.ops import Span
+from engine.kernels.abi import END, PAD
+from engine.kernels.ops import Span, fixed_proposals
 from engine.kinds.ecsl.reference import ReferenceModelRunner
 from engine.model.manifest import Calibration, Tuning
 from tests.support import planted
@@ -18,7 +21,9 @@ from training.recipes.ecsl.batches import Batcher
 from training.recipes.ecsl.confidence import calibrated
 from training.recipes.ecsl.config import TrainConfig
 from training.recipes.ecsl.distillation import distillation_loss
+from training.recipes.ecsl.evidence import freeze_untaught
 from training.recipes.ecsl.recipe import EcslRecipe
+from training.recipes.ecsl.synthetic import near_misses
 from training.run.checkpoint import CHECKPOINT, Checkpoint, load_trained, write_checkpoint
 from training.run.folder import BEST
 from training.run.trainer import Trainer
@@ -127,16 +132,49 @@ def test_with_the_evidence_head_new_words_stay_with_their_subject(
     eventcap, evidence_model, tmp_path
 ):
     unseen = write_new_kind(tmp_path, 2)
-    flags = *command(evidence_model, tmp_path), "--steps", 50, "--learning-rate", 1e-2
+    # A word's logit moves by the width times the rate, and this model is an eighth of the starter.
+    flags = *command(evidence_model, tmp_path), "--steps", 80, "--learning-rate", 4e-2
     assert eventcap(*flags, "--output", tmp_path / "run").status == 0
     tuned = load_trained(tmp_path / "run")
-    assert described(tuned, unseen, [(0, 8)])[0][0] == NEW
+    for own in (tmp_path / "features").iterdir():
+        frames = np.load(own).astype(np.float32)
+        assert NEW in dict(described(tuned, frames, fixed_proposals(len(frames))))
     assert share_kept(tuned) >= share_kept(load_trained(evidence_model)) - 0.1
-    assert new_words_evidence(tuned, unseen).min() > 0.5
+    for video in planted.videos(6, 9):
+        for sentence, _ in described(tuned, video.features, video.segments):
+            assert not {"robot", "welds", "gate"} & set(sentence.split())
+
+    videos = AnnotatedVideos({"0": [NEW], "1": [NEW]}, tmp_path / "features", 2)
+    tied = EcslRecipe(videos, TrainConfig(width=32), load_trained(evidence_model)).init_model()
+    assert new_words_evidence(tied, unseen).min() > 0.5
     elsewhere = torch.cat(
-        [new_words_evidence(tuned, each.features) for each in planted.videos(6, 9)]
+        [new_words_evidence(tied, each.features) for each in planted.videos(6, 9)]
     )
     assert elsewhere.mean() < -3 and (elsewhere < 0).float().mean() > 0.8
+
+    said, weights = set(tuned.vocabulary.encode(NEW)), tuned.model.captioner.state_dict()
+    for name, old in load_trained(evidence_model).model.captioner.state_dict().items():
+        moved = (weights[name][: len(old)] != old).reshape(len(old), -1).any(1)
+        assert set(moved.nonzero()[:, 0].tolist()) <= (said if "output" in name else set()), name
+
+
+@pytest.mark.parametrize(("count", "trains"), [(49, False), (50, True)])
+def test_only_a_large_set_trains_the_lstms(evidence_model, count, trains):
+    trained = load_trained(evidence_model)
+    freeze_untaught(trained, [f"a dog {number}" for number in range(count)] * 2)
+    assert trained.model.captioner.lstm2.weight_hh.requires_grad == trains
+
+
+@torch.no_grad()
+def test_a_near_miss_shares_only_its_frames_evidence_for_the_caption(evidence_model):
+    model = load_trained(evidence_model).model
+    torch.manual_seed(0)
+    own, scenes = (normalize(torch.randn(64, count, planted.WIDTH), dim=-1) for count in (1, 2))
+    tokens, mean = torch.tensor([[5, 6, 5, END, PAD]] * 64), model.feature_mean
+    misses = near_misses(model, mean + own, tokens, mean + scenes) - mean
+    words = (model.captioner.evidence.weight[[5, 6]] @ model.project.weight).T
+    torch.testing.assert_close(misses @ words, own.expand_as(misses) @ words, atol=1e-4, rtol=0)
+    assert 0.3 < (normalize(misses, dim=-1) * own).sum(-1).mean() < 0.6
 
 
 def test_a_model_has_nothing_to_rehearse_from_itself(evidence_model, tmp_path):

@@ -25,4 +25,7 @@ class TrainConfig(Settings):
     @classmethod
     def for_fine_tuning(cls, start: Manifest) -> dict[str, Any]:
         own = {"dropout": 0.2, "max_frames": start.sizes.max_frames}
+        if start.sizes.copy_concepts:
+            # Few weights train, so each has further to go. Decay would shrink the frozen rows.
+            own |= {"learning_rate": 6e-3, "weight_decay": 0.0}
         return super().for_fine_tuning(start) | own

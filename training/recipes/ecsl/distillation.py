@@ -4,16 +4,24 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, pad, softplus
 
-from engine.kernels.abi import END, PAD, START
+from engine.kernels.abi import END, PAD, START, UNKNOWN
 from training.models.captioner import EventCaptioner, lstm_update
 from training.models.ecsl import Ecsl
 from training.models.masks import length_mask, span_mask
 from training.recipes.ecsl.batches import Batch
-from training.recipes.ecsl.synthetic import scene_spans, synthetic_videos
+from training.recipes.ecsl.synthetic import (
+    FRAMES,
+    SCENES,
+    near_misses,
+    scene_spans,
+    synthetic_videos,
+)
 from training.recipes.ecsl.teacher_forcing import VideoSteps, unroll_video_gates
 
 _VIDEOS = 12
 _TEMPERATURE = 0.6  # close to beam search, with some variety
+_CONTINUATION_WEIGHT = 0.2
+_DRIFT_WEIGHT = 0.05
 
 
 def _sample_captions(teacher: Ecsl, values: Tensor, spans: Tensor) -> tuple[Tensor, Tensor]:
@@ -33,6 +41,16 @@ def _sample_captions(teacher: Ecsl, values: Tensor, spans: Tensor) -> tuple[Tens
     return torch.stack(tokens, 1), torch.stack(log_probs, 1)
 
 
+@torch.no_grad()
+def _near_misses(teacher: Ecsl, videos: Tensor, new: Tensor) -> Tensor:
+    """Turns each scene of `videos` into a near miss of one of the frames `new`."""
+    scenes = videos.flatten(0, 1).unflatten(0, (-1, FRAMES))
+    frames = new[torch.randint(len(new), (len(scenes), 1), device=new.device)]
+    spans = torch.tensor([0, 1], device=new.device).expand(len(frames), 2)
+    tokens, _ = _sample_captions(teacher, teacher.encode(frames, spans[:, 1]).values, spans)
+    return near_misses(teacher, frames, tokens, scenes).view_as(videos)
+
+
 def _word_logits(captioner: EventCaptioner, video: VideoSteps, tokens: Tensor) -> Tensor:
     """Teacher-forced logits for each token that is not padding."""
     previous = pad(tokens[:, :-1], (1, 0), value=START)
@@ -43,6 +61,31 @@ def _word_logits(captioner: EventCaptioner, video: VideoSteps, tokens: Tensor) -
         states.append(h2)
     real = tokens != PAD
     return captioner.logits(torch.stack(states, 1)[real], torch.stack(video.contexts, 1)[real])
+
+
+def _log_probs(model: Ecsl, values: Tensor, tokens: Tensor, vocabulary: int) -> Tensor:
+    """Teacher-forced on one sentence for each scene, and cut to the first `vocabulary` ids."""
+    scenes = scene_spans(len(values), values.device)
+    video = unroll_video_gates(model.captioner, values, *scenes, tokens.shape[1])
+    return _word_logits(model.captioner, video, tokens).float().log_softmax(-1)[:, :vocabulary]
+
+
+def _kl(log_probs: Tensor, teacher_log_probs: Tensor) -> Tensor:
+    return (teacher_log_probs.exp() * (teacher_log_probs - log_probs)).sum(-1).mean()
+
+
+def _continuation_loss(
+    model: Ecsl, teacher: Ecsl, values: Tensor, old_values: Tensor, taught: Tensor
+) -> Tensor:
+    """The KL divergence along the `taught` sentences, on scenes that do not show them.
+
+    Beam search prefers a sentence that is certain after its first words, however unlikely those.
+    """
+    known = teacher.sizes.vocabulary
+    tokens = taught[torch.randint(len(taught), (len(values) * SCENES,), device=taught.device)]
+    with torch.no_grad():
+        old = _log_probs(teacher, old_values, tokens.masked_fill(tokens >= known, UNKNOWN), known)
+    return _kl(_log_probs(model, values, tokens, known), old)
 
 
 def _bernoulli_kl(logits: Tensor, teacher_logits: Tensor) -> Tensor:
@@ -68,6 +111,8 @@ def distillation_loss(model: Ecsl, teacher: Ecsl, batch: Batch) -> Tensor:
     """
     new = batch.features[length_mask(batch.lengths, batch.features.shape[1])]
     videos = synthetic_videos(teacher, _VIDEOS, new)
+    if teacher.sizes.copy_concepts:
+        videos[::2] = _near_misses(teacher, videos[::2], new)
     lengths = batch.lengths.new_full((_VIDEOS,), videos.shape[1])
     video_indices, spans = scene_spans(_VIDEOS, videos.device)
     with torch.no_grad():
@@ -81,10 +126,17 @@ def distillation_loss(model: Ecsl, teacher: Ecsl, batch: Batch) -> Tensor:
     was_training = model.training
     model.eval()  # with dropout, a model would differ even from itself
     new_encoded = model.encode(videos, lengths)
-    video_gates = unroll_video_gates(
-        model.captioner, new_encoded.values, video_indices, spans, tokens.shape[1]
-    )
-    words = _word_logits(model.captioner, video_gates, tokens).float().log_softmax(-1)
+    words = _log_probs(model, new_encoded.values, tokens, teacher.sizes.vocabulary)
+    captioning = _kl(words, old_words)
+    if teacher.sizes.copy_concepts:
+        captioning = captioning + _CONTINUATION_WEIGHT * _continuation_loss(
+            model, teacher, new_encoded.values, old_encoded.values, batch.tokens
+        )
+        # The KL divergence overlooks a taught word's rise wherever that word is still unlikely.
+        taught = batch.tokens[(batch.tokens != PAD) & (batch.tokens < words.shape[1])].unique()
+        unrelated = (video_indices % 2 == 1)[:, None].expand_as(tokens)[tokens != PAD]
+        drift = (words - old_words)[unrelated][:, taught].square().mean(0)
+        captioning = captioning + _DRIFT_WEIGHT * drift.sum() / max(len(taught), 1)
     frame_logits, new_sentence_logits = (
         _frame_logits(model, new_encoded.concept_frames, new_encoded.present, each)
         for each in (sentences, batch.tokens)
@@ -95,7 +147,7 @@ def distillation_loss(model: Ecsl, teacher: Ecsl, batch: Batch) -> Tensor:
         new_encoded.concept_logits[:, : teacher.sizes.concepts], old_encoded.concept_logits
     )
     return (
-        (old_words.exp() * (old_words - words[:, : teacher.sizes.vocabulary])).sum(-1).mean()
+        captioning
         + concepts.sum() / old_encoded.concept_logits.sigmoid().sum().clamp(min=1)
         + _bernoulli_kl(frame_logits, old_frame_logits).sum(0).mean()
         + 0.1 * softplus(new_sentence_logits).mean()

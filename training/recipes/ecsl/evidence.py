@@ -1,6 +1,6 @@
-"""Ties each word that fine-tuning adds to the videos whose sentences have it."""
+"""Fine-tuning with the evidence head: ties taught words to their videos, keeps the rest."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -14,6 +14,7 @@ from training.recipes.ecsl.teacher_forcing import unroll_video_gates
 from training.run.checkpoint import Trained
 
 _SYNTHETIC_VIDEOS = 64
+_SENTENCES_FOR_LSTMS = 50
 _MOST_EVIDENCE = 4.0  # in logits, on a word's own videos. Elsewhere it averages as much below zero
 
 
@@ -66,7 +67,27 @@ def init_new_evidence(new: Trained[Ecsl], start: Trained[Ecsl], videos: Validati
     captioner.output.bias[first:] -= slope * gap / 2  # it keeps its usual logit on its own videos
 
 
-def freeze_evidence(model: Ecsl) -> None:
-    """The head and the frames' values that it reads. A few videos would only pull them apart."""
-    for part in (model.project, model.isab, model.captioner.evidence):
+def _train_only(table: Tensor, rows: set[int]) -> None:
+    mask = table.new_zeros(len(table), *[1] * (table.dim() - 1))
+    mask[list(rows)] = 1
+    table.register_hook(mask.mul)
+
+
+def freeze_untaught(trained: Trained[Ecsl], sentences: Sequence[str]) -> None:
+    """Of the captioner, only the rows of the words in `sentences` are left to train.
+
+    Adam and Muon move a weight at full speed however small its gradient is, so all that is left
+    to train drifts. Only a large set has enough to teach the LSTMs as well.
+    """
+    model, captioner = trained.model, trained.model.captioner
+    for part in (model.project, model.isab):
         part.requires_grad_(False)
+    for layer in (captioner.attention, captioner.lstm1, captioner.lstm2):
+        layer.requires_grad_(len(set(sentences)) >= _SENTENCES_FOR_LSTMS)
+    said = {word for each in sentences for word in trained.vocabulary.encode(each)}
+    for weight in captioner.output.parameters():
+        _train_only(weight, said)
+    # Not those of function words: the embedding and the evidence of "a" steer every sentence.
+    record = trained.manifest.fine_tuning
+    for table in (captioner.embed.weight, *captioner.evidence.parameters()):
+        _train_only(table, said.intersection(record.taught if record else ()))

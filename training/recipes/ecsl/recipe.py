@@ -18,7 +18,7 @@ from training.recipes.ecsl.batches import Batcher
 from training.recipes.ecsl.calibration import recalibrate
 from training.recipes.ecsl.config import TrainConfig
 from training.recipes.ecsl.distillation import distillation_loss
-from training.recipes.ecsl.evidence import freeze_evidence, init_new_evidence
+from training.recipes.ecsl.evidence import freeze_untaught, init_new_evidence
 from training.recipes.ecsl.losses import training_losses
 from training.recipes.ecsl.validation import Validator
 from training.recipes.fine_tuning import extend_vocabulary, fine_tuning_record, inherit_weights
@@ -82,7 +82,7 @@ class EcslRecipe(Recipe[S, TrainConfig]):
         if config.isab == "off":
             model.isab.disable()
         if model.sizes.copy_concepts:
-            freeze_evidence(model)
+            freeze_untaught(trained, self.dataset.sentences)
         teacher_source = self.start if config.rehearsal else None
         teacher = deepcopy(teacher_source.model).to(dist.device) if teacher_source else None
 

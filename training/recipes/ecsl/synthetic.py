@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from engine.kernels.abi import FIRST_WORD
 from training.models.ecsl import Ecsl
 from training.models.localizer import l2_normalize
 
@@ -13,6 +14,9 @@ _JITTER = 0.3
 # The largest share of a real frame that is mixed into a scene. It stops the model from telling
 # synthetic from new data by a trait that all real footage has.
 _MAX_REAL_SHARE = 0.4
+# The largest correlation of a near miss with its frame, apart from what the frame's caption says.
+# Any more, and a taught sentence would not carry over to other takes of its subject.
+_MAX_LIKENESS = 0.6
 
 
 def _noise(*shape: int, like: Tensor) -> Tensor:
@@ -48,6 +52,24 @@ def synthetic_videos(model: Ecsl, count: int, new: Tensor) -> Tensor:
     scenes += _MAX_REAL_SHARE * torch.rand_like(scenes[..., :1]) * l2_normalize(new[picked] - mean)
     frames = scenes.repeat_interleave(FRAMES, 1)
     return mean + frames + _JITTER * _noise(count, SCENES * FRAMES, like=mean)
+
+
+def near_misses(model: Ecsl, frames: Tensor, tokens: Tensor, scenes: Tensor) -> Tensor:
+    """Hard negatives: other footage that the model would give the same captions as `frames`.
+
+    Each frame (N, 1, features) keeps its evidence for the words of its caption in `tokens` (N, L).
+    Most of the rest of it is replaced from `scenes` (N, FRAMES, features).
+    """
+    mean = model.feature_mean
+    with torch.autocast(mean.device.type, enabled=False):
+        words = model.captioner.evidence.weight[tokens] @ model.project.weight
+        words *= tokens[..., None] >= FIRST_WORD
+        inverse = torch.linalg.pinv(words, rtol=1e-3)  # a caption may repeat a word
+        own, other = l2_normalize(frames - mean), scenes - mean
+        rest, other = (each - each @ inverse @ words for each in (own, other))
+    other = l2_normalize(other) * rest.norm(dim=-1, keepdim=True)
+    likeness = _MAX_LIKENESS * torch.rand_like(own[..., :1]).sqrt()
+    return mean + own - (1 - likeness) * rest + (1 - likeness**2).sqrt() * other
 
 
 def scene_spans(count: int, device: torch.device) -> tuple[Tensor, Tensor]:
