@@ -64,11 +64,13 @@ def _infer_fps(
     return 1.0, "for want of durations"
 
 
-def _fine_tuning_steps(sentences: int, run: Path) -> int:
+def _fine_tuning_steps(start: Trained, sentences: int, run: Path) -> int:
     """Scales with the number of sentences. A resumed run keeps its own."""
     if (run / CHECKPOINT).exists() and (progress := read_checkpoint(run / CHECKPOINT).progress):
         return int(progress.settings.get("steps", 1))
-    return min(max(5 * sentences, 100), 300)
+    # With an evidence head few weights train, so a sentence takes longer to learn.
+    each = 12 if start.manifest.sizes.copy_concepts else 5
+    return min(max(each * sentences, 100), 300)
 
 
 def prepare(job: Job, start: Trained | None, stack: ExitStack) -> EcslRecipe[AnnotatedVideos]:
@@ -94,7 +96,7 @@ def prepare(job: Job, start: Trained | None, stack: ExitStack) -> EcslRecipe[Ann
         raise EventcapError("training contrasts videos with one another, so it needs at least two")
     videos = AnnotatedVideos(own, store, config.batch, job.fps)
     if start and "steps" not in job.settings:
-        config = replace(config, steps=_fine_tuning_steps(len(videos.sentences), job.output))
+        config = replace(config, steps=_fine_tuning_steps(start, len(videos.sentences), job.output))
     width = len(videos.feature_mean)
     validation = AnnotatedVideos(held, store, config.batch, width=width) if held else None
     notes = [
