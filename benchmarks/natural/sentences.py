@@ -8,9 +8,9 @@ from benchmarks.natural.bench import Bench, with_interval
 from benchmarks.natural.likeness import likeness
 from engine import Event
 from training.recipes.starter.corpus import read_paragraphs, sample_of
+from training.recipes.starter.embeddings import EmbeddingCache
 from training.recipes.starter.msrvtt import read_msrvtt
-from training.recipes.starter.text_tower import CachedTextEmbeddings
-from training.recipes.starter.word_vectors import unit
+from training.recipes.starter.synthetic_frames import unit
 from training.scoring.captions import cider, has_java
 
 _CONSTANT = "a man is talking"
@@ -30,7 +30,7 @@ def described(bench: Bench) -> dict[str, list[Event]]:
 def _nearest(bench: Bench, segments: Mapping[str, Sequence[Event]]) -> Sentences:
     """The nearest of 12,000 ActivityNet training sentences, by centred SigLIP embeddings."""
     bank = sample_of(read_paragraphs(bench.data / "activitynet" / "train.json", bench.references))
-    texts = CachedTextEmbeddings(bench.work / "text", bench.threads or 0)(bank)
+    texts = EmbeddingCache(bench.work, bench.threads or 1).sentences(bank)
     texts, centre = unit(texts - texts.mean(0)), np.concatenate([*bench.features.values()]).mean(0)
 
     def nearest(name: str, event: Event) -> str:

@@ -10,7 +10,7 @@ from engine.base.options import Runtime
 from engine.cli.command import Parser, run_command
 
 if TYPE_CHECKING:
-    from training.recipes.starter.sources import Texts
+    from training.recipes.starter.sources import DataPaths
 
 
 def _show(lines: Iterable[str]) -> None:
@@ -18,15 +18,17 @@ def _show(lines: Iterable[str]) -> None:
         print(line, flush=True)
 
 
-def _texts(arguments: argparse.Namespace) -> "Texts":
+def _paths(arguments: argparse.Namespace) -> "DataPaths":
     from engine.annotations.reading import read_annotations
-    from training.recipes.starter.sources import Texts
+    from training.recipes.starter.sources import DataPaths
 
     beside = arguments.data.parent
     measured = arguments.leave_out or beside / "natural" / "ref_1.json"
-    return Texts(
+    return DataPaths(
+        arguments.pictures or beside,
         arguments.activitynet or beside / "activitynet" / "train.json",
         arguments.youcook2 or beside / "youcook2" / "trainval.json",
+        arguments.coco_text or beside / "coco" / "text_only.txt",
         read_annotations(measured) if arguments.leave_out or measured.exists() else (),
     )
 
@@ -35,7 +37,7 @@ def _make(arguments: argparse.Namespace) -> None:
     from engine.kinds.ecsl.kind import EcslKind
     from engine.kinds.loading import open_kind
     from training.recipes.starter import scores, stitched
-    from training.recipes.starter.build import make_starter
+    from training.recipes.starter.build import make_starter, write_embedding_statistics
     from training.recipes.starter.eval_clips import EvalClips, Settings
     from training.recipes.starter.features import FeatureCache
     from training.recipes.starter.msrvtt import read_msrvtt
@@ -45,8 +47,11 @@ def _make(arguments: argparse.Namespace) -> None:
     data, threads = read_msrvtt(arguments.data), arguments.threads
     runtime = Runtime("ort", "cpu", arguments.precision, threads, arguments.effort)
     cache = FeatureCache(data, arguments.work, runtime.thread_count)
+    if arguments.embedding_statistics:
+        write_embedding_statistics(_paths(arguments), cache, arguments.embedding_statistics)
+        return
     if arguments.output:
-        make_starter(data, _texts(arguments), cache, arguments.output)
+        make_starter(data, _paths(arguments), cache, arguments.output)
     pipeline = open_kind(arguments.output or arguments.model, runtime)
     footage, settings = (
         EvalClips(data, arguments.split, cache),
@@ -79,6 +84,8 @@ def main(argv: Sequence[str] | None, prog: str) -> int:
     add("--threads", type=int, metavar="N")
     add = parser.add_argument_group("training").add_argument
     add("--output", type=Path, metavar="DIR", help="train a model into this new folder")
+    add("--pictures", type=Path, metavar="DIR", help="holds the picture sets (default: DATA/..)")
+    add("--coco-text", type=Path, metavar="FILE", help="default: DATA/../coco/text_only.txt")
     add("--activitynet", type=Path, metavar="FILE", help="default: DATA/../activitynet/train.json")
     add("--youcook2", type=Path, metavar="FILE", help="default: DATA/../youcook2/trainval.json")
     add(
@@ -88,6 +95,7 @@ def main(argv: Sequence[str] | None, prog: str) -> int:
         help="annotations of videos whose text is not learned "
         "(default: DATA/../natural/ref_1.json, if it is there)",
     )
+    add("--embedding-statistics", type=Path, metavar="FILE", help="only write those of a search")
     add = parser.add_argument_group("scoring").add_argument
     add("--model", type=Path, metavar="DIR", help="the model to score (default: the packaged one)")
     add("--split", choices=("val", "tune"), default="val", help="to score on (default: val)")

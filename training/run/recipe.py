@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from training.data.protocols import TrainingSet, ValidationSet
 from training.run.checkpoint import Trained
@@ -31,6 +31,7 @@ class Stage:
     loss: Callable[[int], Loss]  # takes the global step, which seeds the batch
     trained: Trained  # a stage may add to the manifest
     validate: Callable[[], float] | None = None
+    adapter: nn.Module | None = None  # trained beside the model, until `finalize` merges it in
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from engine.base.errors import EventcapError
 from training.run.config import Settings
@@ -13,7 +13,7 @@ from training.run.optimizer import Optimizer
 from training.run.recipe import Stage
 
 _DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
-OPTIMIZER_PREFIX = "optimizer/"
+OPTIMIZER_PREFIX, _ADAPTER_PREFIX = "optimizer/", "adapter."
 
 
 class Trainer:
@@ -23,7 +23,10 @@ class Trainer:
         self, stage: Stage, first_step: int, config: Settings, dist: DistributedContext
     ) -> None:
         self._stage, self._first_step, self._config, self._dist = stage, first_step, config, dist
-        self._model = model = stage.trained.model.train()
+        model = stage.trained.model.train()
+        if stage.adapter:
+            model = nn.ModuleDict({**dict(model.named_children()), "adapter": stage.adapter})
+        self._model = model
         self._optimizer: Any = Optimizer(model, config)  # GradScaler is typed for torch.optim
         self._scaler = torch.amp.GradScaler(
             dist.device.type, init_scale=2.0**12, enabled=config.precision == "fp16"
@@ -62,6 +65,8 @@ class Trainer:
         }
         if scaling := self._scaler.state_dict():
             state["scaler"] = torch.tensor([scaling["scale"], scaling["_growth_tracker"]])
+        if adapter := self._stage.adapter:
+            state |= adapter.state_dict(prefix=_ADAPTER_PREFIX)
         return state | {"random": torch.get_rng_state()}
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
@@ -77,4 +82,6 @@ class Trainer:
             self._scaler.load_state_dict(
                 scaling | {"scale": scale, "_growth_tracker": int(growth_tracker)}
             )
+        if adapter := self._stage.adapter:
+            adapter.load_state_dict({k: state[_ADAPTER_PREFIX + k] for k in adapter.state_dict()})
         torch.set_rng_state(state["random"].clone())

@@ -10,7 +10,7 @@ from engine.kinds.loading import open_kind
 from engine.kinds.registry import open_model
 from engine.runners.torch import TorchRunner
 from tests.support.halves import WideningDevice
-from training.recipes.starter.recipe import CONFIG, PRECISION, TUNING
+from training.recipes.starter.config import CONFIG, PRECISION, TUNING
 from training.run.checkpoint import load_model_folder
 
 

@@ -1,39 +1,64 @@
-"""The starter's training text, one passage for each video. Nothing here reads a time."""
+"""Reads the starter's training text. Nothing here reads a time."""
 
+import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from engine.annotations.reading import read_json
 from engine.base.errors import EventcapError
+from engine.base.text_files import read_text
 from engine.kernels.ops import split_words
-from training.recipes.starter.rewriting import from_instruction, from_story, instruction_verbs
+from training.recipes.starter.rewriting import from_instruction, instruction_verbs
 
-_COUNTED = 6
+_HERE = Path(__file__).parent
+# What a picture cannot show: the topic of someone's speech, and what a video is for.
+_INVISIBLE = re.compile(
+    r"\b(?:about|explain\w*|discuss\w*|describ\w+|review\w*|tell\w*|say\w*|how to|video|clip"
+    r"|tutorial|advertise\w*|commercial|trailer|music|song|hear\w*|voice|narrat\w+|comment\w*)\b"
+)
 
 Passage = list[str]
 
 
-@dataclass(frozen=True)
-class Corpus:
-    clips: list[Passage]  # each sentence describes the whole of one short clip
-    stories: list[Passage]  # each describes one event of a longer video
-    recipes: list[Passage]  # and here one step
+def plain(sentence: str) -> str:
+    return " ".join(split_words(sentence))
 
-    @property
-    def sentences(self) -> list[str]:
-        """With few of each clip's captions, so that their words do not crowd out all others."""
-        passages = (*(own[:_COUNTED] for own in self.clips), *self.stories, *self.recipes)
-        return [each for own in passages for each in own]
+
+def visible(captions: Iterable[str]) -> Passage:
+    """Those that say only what a picture can show, without case and punctuation."""
+    return [each for each in map(plain, captions) if each and not _INVISIBLE.search(each)]
+
+
+def read_model_captions() -> dict[str, Passage]:
+    """Two model-written captions for each picture, by `SET/FILE`."""
+    rows = (
+        (path.stem, line.split("\t"))
+        for path in sorted((_HERE / "captions").glob("*.tsv"))
+        for line in read_text(path).splitlines()
+    )
+    return {f"{folder}/{name}": captions for folder, (name, *captions) in rows}
+
+
+def read_everyday() -> Passage:
+    """Model-written sentences on common subjects that the pictures hardly show."""
+    files = sorted((_HERE / "everyday").glob("*.txt"))
+    return [line for path in files for line in read_text(path).splitlines()]
+
+
+def read_flickr8k(folder: Path) -> Passage:
+    """The captions of the training and development splits."""
+    test = set(read_text(folder / "Flickr_8k.testImages.txt").split())
+    rows = (line.partition("\t") for line in read_text(folder / "Flickr8k.token.txt").splitlines())
+    return visible(caption for name, _, caption in rows if name.partition("#")[0] not in test)
 
 
 def read_paragraphs(activitynet: Path, left_out: Collection[str]) -> list[Passage]:
     """As people wrote them, but for case and punctuation."""
     try:
         return [
-            [" ".join(split_words(each)) for each in own["sentences"]]
+            [plain(each) for each in own["sentences"]]
             for name, own in read_json(activitynet).items()
             if name not in left_out
         ]
@@ -62,14 +87,3 @@ def read_recipes(youcook2: Path, left_out: Collection[str]) -> list[Passage]:
         [each for step in steps for each in from_instruction(step, verbs)] for steps in written
     ]
     return [each for each in recipes if each]
-
-
-def plain_captions(captions: Iterable[str]) -> Passage:
-    return [" ".join(words) for each in captions if (words := split_words(each))]
-
-
-def gather(
-    clips: Iterable[Iterable[str]], paragraphs: Iterable[Passage], recipes: list[Passage]
-) -> Corpus:
-    stories = [story for each in paragraphs if (story := from_story(each))]
-    return Corpus([plain_captions(each) for each in clips], stories, recipes)

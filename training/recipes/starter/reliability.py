@@ -1,6 +1,6 @@
 """What a confidence is worth, and what the fast settings cost."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from itertools import pairwise
 
 import numpy as np
@@ -9,10 +9,10 @@ from engine.base.events import Event
 from engine.base.options import SearchOptions
 from engine.kinds.ecsl.kind import EcslKind
 from training.recipes.starter.calibration import is_correct
+from training.recipes.starter.dataset import Captioned
 from training.recipes.starter.eval_clips import EvalClips, Settings
 from training.recipes.starter.msrvtt import Captions
 from training.recipes.starter.report import described, found_events
-from training.recipes.starter.synthetic_frames import RealClip
 from training.scoring.captions import cider_of_each, has_java
 from training.scoring.events import one_to_one_f1
 from training.scoring.files import segments_of
@@ -38,11 +38,11 @@ def blank_lines(pipeline: EcslKind, what: str, pictures: np.ndarray) -> Iterator
     yield f"{len(stills)} {what}: confidence {median:.2f} at the median, {most:.2f} at most"
 
 
-def card_lines(pipeline: EcslKind, cards: Sequence[RealClip]) -> Iterator[str]:
-    stills = {str(at): np.tile(each.features, (10, 1)) for at, each in enumerate(cards)}
+def card_lines(pipeline: EcslKind, cards: Captioned) -> Iterator[str]:
+    stills = {str(at): np.tile(row, (10, 1)) for at, row in enumerate(cards.features)}
     events = described(pipeline, stills).values()
     named = sum(each.sentence.startswith(("a title", "the screen is")) for each in events)
-    yield f"{len(cards)} new title cards and blank pictures: {named} are named as such"
+    yield f"{len(stills)} new title cards and blank pictures: {named} are named as such"
 
 
 def _paired(score: Callable[[np.ndarray], float], ours: np.ndarray, exact: np.ndarray) -> str:

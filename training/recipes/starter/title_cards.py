@@ -79,7 +79,7 @@ def title_cards(words: Sequence[str], count: int, seed: int = 0) -> Iterator[Nam
             stroke_width=int(random.integers(2)),
         )
         where = f"on a {ground} background" if ground else "on the screen"
-        yield np.asarray(card), f"a title with text appears {where}"
+        yield np.asarray(card), f"a title is shown {where}"
 
 
 def pattern_pictures() -> np.ndarray:
