@@ -14,7 +14,7 @@ from engine import EventcapError
 from engine.base.storage import sha256
 from engine.graphs.pretrained import SIGLIP, download
 from engine.model.manifest import BackboneSpec
-from tests.support import planted, scenes
+from tests.support import browser, planted, scenes
 
 pytest.register_assert_rewrite("tests.support.oracles")
 
@@ -206,3 +206,9 @@ def eventcap(capfd):
 
     run.refused = refused
     return run
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    with browser.chromium() as running:
+        yield running

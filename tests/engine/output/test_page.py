@@ -25,12 +25,6 @@ LEVELS = [30] * 4 + [130] * 4 + [230] * 4
 EVENTS = tuple(Event(4 * at, 4 * at + 4, planted.SENTENCES[at], 0.5) for at in range(3))
 
 
-@pytest.fixture(scope="module")
-def chromium():
-    with browser.chromium() as running:
-        yield running
-
-
 @pytest.fixture
 def visit(chromium):
     page, faults = chromium.new_page(), []

@@ -29,12 +29,6 @@ COUNT_UPLOADS = """{
 }"""
 
 
-@pytest.fixture(scope="module")
-def chromium():
-    with browser.chromium() as running:
-        yield running
-
-
 @pytest.fixture
 def visit(chromium):
     page, faults = chromium.new_page(), []
