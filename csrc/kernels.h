@@ -8,7 +8,7 @@
 #include "constants.h"
 #include "kernel_args.h"
 
-#define EC_ABI_VERSION 11
+#define EC_ABI_VERSION 12
 
 #ifdef EC_EXPORT_KERNELS
 #define EC_KERNEL __attribute__((visibility("default")))
@@ -107,7 +107,8 @@ EC_KERNEL int ec_resize(const unsigned char* rgb, int height, int width, long lo
 typedef struct ec_selector ec_selector;
 EC_KERNEL int ec_selector_new(int effort, ec_selector** selector);
 EC_KERNEL void ec_selector_free(ec_selector* selector);
-EC_KERNEL int ec_selector_add(ec_selector* selector, const unsigned char* rgb, int size);
+EC_KERNEL int ec_selector_add(ec_selector* selector, const unsigned char* rgb, int size,
+                              int new_shot);
 EC_KERNEL int ec_selector_end(ec_selector* selector);
 EC_KERNEL int ec_selector_wanted(ec_selector* selector,
                                  int* frame); /* returns whether it wrote one */

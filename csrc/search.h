@@ -63,19 +63,6 @@ EC_KERNEL int ec_event_search_new(const ec_search_config* config, int frames, do
 EC_KERNEL int ec_segment_search_new(const ec_search_config* config, int frames,
                                     const ec_span* segments, int count, ec_search** search);
 
-typedef struct {
-  const float* direction; /* in the backbone's space; null leaves it all to the localizer */
-  int is_picture;
-  int has_words; /* whether the localizer knows any */
-  float
-      localizer_weight; /* 0 or more: how much of the sentence is words that the model was taught */
-} ec_query;
-
-/* Finds up to `top_k` (at least one) separate hits in a video of any length, the best first.
- * `features` must outlive the search. docs/search.md has the method. */
-EC_KERNEL int ec_locate_search_new(const ec_search_config* config, const float* features,
-                                   int frames, const ec_query* query, ec_search** search);
-
 /* Cuts a video's features into windows for the host to search, and joins and times what it finds.
  *
  *   after each ec_timeline_add, and after ec_timeline_end:
@@ -114,24 +101,6 @@ EC_KERNEL int ec_span_seconds(const ec_span* span, int frames, double duration, 
 
 /* Joins, in place, neighbours with one sentence among a window's events. Returns the new count. */
 EC_KERNEL int ec_join_repeats(ec_event* events, int count);
-
-/* Turns a sentence's `embedding`, in place, into the direction that frames are compared with.
- *
- * `statistics` is (rows, width): what to take off every sentence; the mean frame, at unit length;
- * and the frames' principal axes. `rest` is their variance along every other axis. Ordinary frames
- * then have a similarity of about 0 with any sentence, and the same spread, so one threshold serves
- * a word and a long sentence. With no rows, nothing changes. */
-EC_KERNEL int ec_direction(float* embedding, int width, const float* statistics, int rows,
-                           double rest);
-
-/* A video's compact copy: a record of `width` bytes and an fp32 scale for each EC_COMPACT_FRAMES
- * frames. Returns how many it wrote. */
-EC_KERNEL int ec_compact(const float* features, int frames, int width, signed char* records);
-
-/* For each video, whose records run from its `starts` to the next one's, about the confidence of
- * its best hit. */
-EC_KERNEL int ec_scan(const signed char* records, const int* starts, int videos, int width,
-                      const float* direction, int picture, float* confidences);
 
 #ifdef __cplusplus
 }

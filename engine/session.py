@@ -14,7 +14,8 @@ from engine.base.forks import require_same_process
 from engine.base.options import SearchOptions
 from engine.base.watch import Watch, report_progress, stage, use_watch
 from engine.extraction.clip import checked_features
-from engine.kernels.ops import FrameSelector, resize
+from engine.kernels.frame_selector import FrameSelector
+from engine.kernels.ops import resize
 from engine.kinds.base import Kind
 from engine.kinds.ecsl.kind import EcslKind
 from engine.media.pictures.frames import NAME, FrameSampler, check_rate

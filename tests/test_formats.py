@@ -19,7 +19,7 @@ from engine.graphs import text
 from engine.jobs.job import Job
 from engine.jobs.journal import FORMAT as RESULT_FORMAT
 from engine.jobs.journal import Journal, read_record
-from engine.kernels.ops import scan
+from engine.kernels.locate import scan
 from engine.kinds.registry import open_model
 from engine.model.manifest import FORMAT as MODEL_FORMAT
 from engine.output.results import Item

@@ -14,7 +14,8 @@ from benchmarks.footage import CARS
 from benchmarks.natural.bench import Bench, Features, with_interval
 from benchmarks.natural.likeness import likeness
 from engine.captioner import pipeline_of
-from engine.kernels.ops import replay, resize
+from engine.kernels.frame_selector import replay
+from engine.kernels.ops import resize
 from engine.media.files.video import VideoReader
 from training.scoring.events import one_to_one_f1, tiou
 

@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "../guard.h"
-#include "../search.h"
+#include "../locate.h"
 #include "match_odds.h"
 
 namespace {

@@ -1,4 +1,6 @@
 // A query's hits in one video, the most confident first.
+#include "../locate.h"
+
 #include <numeric>
 
 #include "common.h"

@@ -9,6 +9,7 @@
 #include <sched.h>
 #endif
 
+#include "hits.h"
 #include "session.h"
 
 struct eventcap_model {

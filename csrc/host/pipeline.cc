@@ -3,10 +3,9 @@
 namespace ec {
 namespace {
 
-// Runs a search to its end. Only one that locates needs a `clip`, and the `query`'s words.
+// Runs a search to its end.
 std::vector<ec_event> run(const Owned<ec_search>& search, ModelRunner& runner,
-                          const Request& options, SentenceIds& ids, const Clip* clip = nullptr,
-                          const Words& query = {}) {
+                          const Request& options, SentenceIds& ids) {
   for (std::vector<float> answer;;) {
     ec_request request;
     const int kind = checked(ec_search_next(search.get(), answer.data(), &request), "search");
@@ -24,16 +23,10 @@ std::vector<ec_event> run(const Owned<ec_search>& search, ModelRunner& runner,
         request.events->sentence = ids(each.words);
         request.events++->confidence = each.confidence;
       }
-    } else if (kind == EC_NEEDS_FIT) {
+    } else {
       std::vector<Words> sentences;
       for (const ec_event& each : events) sentences.push_back(ids[each.sentence]);
       answer = runner.localize(sentences);
-    } else {
-      for (const ec_event& tile : events) {
-        options.poll();
-        runner.encode(clip->pooled(tile.span, options.config.window));
-        for (const float each : runner.localize({query})) answer.push_back(each);
-      }
     }
   }
 }
@@ -133,38 +126,6 @@ TimedEvents caption_segments(Model& model, const Clip& clip,
   for (const ec_span span : spans)
     caption(clip.pooled(span, window), {{0, std::min(span.stop - span.first, window)}});
   return events;
-}
-
-TimedEvents locate(Model& model, const Clip& clip, const std::string& sentence,
-                   const Request& request) {
-  const ec_search_config& config = request.config;
-  if (clip.frames > config.window && !request.windows)
-    return locate(model, clip.fitted(config.window), sentence, request);
-  Words words = model.folder.encode(sentence);
-  words.resize(std::min<size_t>(words.size(), model.folder.sizes.max_words));
-  const QueryEncoder* text = model.text();
-  require(text || !words.empty(), "the model knows no word of the sentence");
-  return model.with_runner([&](ModelRunner& runner) {
-    ec_query query{nullptr, false, !words.empty(), 0};
-    std::vector<float> direction;
-    if (text) {
-      bool readable = false;
-      const std::vector<int> tokens = text->tokens(sentence, &readable);
-      require(readable || !words.empty(), "the model can read no word of the sentence");
-      direction = text->direction(runner.embed_text(tokens));
-      query.direction = direction.data(), query.localizer_weight = text->localizer_weight(words);
-    }
-    const auto search = own(ec_search_free, ec_locate_search_new, &config, clip.features.data(),
-                            clip.frames, &query);
-    TimedEvents hits;
-    SentenceIds none;
-    for (const ec_event& hit : run(search, runner, request, none, &clip, words)) {
-      double seconds[2];
-      ec_span_seconds(&hit.span, clip.frames, clip.duration, config.window, config.fps, seconds);
-      hits.push_back({{seconds[0], seconds[1]}, words, hit.confidence});
-    }
-    return hits;
-  });
 }
 
 }  // namespace ec

@@ -57,7 +57,4 @@ TimedEvents caption_clip(Model& model, const Clip& clip, const Request& request,
 TimedEvents caption_segments(Model& model, const Clip& clip,
                              const std::vector<eventcap_segment>& segments, const Request& request);
 
-TimedEvents locate(Model& model, const Clip& clip, const std::string& sentence,
-                   const Request& request);
-
 }  // namespace ec

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "failure.h"
-#include "search.h"
+#include "locate.h"
 
 #ifdef EC_WITH_SENTENCEPIECE
 #include <locale.h>

@@ -2,17 +2,36 @@
 #pragma once
 
 #include <map>
+#include <optional>
 
+#include "cues.h"
 #include "failure.h"
 #include "model.h"
 
 namespace ec {
+
+// Holds what an ec_cues points to.
+struct Cues {
+  std::vector<double> cuts, brief_starts;
+  std::vector<float> brief_features;
+  std::vector<uint8_t> thumbnails;
+
+  ec_cues view() const {
+    return {static_cast<int>(cuts.size()),
+            static_cast<int>(brief_starts.size()),
+            cuts.data(),
+            brief_starts.data(),
+            brief_features.data(),
+            thumbnails.data()};
+  }
+};
 
 // Rows of features, evenly spread over the duration.
 struct Clip {
   std::vector<float> features;
   int frames;
   double duration;
+  std::optional<Cues> cues = {};  // if it was made from frames
 
   // Always at least one frame.
   ec_span span(eventcap_segment segment) const;

@@ -41,10 +41,10 @@ void FrameSelector::choose(Still& still) {
   still.chosen = true;
 }
 
-bool FrameSelector::add_sparsely(const uint8_t* rgb, int size) {
+bool FrameSelector::add_sparsely(const uint8_t* rgb, int size, bool new_shot) {
   const FrameSignature signature(rgb, size);
   const auto seen = frames_ ? motion_.watch(signature.changes(newest_)) : MotionDetector::kNothing;
-  const bool is_new = !frames_ || seen || !signature.same(open_.back().signature);
+  const bool is_new = !frames_ || new_shot || seen || !signature.same(open_.back().signature);
   if (is_new) {
     const int jump = frames_ ? signature.distance(newest_) : 0;
     Still& added = open_.emplace_back();
@@ -59,7 +59,7 @@ bool FrameSelector::add_sparsely(const uint8_t* rgb, int size) {
 
   Still& still = open_.back();
   const int stride = frames_ - anchored_at_;
-  const bool due = !frames_ || still.sudden || stride >= kLongestStride ||
+  const bool due = !frames_ || new_shot || still.sudden || stride >= kLongestStride ||
                    frames_ - still.frame + 1 >= kSettled ||
                    (stride >= kShortestStride && still.signature.distance(anchor_) > kFarOff);
   if (due && !still.chosen) {
@@ -69,13 +69,14 @@ bool FrameSelector::add_sparsely(const uint8_t* rgb, int size) {
   return is_new;
 }
 
-bool FrameSelector::add(const uint8_t* rgb, int size) {
+bool FrameSelector::add(const uint8_t* rgb, int size, bool new_shot) {
   bool kept;
   if (effort_ == Effort::kQuick) {
-    kept = add_sparsely(rgb, size);
+    kept = add_sparsely(rgb, size, new_shot);
   } else {
     Still& still = open_.emplace_back();
     still.frame = frames_;
+    if (new_shot) duplicates_ = {};
     still.duplicate_of = effort_ == Effort::kCareful ? duplicates_.match(rgb, size) : 0;
     if ((kept = !still.duplicate_of)) choose(still);
   }
@@ -235,9 +236,9 @@ int ec_selector_new(int effort, ec_selector** selector) {
 
 void ec_selector_free(ec_selector* selector) { delete selector; }
 
-int ec_selector_add(ec_selector* selector, const unsigned char* rgb, int size) {
+int ec_selector_add(ec_selector* selector, const unsigned char* rgb, int size, int new_shot) {
   if (size < 1 || size > 4096) return EC_BAD_ARGUMENT;
-  return ec::guarded([&] { return int{selector->add(rgb, size)}; });
+  return ec::guarded([&] { return int{selector->add(rgb, size, new_shot)}; });
 }
 
 int ec_selector_end(ec_selector* selector) {

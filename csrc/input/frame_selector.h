@@ -25,7 +25,8 @@ class FrameSelector {
   explicit FrameSelector(Effort effort) : effort_(effort) {}
 
   // The next picture, (size, size, 3). Returns whether it may be wanted before its row is ready.
-  bool add(const uint8_t* rgb, int size);
+  // The first of a `new_shot` always is.
+  bool add(const uint8_t* rgb, int size, bool new_shot = false);
   void end();
   // A frame to embed, counted from 0, or -1 for none at present.
   int wanted();
@@ -49,7 +50,7 @@ class FrameSelector {
   };
 
   void choose(Still& still);
-  bool add_sparsely(const uint8_t* rgb, int size);
+  bool add_sparsely(const uint8_t* rgb, int size, bool new_shot);
   size_t next_chosen(size_t after) const;
   void set_limits();
   void bisect(size_t left, size_t right);

@@ -16,7 +16,7 @@ from engine.extraction.compact import Shard, shards
 from engine.extraction.fingerprints import signature
 from engine.extraction.index import IndexEntry
 from engine.extraction.store import CacheStore
-from engine.kernels.ops import scan
+from engine.kernels.locate import scan
 
 _log = logging.getLogger("eventcap")
 
@@ -70,7 +70,7 @@ class Archive:
         if store.made_by and store.made_by.fps != fps:  # the row in the middle of each new one
             count = max(round(clip.duration * fps), 1)
             rows = ((np.arange(count) + 0.5) * frames / count).astype(int)
-            return replace(clip, features=clip.features[rows])
+            return replace(clip, features=clip.features[rows], cues=None)
         return clip
 
     def source_of(self, video: Path) -> str | None:

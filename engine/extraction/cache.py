@@ -15,7 +15,7 @@ from engine.base.options import EFFORTS, PRECISIONS
 from engine.base.storage import cache_key, locked, require_writable
 from engine.extraction.clip import Clip, warn_of_damage
 from engine.extraction.fingerprints import ContentHashes, is_content_hash
-from engine.extraction.index import READING, DamagedIndex, FeatureIndex, IndexEntry
+from engine.extraction.index import DamagedIndex, FeatureIndex, IndexEntry
 from engine.extraction.locations import best_location, location_of
 from engine.extraction.migrations import keys
 from engine.extraction.migrations.caches import StampedEntries, was_default_effort
@@ -114,7 +114,7 @@ class FeatureCache(CacheFolder):
         for store in sorted(found, key=lambda each: each is not self.own):
             entry = found[store]
             usable = store.made_by == self.made_by or was_default_effort(store, entry, self.made_by)
-            if usable and entry.reading == READING and (clip := store.read(entry)):
+            if usable and (clip := store.whole(entry)):
                 warn_of_damage(video, clip.damage)
                 return clip
         return None

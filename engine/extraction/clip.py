@@ -4,7 +4,7 @@ import logging
 import math
 from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,10 +12,19 @@ from engine.base.constants import EC
 from engine.base.errors import BadInput
 from engine.base.events import Event
 from engine.base.limits import check_feature_size
+from engine.kernels.cues import Cues
 from engine.kernels.ops import Span, pool_frames
 
-# Yields features a few rows at a time, and returns the video's duration.
-Rows = Generator[np.ndarray, None, float]
+
+class Chunk(NamedTuple):
+    """A few rows of a video's features. A cut comes no later than the first row after it."""
+
+    features: np.ndarray  # the last chunk may have no rows, and only cues
+    cues: Cues | None = None
+
+
+# Yields a video a chunk at a time, and returns its duration.
+Rows = Generator[Chunk, None, float]
 
 
 def warn_of_damage(name: object, damage: str | None) -> None:
@@ -31,9 +40,11 @@ class Clip:
     assumed: bool = False  # the duration is a guess from the model's frame rate
     start: float = 0.0  # of the picture. Earlier rows repeat its first frame.
     damage: str | None = None  # why these are the features of only a part of the video
+    cues: Cues | None = None  # None if the features were made without them
 
     def pooled(self, most_frames: int) -> "Clip":
-        return replace(self, features=pool_frames(self.features, most_frames))
+        cues = self.cues if len(self.features) <= most_frames else None
+        return replace(self, features=pool_frames(self.features, most_frames), cues=cues)
 
     def seconds(self, span: Span) -> tuple[float, float]:
         start, end = (self.duration * (frame / len(self.features)) for frame in span)
@@ -64,6 +75,12 @@ class StreamInfo:
 
     start: float = 0.0
     damage: str | None = None  # as for a Clip, once the last rows have come
+
+    def clip(self, chunks: Sequence[Chunk], duration: float) -> Clip:
+        features = np.concatenate([each.features for each in chunks])
+        cues = [each.cues for each in chunks if each.cues]
+        joined = Cues.joined(cues) if cues else None
+        return Clip(features, duration, start=self.start, damage=self.damage, cues=joined)
 
     def trim(self, events: Iterable[Event]) -> list[Event]:
         shown = (each for each in events if not 0 < each.end <= self.start)

@@ -22,7 +22,7 @@ from engine.base.errors import BadInput
 from engine.base.storage import atomic, locked
 from engine.extraction.fingerprints import signature
 from engine.extraction.migrations.features import COMPACT_FOLDER
-from engine.kernels.ops import compact, record_bytes
+from engine.kernels.locate import compact, record_bytes
 
 FOLDER = "compact-2"  # with the format's version
 _MOST_BYTES, _FEW_BYTES = 32 << 20, 2 << 20  # of a shard

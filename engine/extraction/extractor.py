@@ -16,9 +16,12 @@ from engine.base.byte_source import ByteSource
 from engine.base.console import progress_bar
 from engine.base.watch import report_progress, with_progress
 from engine.extraction.batcher import FrameBatcher
-from engine.extraction.clip import Clip, Rows, StreamInfo
-from engine.kernels.ops import FrameSelector, resize
+from engine.extraction.clip import Chunk, Clip, Rows, StreamInfo
+from engine.extraction.cue_queue import CueQueue
+from engine.kernels.frame_selector import FrameSelector
+from engine.kernels.ops import resize
 from engine.media.pictures.frames import FrameReader, Frames
+from engine.media.samples import Sample
 from engine.runners.base import Runner, evaluate
 
 if TYPE_CHECKING:
@@ -51,6 +54,15 @@ def once(make: Callable[[], R]) -> Callable[[], R]:
             return made()
 
     return get
+
+
+def _with_progress(
+    samples: Iterable[Sample], fps: float, duration: float, name: str
+) -> Iterator[Sample]:
+    """Times and reports the samples as they are read, by their rows."""
+    rows = (each if not row else None for each in samples for row in range(each.rows or 1))
+    total = round(duration * fps) or None
+    return filter(None, progress_bar(with_progress(rows, fps, duration), name, "frame", total))
 
 
 class GpuBatching:
@@ -103,17 +115,21 @@ class Extractor:
         rows = self._batcher(self._embed, pixels) if self._batcher else self._embed(pixels)
         return dict(zip(frames, rows, strict=True))
 
-    def rows(self, frames: Iterable[np.ndarray]) -> Generator[np.ndarray, None, None]:
-        """The features of a video's RGB frames, a few rows at a time."""
+    def _embed_one(self, picture: np.ndarray) -> np.ndarray:
+        return self._embed_group([(0, picture)])[0]
+
+    def chunks(self, samples: Iterable[Sample]) -> Generator[Chunk, None, None]:
+        """The features of a video's samples and their cues, a few rows at a time."""
         batch, selector = self._open_runner().device.max_pictures, FrameSelector(self._effort)
         patience = max(_MOST_BEHIND, 4 * batch * self._workers)
         wanted, pending = list[tuple[int, np.ndarray]](), deque[Future[dict[int, np.ndarray]]]()
+        cues = CueQueue(self._width)
 
-        def work(ended: bool) -> Iterator[np.ndarray]:
+        def work(ended: bool) -> Iterator[Chunk]:
             while True:
                 wanted.extend(selector.wanted())
                 if not pending and (ended or selector.behind >= patience):
-                    yield from selector.rows()
+                    yield from map(cues.chunk, selector.rows())
                 hurry = ended or selector.behind >= patience
                 is_due = len(wanted) >= (1 if hurry else batch)
                 if is_due and len(pending) < 2 * self._workers - 1:
@@ -122,16 +138,27 @@ class Extractor:
                 elif pending and (is_due or hurry):
                     for frame, features in pending.popleft().result().items():
                         selector.give(frame, features)
-                    yield from selector.rows()
+                    yield from map(cues.chunk, selector.rows())
                 else:
                     return
 
         with ThreadPoolExecutor(self._workers) as pool:
-            for frame in frames:
-                selector.add(resize(frame, self._size))
-                yield from work(ended=False)
+            for sample in samples:
+                picture = resize(sample.picture, self._size)
+                if not sample.rows:
+                    cues.add_brief(sample.cut, pool.submit(self._embed_one, picture))
+                    continue
+                cues.add(picture, sample.rows, sample.cut)
+                for row in range(sample.rows):
+                    selector.add(picture, new_shot=not row and sample.cut is not None)
+                    yield from work(ended=False)
             selector.end()
             yield from work(ended=True)
+            yield from cues.rest()
+
+    def rows(self, frames: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        """The features of RGB frames, one for each row, a few rows at a time."""
+        return (each.features for each in self.chunks(map(Sample, frames)))
 
     def _reader(self, source: Video, fps: float) -> "VideoReader | FrameReader":
         fast = self._effort == "quick"
@@ -147,21 +174,19 @@ class Extractor:
         """Yields the rows of features, a few at a time and in order. Returns the duration."""
         # The file comes first, so that a bad one is refused before any download.
         with self._reader(source, fps) as video:
-            total = round(video.duration * fps) or None
-            frames = with_progress(video, fps, video.duration)
-            shown = progress_bar(frames, Path(str(source)).name, "frame", total)
-            with closing(self.rows(shown)) as made:
-                for rows in made:
+            samples = _with_progress(video.samples(), fps, video.duration, Path(str(source)).name)
+            with closing(self.chunks(samples)) as made:
+                for chunk in made:
                     info.start = video.start
-                    yield rows
+                    yield chunk
             info.damage = video.damage
             report_progress(video.duration, video.duration)
             return video.duration
 
     def __call__(self, source: Video, fps: float) -> Clip:
-        rows, stream = [], self.stream(source, fps, info := StreamInfo())
+        chunks, stream = [], self.stream(source, fps, info := StreamInfo())
         try:
             while True:
-                rows.append(next(stream))
+                chunks.append(next(stream))
         except StopIteration as end:
-            return Clip(np.concatenate(rows), end.value, start=info.start, damage=info.damage)
+            return info.clip(chunks, end.value)

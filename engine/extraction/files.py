@@ -1,5 +1,6 @@
 """One video's features in a file."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,13 +8,15 @@ from typing import IO
 
 import numpy as np
 from numpy.lib import format as npy
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load, save
+from xxhash import xxh3_64_hexdigest
 
 from engine.base.byte_source import ByteSource
 from engine.base.errors import BadInput, EventcapError, first_line
 from engine.base.storage import atomic, require_file
 from engine.extraction.clip import check_shape, checked_features
+from engine.kernels.cues import Cues
 
 SUFFIXES = (".npy", ".npz", ".safetensors")
 HDF5_SUFFIXES = (".h5", ".hdf5")
@@ -89,12 +92,43 @@ def read_features(path: Path, width: int | None = None) -> np.ndarray:
     return checked_features(read_array(path, width), path, width)
 
 
+def cues_checksum(cues: Cues) -> str:
+    return xxh3_64_hexdigest(b"".join(repr(each.shape).encode() + each.tobytes() for each in cues))
+
+
+def _cues_file(features: Path) -> Path:
+    return features if features.suffix == CACHED else features.with_suffix(".cues")
+
+
+def read_cues(features: Path, checksum: str | None) -> Cues | None:
+    """The cues that were written with these features, if the index has a `checksum` for them."""
+    if checksum is None:
+        return None
+    path = _cues_file(features)
+    try:
+        with safe_open(path, "np") as tensors:
+            cues = Cues(*map(tensors.get_tensor, Cues._fields))
+        if cues_checksum(cues) == checksum:
+            return cues
+    except (OSError, SafetensorError):
+        pass
+    logging.getLogger("eventcap").warning("%s: its cuts are damaged or missing", path)
+    return None
+
+
 def write_features(
-    path: Path, features: np.ndarray, metadata: dict[str, str] | None = None
+    path: Path,
+    features: np.ndarray,
+    metadata: dict[str, str] | None = None,
+    cues: Cues | None = None,
 ) -> None:
-    """Only a cache's file keeps `metadata`."""
+    """A cache's file holds all three. A .npy has its cues beside it, and no metadata."""
+    tensors = cues._asdict() if cues else {}
+    if cues and path.suffix != CACHED:
+        with atomic(_cues_file(path)) as scratch:
+            scratch.write_bytes(save(tensors))
     with atomic(path) as scratch:
         if path.suffix == CACHED:
-            scratch.write_bytes(save({"features": features}, metadata))
+            scratch.write_bytes(save({"features": features, **tensors}, metadata))
         else:
             np.save(scratch, features)

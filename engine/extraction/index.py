@@ -20,7 +20,7 @@ from engine.base.errors import BadInput, first_line
 from engine.base.json_lines import JsonLines
 from engine.base.storage import atomic
 from engine.extraction.migrations.features import upgrade_header, upgrade_line
-from engine.kernels.ops import QUICK_RULE
+from engine.kernels.frame_selector import QUICK_RULE
 from engine.model.manifest import BackboneSpec, RegionSpec
 
 INDEX, ENTRIES = "eventcap-features.json", "eventcap-features.jsonl"
@@ -44,6 +44,7 @@ class IndexEntry(msgspec.Struct, frozen=True, omit_defaults=True):
     damage: str | None = None
     # The paths where the video was seen, the first first, each with the identity of its folder.
     places: dict[str, str | None] = msgspec.field(default_factory=dict)
+    cues: str | None = None  # their checksum, if the features have any
 
 
 @dataclass(frozen=True)

@@ -19,9 +19,9 @@ from engine.base.limits import LONGEST_DURATION, check_feature_size
 from engine.base.storage import require_file
 from engine.base.watch import scoped_steps, stage
 from engine.devices.base import GpuFeatures
-from engine.extraction.clip import Clip, Rows, StreamInfo, checked_features, warn_of_damage
+from engine.extraction.clip import Chunk, Clip, Rows, StreamInfo, checked_features, warn_of_damage
 from engine.extraction.extractor import Backbone, Extractor, Video
-from engine.extraction.files import SET_SUFFIXES, SUFFIXES, read_opened
+from engine.extraction.files import SET_SUFFIXES, SUFFIXES, read_cues, read_opened
 from engine.extraction.index import FeatureIndex, IndexEntry, IndexFiles
 from engine.extraction.streams import read_streams
 from engine.media.pictures.frames import Frames, is_frame
@@ -116,19 +116,20 @@ class InputReader:
     def rows(self, path: Video, info: StreamInfo) -> Rows:
         """Yields a video's features lazily, as it is decoded."""
         steps = self._extractor_for(path).stream(path, self._manifest.fps, info)
-        keep, kept = path.keep if isinstance(path, ByteSource) else None, list[np.ndarray]()
+        keep, kept = path.keep if isinstance(path, ByteSource) else None, list[Chunk]()
         with closing(scoped_steps(lambda: stage("backbone"), steps)) as stream:
             while True:
                 try:
-                    rows = next(stream)
+                    chunk = next(stream)
                 except StopIteration as end:
                     if keep:
-                        whole = np.concatenate(kept)
-                        keep(Clip(whole, end.value, start=info.start, damage=info.damage))
+                        keep(info.clip(kept, end.value))
                     return float(end.value)
                 if keep:
-                    kept.append(rows)
-                yield self._checked(rows, path)
+                    kept.append(chunk)
+                if len(chunk.features):
+                    chunk = chunk._replace(features=self._checked(chunk.features, path))
+                yield chunk
 
     def _indexed(self, path: Path, rows: int) -> IndexEntry | None:
         index, own = self._indexes(path.parent).get(), self._manifest.backbone
@@ -168,7 +169,7 @@ class InputReader:
                     f"{video}: a video has a duration of its own; that option is for features"
                 )
             return self.extract(video)
-        start, damage = 0.0, None
+        start, damage, cues = 0.0, None, None
         if isinstance(source, GpuFeatures):
             features = cast(np.ndarray, source)
         elif isinstance(source, ByteSource):
@@ -194,6 +195,7 @@ class InputReader:
             if duration is None and (entry := self._indexed(path, len(features))):
                 duration, start, damage = entry.duration, entry.start, entry.damage
                 warn_of_damage(path, damage)
+                cues = read_cues(path, entry.cues)
         else:
             require_file(path)
             raise BadInput(f"{path}: holds many videos' features; pass one video's array instead")
@@ -202,4 +204,4 @@ class InputReader:
             return Clip(features, len(features) / self._manifest.fps, assumed=True)
         if not (isinstance(duration, Real) and 0 < float(duration) < LONGEST_DURATION):
             raise BadInput(f"the duration must be a positive number of seconds, not {duration!r}")
-        return Clip(features, float(duration), start=start, damage=damage)
+        return Clip(features, float(duration), start=start, damage=damage, cues=cues)

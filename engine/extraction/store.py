@@ -17,7 +17,7 @@ from safetensors import SafetensorError, safe_open
 from engine.base.errors import BadInput, EventcapError
 from engine.base.storage import digest, locked
 from engine.extraction.clip import Clip, warn_of_damage
-from engine.extraction.files import CACHED, read_array, write_features
+from engine.extraction.files import CACHED, cues_checksum, read_array, read_cues, write_features
 from engine.extraction.fingerprints import ContentHashes, fingerprint, is_content_hash
 from engine.extraction.index import INDEX, READING, FeatureIndex, IndexEntry, IndexFiles
 from engine.extraction.migrations.features import upgrade_metadata
@@ -57,7 +57,8 @@ class FeatureStore:
         assert isinstance(features, np.ndarray)
         if entry.checksum not in (None, _checksum(features, entry.duration)):
             return None
-        return Clip(features, entry.duration, start=entry.start, damage=entry.damage)
+        cues = read_cues(self.file(entry.name), entry.cues)
+        return Clip(features, entry.duration, start=entry.start, damage=entry.damage, cues=cues)
 
     def upgraded(self, entry: IndexEntry, video: Path, content: str) -> IndexEntry:
         """Upgrades an entry of format 4 or older."""
@@ -80,14 +81,21 @@ class FeatureStore:
                 if is_same and self.file(before.name).exists():
                     self._add_entry(after)
 
+    def whole(self, entry: IndexEntry) -> Clip | None:
+        """Like `read`, for whoever has the video: None also if it is stale or has lost its cues."""
+        clip = self.read(entry) if entry.reading == READING else None
+        return clip if clip and (clip.cues or not entry.cues) else None
+
     def write(self, name: str, content: str, clip: Clip, places: dict[str, str | None]) -> None:
         """The caller holds the lock. The entry goes first: one without its file is redone."""
         duration, checksum = float(clip.duration), _checksum(clip.features, clip.duration)
-        start = float(clip.start)
-        entry = IndexEntry(name, duration, content, checksum, READING, start, clip.damage, places)
+        start, cues = float(clip.start), cues_checksum(clip.cues) if clip.cues else None
+        entry = IndexEntry(
+            name, duration, content, checksum, READING, start, clip.damage, places, cues
+        )
         self._add_entry(entry)
         metadata = {"entry": json.dumps(msgspec.to_builtins(entry))}  # in case its line is lost
-        write_features(self.file(name), clip.features, metadata)
+        write_features(self.file(name), clip.features, metadata, clip.cues)
 
 
 class FeatureFolder(FeatureStore):
@@ -135,7 +143,7 @@ class FeatureFolder(FeatureStore):
             raise BadInput(
                 f"{video}: {self.file(name)} holds another video's features; rename or remove one"
             )
-        if entry.reading != READING or self.read(entry) is None:
+        if self.whole(entry) is None:
             return False
         warn_of_damage(video, entry.damage)
         return True

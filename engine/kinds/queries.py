@@ -14,7 +14,7 @@ from engine.base.constants import EC
 from engine.base.errors import InvalidArgument, Unavailable
 from engine.base.limits import LONGEST_SENTENCE, check_picture_size
 from engine.extraction.extractor import Backbone, Extractor
-from engine.kernels.ops import query_direction
+from engine.kernels.locate import query_direction
 from engine.model.folder import ModelFolder
 from engine.model.vocabulary import Words
 from engine.runners.base import Runner

@@ -3,7 +3,7 @@
 Every decision of a search is made there.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from ctypes import POINTER, c_void_p, cast
 from typing import Any
 
@@ -39,11 +39,13 @@ def search_config(manifest: Manifest, options: SearchOptions) -> Any:
     )
 
 
-def _span(event: Any) -> Span:
+def span_of(event: Any) -> Span:
     return Span(event.span.first, event.span.stop)
 
 
-def _next(search: c_void_p, answer: np.ndarray | None, request: Any) -> tuple[int, list[Any]]:
+def next_request(
+    search: c_void_p, answer: np.ndarray | None, request: Any
+) -> tuple[int, list[Any]]:
     """The kind of the next request, and its events, which stay in the search's memory."""
     dense = None if answer is None else np.ascontiguousarray(answer, np.float32)
     kind = call("search_next", search, dense, request)
@@ -81,7 +83,8 @@ def search_windows(
     answers: Sequence[np.ndarray | None] = [None] * len(searches)
     while True:
         kinds, asked = zip(
-            *(_next(*each, request) for each in zip(searches, answers, strict=True)), strict=True
+            *(next_request(*each, request) for each in zip(searches, answers, strict=True)),
+            strict=True,
         )
         if kinds[0] == EC.NEEDS_UNIT:
             answers = [model_runner.unit_features(window) for window in range(len(searches))]
@@ -89,7 +92,9 @@ def search_windows(
             caption = model_runner.caption
             if request.will_localize:  # on a GPU, one wait can then serve both
                 caption = getattr(model_runner, "caption_and_localize", caption)
-            proposals = [Proposal(at, _span(each)) for at, own in enumerate(asked) for each in own]
+            proposals = [
+                Proposal(at, span_of(each)) for at, own in enumerate(asked) for each in own
+            ]
             events = (each for own in asked for each in own)
             for event, said in zip(events, caption(proposals, options.beam), strict=True):
                 event.sentence, event.confidence = (
@@ -104,31 +109,10 @@ def search_windows(
         else:
             return [
                 [
-                    CaptionedSpan(_span(e), captions[e.sentence]._replace(confidence=e.confidence))
+                    CaptionedSpan(
+                        span_of(e), captions[e.sentence]._replace(confidence=e.confidence)
+                    )
                     for e in own
                 ]
                 for own in asked
             ]
-
-
-def locate(
-    config: Any,
-    features: np.ndarray,
-    direction: np.ndarray | None,
-    is_picture: bool = False,
-    localize: Callable[[list[Span]], np.ndarray] | None = None,
-    localizer_weight: float = 0.0,
-) -> list[tuple[Span, float]]:
-    """A query's hits with their confidences. `localize` gives its curves in spans, end to end."""
-    features = np.ascontiguousarray(features, np.float32).reshape(len(features), config.width)
-    query = struct("query")(None, is_picture, localize is not None, localizer_weight)
-    if direction is not None:
-        direction = np.ascontiguousarray(direction, np.float32).reshape(config.width)
-        query.direction = direction.ctypes.data
-    search = create("locate_search_new", "search_free", config, features, len(features), query)
-    request, curves = struct("request")(), None
-    while True:
-        kind, events = _next(search, curves, request)
-        if kind == EC.DONE:
-            return [(_span(each), each.confidence) for each in events]
-        curves = localize([_span(each) for each in events]) if localize and events else None

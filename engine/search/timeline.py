@@ -8,7 +8,7 @@ import numpy as np
 
 from engine.base.events import Event
 from engine.base.options import SearchOptions
-from engine.extraction.clip import Clip, Rows
+from engine.extraction.clip import Chunk, Clip, Rows
 from engine.kernels.abi import call, create, struct
 from engine.kernels.ops import Span
 from engine.model.manifest import Manifest
@@ -33,7 +33,7 @@ def seconds(span: Span, frames: int, duration: float, manifest: Manifest) -> tup
 
 def _rows_of(clip: Clip, step: int) -> Rows:
     for at in range(0, len(clip.features), step):
-        yield clip.features[at : at + step]
+        yield Chunk(clip.features[at : at + step])
     return clip.duration
 
 
@@ -75,7 +75,7 @@ class Timeline:
             if self._rows is None:
                 return None
             try:
-                self.add(next(self._rows))
+                self.add(next(self._rows).features)
             except StopIteration as end:
                 self._rows = None
                 self.end(end.value)

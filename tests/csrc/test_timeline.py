@@ -9,9 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engine import EventcapError, SearchOptions
-from engine.extraction.clip import Clip
+from engine.extraction.clip import Chunk, Clip
 from engine.kernels.ops import Span, tag
-from engine.search.driver import locate, search_config
+from engine.search.driver import search_config
+from engine.search.locate import locate
 from engine.search.timeline import Timeline, WindowResult
 from tests.support.kernels import manifest
 from tests.support.properties import seeded
@@ -35,7 +36,7 @@ def sweep(rows, window, search, chunk=1, coarse=False):
         nonlocal added
         for at in range(0, len(rows), chunk):
             added = min(at + chunk, len(rows))
-            yield rows[at:added]
+            yield Chunk(rows[at:added])
         return len(rows)
 
     added, timeline = 0, Timeline(arriving(), manifest(window, rows.shape[1]), options)

@@ -5,7 +5,8 @@ from types import SimpleNamespace
 import numpy as np
 
 from engine.kernels.abi import call, struct
-from engine.kernels.ops import Span, replay
+from engine.kernels.frame_selector import replay
+from engine.kernels.ops import Span
 from engine.model.manifest import Tuning
 
 

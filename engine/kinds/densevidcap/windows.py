@@ -56,7 +56,8 @@ def windows_of(source: Clip | Rows, manifest: Manifest) -> Iterator[Window]:
         with closing(source):
             try:
                 while True:
-                    rows = next(source) if rows is None else np.concatenate([rows, next(source)])
+                    more = next(source).features
+                    rows = more if rows is None else np.concatenate([rows, more])
                     while len(rows) > 2 * most:
                         yield window_of(
                             rows[:most], first / manifest.fps, (first + most) / manifest.fps, most

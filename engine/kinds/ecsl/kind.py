@@ -21,7 +21,7 @@ from engine.kinds.ecsl.model_runner import STEP, GraphModelRunner, padded_length
 from engine.model.layout import Axes, Layout
 from engine.model.manifest import Manifest
 from engine.model.vocabulary import Words
-from engine.search.driver import locate, search_config, search_windows
+from engine.search.driver import search_windows
 from engine.search.interface import Caption, Localization, ModelRunner, Proposal
 from engine.search.timeline import Timeline, Window, WindowResult, seconds
 
@@ -200,18 +200,9 @@ class EcslKind(Kind[ModelRunner]):
             located = self._localized(clip, ((span, [query.words]) for span in spans))
             return np.concatenate([each.frame_weights[0] for each in located])
 
-        config = search_config(self.model.manifest, SearchOptions(top_k=top_k))
-        config.min_confidence = min_confidence  # a ranking may raise it past 1
-        localize = curves if query.words else None
-        hits = locate(
-            config,
-            clip.features,
-            query.direction,
-            query.is_picture,
-            localize,
-            query.localizer_weight,
-        )
-        return [Event(*self._seconds(clip, span), query.text, sure) for span, sure in hits]
+        from engine.kinds.ecsl.hits import find_hits
+
+        return find_hits(self.model.manifest, clip, query, top_k, min_confidence, curves)
 
     def _surroundings(self, clip: Clip, event: Event) -> Span:
         """The whole of a short video, or else a window round the event, or more for a long one."""

@@ -1,5 +1,7 @@
 """Extracts the features of a picture's regions, and reads them from any source."""
 
+from collections.abc import Generator, Iterable
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -7,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from engine.base.byte_source import ByteSource
-from engine.extraction.clip import Clip
+from engine.extraction.clip import Chunk, Clip
 from engine.extraction.extractor import Backbone, Extractor
 from engine.extraction.files import read_array
 from engine.extraction.sources import InputReader
 from engine.kernels.ops import resize
 from engine.kinds.regions.rows import BOX, EXTRA, SCORE, WHOLE, checked_rows, grid
+from engine.media.samples import Sample
 from engine.model.manifest import DETECTIONS, RegionSpec
 from engine.runners.base import evaluate
 
@@ -36,6 +39,12 @@ class RegionExtractor(Extractor):
     def _embed(self, pixels: np.ndarray) -> np.ndarray:
         boxes = np.tile(grid(self._regions.count), (len(pixels), 1, 1))
         return np.concatenate([boxes, self._pooled(pixels, boxes)[1]], 2)
+
+    def chunks(self, samples: Iterable[Sample]) -> Generator[Chunk, None, None]:
+        """Region models take no cues."""
+        rows = (Sample(each.picture, each.rows) for each in samples if each.rows)
+        with closing(super().chunks(rows)) as chunks:
+            yield from (Chunk(each.features) for each in chunks)
 
     def still(self, picture: np.ndarray) -> Clip:
         """The whole picture, and then the detector's surest boxes."""

@@ -23,6 +23,7 @@ from engine.media.files.demuxer import Demuxer
 from engine.media.files.parallel_gops import Convert, ParallelGopDecoder
 from engine.media.files.sampler import Sampler
 from engine.media.pictures.rgb import RgbConverter
+from engine.media.samples import Sample
 
 _log = logging.getLogger("eventcap")
 
@@ -197,6 +198,10 @@ class VideoReader:
             _log.warning("%s: %s", self._name, self.damage)
 
     def __iter__(self) -> Iterator[np.ndarray]:
+        for sample in self.samples():
+            yield from repeat(sample.picture, sample.rows)
+
+    def samples(self) -> Iterator[Sample]:
         for frame, samples in self._sampled():
             if isinstance(frame, frame_skip.ConvertedFrame):
                 picture, on_gpu = cast(np.ndarray, frame.picture), frame.was_on_gpu
@@ -206,6 +211,6 @@ class VideoReader:
                 picture = self._pictures(on_host(frame) if on_gpu else frame, crop)
             if self._decoders:
                 self._decoders.say(self.stream.codec_context.name, on_gpu)
-            yield from repeat(picture, samples)
+            yield Sample(picture, samples)
         self.duration = self._sampler.end
         self._warn_of_damage()

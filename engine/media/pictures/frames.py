@@ -5,7 +5,6 @@ import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass
 from fractions import Fraction
-from itertools import repeat
 from numbers import Real
 from typing import Any, Self
 
@@ -14,6 +13,7 @@ import numpy as np
 from engine.base.constants import EC
 from engine.base.errors import BadInput
 from engine.base.limits import check_length, check_picture_size
+from engine.media.samples import Sample
 
 NAME = "the frames"
 
@@ -205,13 +205,13 @@ class FrameReader:
             if next(times, None) is not None:
                 raise BadInput(f"{NAME}: there are fewer of them than times")
 
-    def __iter__(self) -> Iterator[np.ndarray]:
+    def samples(self) -> Iterator[Sample]:
         for frame, time in self._timed():
             if sampled := self._feed.add(frame, time):
                 check_length(self._feed.end, self._fps, NAME)
-                yield from repeat(*sampled)
+                yield Sample(*sampled)
         if not self._feed.end:
             raise BadInput(f"{NAME}: there are none")
         if sampled := self._feed.finish():
-            yield from repeat(*sampled)
+            yield Sample(*sampled)
         self.duration = self._feed.end

@@ -10,7 +10,7 @@ from engine.extraction.extractor import Backbone, Extractor
 from engine.extraction.index import read_index
 from engine.features import main as save_features
 from engine.graphs.pretrained import backbone_graph
-from engine.kernels.ops import FrameSelector, replay
+from engine.kernels.frame_selector import FrameSelector, replay
 from engine.runners.ort import OrtRunner
 from tests.support import planted
 from tests.support.media import write_video

@@ -147,8 +147,9 @@ def test_a_videos_second_place_does_not_push_out_its_first():
 
 
 def test_the_first_pass_is_near_the_exact_confidence(library):
-    from engine.kernels.ops import compact, scan
-    from engine.search.driver import locate, search_config
+    from engine.kernels.locate import compact, scan
+    from engine.search.driver import search_config
+    from engine.search.locate import locate
     from tests.support.kernels import manifest
 
     direction = pipeline_of(library).query(SENTENCES[0]).direction

@@ -11,7 +11,7 @@ from PIL import Image
 from engine import Captioner, EventcapError
 from engine.captioner import pipeline_of
 from engine.cli.demo import demo_videos
-from engine.kernels.ops import query_direction
+from engine.kernels.locate import query_direction
 from engine.kinds.ecsl.model_runner import GraphModelRunner
 from engine.media.files.video import VideoReader
 from tests.support import planted

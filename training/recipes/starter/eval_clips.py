@@ -7,7 +7,7 @@ from itertools import islice, pairwise
 
 import numpy as np
 
-from engine.kernels.ops import replay
+from engine.kernels.frame_selector import replay
 from training.recipes.starter import stitched
 from training.recipes.starter.features import FeatureCache
 from training.recipes.starter.msrvtt import Msrvtt

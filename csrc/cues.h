@@ -1,0 +1,29 @@
+/* What a video's pixels tell of its time, beside its features. */
+#ifndef EVENTCAP_CUES_H
+#define EVENTCAP_CUES_H
+
+#include "kernels.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { EC_THUMBNAIL_SIDE = 28 };
+
+/* Row k shows the shot that is on at (k + 1/2) / fps. A *brief* shot holds no such moment, so its
+ * features come apart from the rows. Times are in seconds, and rise. */
+typedef struct {
+  int cut_count, brief_count;
+  const double* cuts;              /* the first frame's time of each shot but the first */
+  const double* brief_starts;      /* a cut, or 0 */
+  const float* brief_features;     /* (brief_count, width) */
+  const unsigned char* thumbnails; /* (rows, EC_THUMBNAIL_SIDE, EC_THUMBNAIL_SIDE, 3) */
+} ec_cues;
+
+/* Averages a row's picture, (size, size, 3), down to its thumbnail. */
+EC_KERNEL int ec_thumbnail(const unsigned char* rgb, int size, unsigned char* thumbnail);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,36 @@
+"""What a video's pixels tell of its time: csrc/cues.h, over NumPy arrays."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from engine.base.constants import EC
+from engine.kernels.abi import call, struct
+
+THUMBNAIL = EC.THUMBNAIL_SIDE, EC.THUMBNAIL_SIDE, 3
+
+
+class Cues(NamedTuple):
+    """The arrays of an `ec_cues`, all dense."""
+
+    cuts: np.ndarray  # of float64
+    brief_starts: np.ndarray  # of float64
+    brief_features: np.ndarray  # (brief shots, width) of float32
+    thumbnails: np.ndarray  # (rows, *THUMBNAIL) of uint8
+
+    @staticmethod
+    def joined(parts: Sequence["Cues"]) -> "Cues":
+        return Cues(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def view(self) -> Any:
+        """An `ec_cues` that is valid for as long as these arrays live."""
+        addresses = (each.ctypes.data for each in self)
+        return struct("cues")(len(self.cuts), len(self.brief_starts), *addresses)
+
+
+def thumbnail(picture: np.ndarray) -> np.ndarray:
+    """Of a square picture of RGB."""
+    small = np.empty(THUMBNAIL, np.uint8)
+    call("thumbnail", np.ascontiguousarray(picture, np.uint8), len(picture), small)
+    return small
