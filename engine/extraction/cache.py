@@ -109,12 +109,13 @@ class FeatureCache(CacheFolder):
                 store.index.write_header(made_by)
         return store
 
-    def get(self, video: Path) -> Clip | None:
+    def get(self, video: Path, with_cuts: bool = False) -> Clip | None:
+        """`with_cuts` passes over features that were cached without them."""
         found = self.lookup(video, self.hashes(video))
         for store in sorted(found, key=lambda each: each is not self.own):
             entry = found[store]
             usable = store.made_by == self.made_by or was_default_effort(store, entry, self.made_by)
-            if usable and (clip := store.whole(entry)):
+            if usable and (entry.cues or not with_cuts) and (clip := store.whole(entry)):
                 warn_of_damage(video, clip.damage)
                 return clip
         return None
