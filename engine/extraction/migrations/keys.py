@@ -12,6 +12,8 @@ from engine.extraction.fingerprints import open_binary
 
 Json = Mapping[str, Any]
 
+EVENTS_VERSION = 2  # of the searches that kept those results
+
 # For each record, by its key in the stored JSON: its class, and the fields of its repr.
 _BACKBONE = "BackboneSpec name revision sha256 size preprocessing"
 _RECORDS = {
