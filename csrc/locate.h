@@ -16,6 +16,12 @@ typedef struct {
       localizer_weight; /* 0 or more: how much of the sentence is words that the model was taught */
 } ec_query;
 
+/* The chance that each of `frames` rows shows the query, which must have a direction. A row is
+ * judged by itself, so this serves live video as it does a search. `fit` is the localizer's curve
+ * for the query's words, or null. It counts only where `localizer_weight` is above 0. */
+EC_KERNEL int ec_match(const ec_query* query, const float* features, int frames, int width,
+                       const float* fit, float* confidences);
+
 /* Finds up to `top_k` (at least one) separate hits in a video of any length, the best first.
  * `features` must outlive the search. docs/search.md has the method. */
 EC_KERNEL int ec_locate_search_new(const ec_search_config* config, const float* features,

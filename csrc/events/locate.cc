@@ -180,3 +180,20 @@ int ec_direction(float* features, int width, const float* statistics, int rows, 
   for (int i = 0; i < width; ++i) features[i] *= static_cast<float>(scale);
   return EC_OK;
 }
+
+int ec_match(const ec_query* query, const float* features, int frames, int width, const float* fit,
+             float* confidences) {
+  if (frames < 0 || width < 1 || !query->direction) return EC_BAD_ARGUMENT;
+  return ec::guarded([&] {
+    for (int t = 0; t < frames; ++t, features += width) {
+      auto similarity = static_cast<float>(ec::dot(features, query->direction, width) /
+                                           ec::length_of(features, width));
+      if (fit) {
+        similarity += ec::kTaught * std::min(query->localizer_weight, 1.0f) *
+                      std::clamp((fit[t] - ec::kUnfit) / (ec::kFit - ec::kUnfit), 0.0f, 1.0f);
+      }
+      confidences[t] = ec::sigmoid(ec::log_odds({similarity}, 1, query->is_picture)[0]);
+    }
+    return EC_OK;
+  });
+}

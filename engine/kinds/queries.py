@@ -14,6 +14,7 @@ from engine.base.constants import EC
 from engine.base.errors import InvalidArgument, Unavailable
 from engine.base.limits import LONGEST_SENTENCE, check_picture_size
 from engine.extraction.extractor import Backbone, Extractor
+from engine.kernels.abi import call, struct
 from engine.kernels.locate import query_direction
 from engine.model.folder import ModelFolder
 from engine.model.vocabulary import Words
@@ -32,6 +33,10 @@ MATCH = 0.5  # the confidence from which a place is more likely there than not
 Picture = Union[os.PathLike[str], np.ndarray, "Image"]
 
 
+class UnreadableSentence(InvalidArgument):
+    """No picture can be judged by it. It may still have been said or written."""
+
+
 @dataclass(frozen=True, eq=False)
 class Query:
     text: str  # what its events say
@@ -46,6 +51,20 @@ class Query:
         none.
         """
         return 0.0 if self.direction is None else MATCH
+
+    def match(self, features: np.ndarray, fit: np.ndarray | None = None) -> np.ndarray:
+        """The chance that each row shows it, as a search judges. It must have a direction.
+
+        `fit` is the localizer's curve for `words`, which counts if `localizer_weight` is above 0.
+        """
+        assert self.direction is not None
+        query = struct("query")(
+            self.direction.ctypes.data, self.is_picture, bool(self.words), self.localizer_weight
+        )
+        rows, confidences = np.ascontiguousarray(features, "f"), np.empty(len(features), "f")
+        fit = None if fit is None else np.ascontiguousarray(fit, "f").reshape(len(rows))
+        call("match", query, rows, len(rows), len(self.direction), fit, confidences)
+        return confidences
 
 
 QueryInput = Union[str, Picture, Query]  # noqa: UP007
@@ -105,7 +124,9 @@ class QueryEncoder:
         tokens = tokenizer(sentence)
         words = self._model.vocabulary.known(sentence)[: self._model.manifest.sizes.max_words]
         if not (words or tokenizer.spelled(tokens)):
-            raise InvalidArgument(f"the model can read no word of {sentence!r}; it knows English")
+            raise UnreadableSentence(
+                f"the model can read no word of {sentence!r}; it knows English"
+            )
         if tokenizer.unknown in tokens:
             _log.warning("the text tower cannot read every character of %r", sentence)
         if len(tokens) >= EC.TEXT_TOKENS:
