@@ -38,6 +38,8 @@ def _options(arguments: argparse.Namespace) -> SearchOptions:
         "--top-k": arguments.top_k,
         "--min-confidence": arguments.min_confidence,
         "--no-overlaps": arguments.no_overlaps,
+        "--overlaps": arguments.overlaps,
+        "--shots": arguments.shots,
         "--event-length": arguments.event_length,
     }
     for flag, given in filters.items():
@@ -108,6 +110,7 @@ def main(argv: Sequence[str] | None, prog: str) -> int:
         metavar="SECONDS",
         help="ask for finer or coarser events (default: as the footage suggests)",
     )
+    add("--shots", action="store_true", help="give one event for each shot")
     add("--search", choices=SEARCHES, default=usual.search, help="default: %(default)s")
     add(
         "--rounds",
@@ -125,7 +128,8 @@ def main(argv: Sequence[str] | None, prog: str) -> int:
         metavar="X",
         help="drop events below this, from 0 to 1",
     )
-    add("--no-overlaps", action="store_true", help="give no two events at one time")
+    add("--overlaps", action="store_true", help="add long events that span shorter ones")
+    add("--no-overlaps", action="store_true", help="part the paper search's events, or regions")
     flags.add_windows_flag(add)
     add(
         "--no-change-points",
