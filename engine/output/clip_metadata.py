@@ -1,15 +1,15 @@
 """What a clip keeps of its video's metadata. Never the location, since clips get shared."""
 
-import re
 import struct
-from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from fractions import Fraction
 from pathlib import Path
 
 import av
 from av.sidedata.sidedata import Type as SideData
+
+from engine.media.files.excerpts import Excerpts
+from engine.media.timecode import Timecode
 
 # The surest first. An iPhone's `creation_time` is that of the export, and MXF has only the last.
 _RECORDED = ("com.apple.quicktime.creationdate", "creation_time", "modification_date")
@@ -19,29 +19,17 @@ _EQUIRECTANGULAR, _CUBEMAP, _TILE, _HALF = range(4)
 _STEREO_MODES = {1: 2, 2: 1}
 
 
-def _shifted_timecode(timecode: str, seconds: float, rate: Fraction) -> str | None:
-    found, fps = re.fullmatch(r"(\d\d):(\d\d):(\d\d)([:;])(\d{2,3})", timecode), round(rate)
-    if not (found and fps):
-        return None
-    # Drop-frame timecode skips the first numbers of each minute but every tenth.
-    skipped = fps // 15 if found[4] == ";" else 0
-    minutes, minute = 60 * int(found[1]) + int(found[2]), 60 * fps - skipped
-    count = (60 * minutes + int(found[3])) * fps + int(found[5]) + int((seconds + 0.001) * rate)
-    tens, rest = divmod(count - skipped * (minutes - minutes // 10), 10 * minute + skipped)
-    ones = max(rest - skipped, 0) // minute
-    (hours, minutes), number = divmod(10 * tens + ones, 60), rest - ones * minute
-    return f"{hours % 24:02}:{minutes:02}:{number // fps:02}{found[4]}{number % fps:02}"
-
-
-def clip_tags(tags: Mapping[str, str], start: float, rate: Fraction) -> dict[str, str]:
-    """From the video's `tags`, in lower case, for a clip that begins `start` seconds in."""
+def clip_tags(video: Excerpts, start: float) -> dict[str, str]:
+    """For a clip that begins `start` seconds in."""
+    tags = video.tags
     kept = {name: tags[name] for name in _CREDITS if name in tags}
     for name in reversed(_RECORDED):
         with suppress(KeyError, ValueError, OverflowError):
             moment = datetime.fromisoformat(tags[name]).astimezone(UTC) + timedelta(seconds=start)
             kept["creation_time"] = moment.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-    if timecode := _shifted_timecode(tags.get("timecode", ""), start, rate):
-        kept["timecode"] = timecode
+    if timecode := Timecode.parse(tags.get("timecode", ""), video.rate):
+        frames = int((max(start - video.start, 0) + 0.001) * video.rate)
+        kept["timecode"] = timecode.later(frames).label()
     return kept
 
 

@@ -63,7 +63,7 @@ def _cut(video: Excerpts, event: Event, target: Path, comment: str) -> None:
             # An absolute path is never taken for a protocol.
             av.open(scratch.absolute(), "w", "mp4", options) as container,
         ):
-            container.metadata.update(clip_tags(video.tags, event.start, video.rate))
+            container.metadata.update(clip_tags(video, event.start))
             container.metadata.update(title=printable(event.sentence), comment=comment)
             packets = heapq.merge(
                 picture_packets(container, frames, span, video.rate, {"crf": "18"}),

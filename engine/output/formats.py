@@ -22,6 +22,7 @@ class Format:
     for_player: bool = False  # a file holds one video, with its events in the order of time
     chapters: bool = False  # events must not overlap
     explained: bool = False  # it shows what the localizer makes of each event
+    timeline: bool = False  # for an editing program: it refers to the videos' files
 
     def adjusted(self, options: SearchOptions) -> SearchOptions:
         return replace(options, no_overlaps=options.no_overlaps or self.chapters)

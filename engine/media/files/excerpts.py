@@ -19,6 +19,7 @@ from engine.media.files.audio import AudioChunk, audio_tracks, downmix, panning
 from engine.media.files.container import format_of, header_crop, open_container
 from engine.media.files.decoder import Decoder
 from engine.media.files.demuxer import Demuxer
+from engine.media.files.probe import tags_of
 from engine.media.files.sampler import Sampler
 from engine.media.files.video import open_file
 from engine.media.pictures.deinterlace import deinterlaced
@@ -60,9 +61,8 @@ class Excerpts:
             # The clocks of other formats can only be followed from their start.
             indexed = format_ in ("mov", "matroska") and len(demuxer.streams) == 1
             self._indexed = indexed * (demuxer.container.duration or 0) / av.time_base
-            tags = demuxer.main_stream.metadata | demuxer.container.metadata
-            self.tags = {name.lower(): value for name, value in tags.items()}
-            self.first_frame = first
+            self.tags, self.first_frame = tags_of(demuxer), first
+            self.start = 0.0 if first.pts is None else first.time - self._zero  # of the picture
             tracks = audio_tracks(demuxer.container)
             if demuxer.container.streams.audio and not tracks:
                 _log.warning("%s: there is no decoder for its sound", path)
@@ -111,7 +111,9 @@ class Excerpts:
                 return chain(held, [packet], packets)
             time = packet.pts * packet.time_base - (sampler.origin or self._zero)
             if packet.is_keyframe and time <= start - _REORDERED / self.rate:
-                for each in sorted(held, key=lambda each: each.pts or 0):
+                # What an edit list hides lies before 0:00, and would pass for a new clock.
+                shown = (each for each in held if not each.is_discard)
+                for each in sorted(shown, key=lambda each: each.pts or 0):
                     sampler.advance(each.pts, each.duration, each.time_base)
                 held, size = [], 0
             held.append(packet)
