@@ -187,7 +187,8 @@ def chosen_destination(
         queries=queries,
         headings=bool(queries) and not named,
     )
-    if (chosen := destination.style.format).for_player and model.layout.takes != "video":
+    chosen = destination.style.format
+    if (chosen.for_player or chosen.timeline) and model.layout.takes != "video":
         raise EventcapError(f"{chosen.name} is for videos, and this model describes still images")
     if arguments.clips is None:
         return destination

@@ -20,8 +20,18 @@ from engine.extraction.locations import best_location, location_of
 from engine.extraction.migrations import keys
 from engine.extraction.migrations.caches import StampedEntries, was_default_effort
 from engine.extraction.store import CacheStore, Extract
+from engine.media.info import MediaInfo
 
 _log = logging.getLogger("eventcap")
+
+
+def _media_of(video: Path, clip: Clip) -> MediaInfo | None:
+    """None for a still image."""
+    from engine.media.files.probe import probe
+
+    with suppress(BadInput):
+        return probe(video) if clip.duration else None
+    return None
 
 
 class StoredEntry(NamedTuple):
@@ -117,6 +127,9 @@ class FeatureCache(CacheFolder):
             usable = store.made_by == self.made_by or was_default_effort(store, entry, self.made_by)
             if usable and (entry.cues or not with_cuts) and (clip := store.whole(entry)):
                 warn_of_damage(video, clip.damage)
+                if entry.media is None and os.access(store.folder, os.W_OK):
+                    seen = store.find(entry.source) or entry  # with this path in it
+                    store.update(seen, msgspec.structs.replace(seen, media=_media_of(video, clip)))
                 return clip
         return None
 
@@ -124,6 +137,7 @@ class FeatureCache(CacheFolder):
         content = self.hashes(video)
         require_writable(self.own.file(content))
         clip = self._extract(video)
+        media = _media_of(video, clip)
         with suppress(BadInput):
             if self.hashes(video) != content:
                 _log.warning("%s: it changed while it was being read, so it is not cached", video)
@@ -131,5 +145,5 @@ class FeatureCache(CacheFolder):
         with locked(self.own.folder):
             before = self.own.find(content)
             name, places = (before.name, before.places) if before else (content, {})
-            self.own.write(name, content, clip, places | location_of(video))
+            self.own.write(name, content, clip, places | location_of(video), media)
         return clip

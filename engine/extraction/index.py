@@ -21,6 +21,7 @@ from engine.base.json_lines import JsonLines
 from engine.base.storage import atomic
 from engine.extraction.migrations.features import upgrade_header, upgrade_line
 from engine.kernels.frame_selector import QUICK_RULE
+from engine.media.info import MediaInfo
 from engine.model.manifest import BackboneSpec, RegionSpec
 
 INDEX, ENTRIES = "eventcap-features.json", "eventcap-features.jsonl"
@@ -45,6 +46,7 @@ class IndexEntry(msgspec.Struct, frozen=True, omit_defaults=True):
     # The paths where the video was seen, the first first, each with the identity of its folder.
     places: dict[str, str | None] = msgspec.field(default_factory=dict)
     cues: str | None = None  # their checksum, if the features have any
+    media: MediaInfo | None = None  # for a timeline that refers to it while it is offline
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from engine.extraction.files import CACHED, cues_checksum, read_array, read_cues
 from engine.extraction.fingerprints import ContentHashes, fingerprint, is_content_hash
 from engine.extraction.index import INDEX, READING, FeatureIndex, IndexEntry, IndexFiles
 from engine.extraction.migrations.features import upgrade_metadata
+from engine.media.info import MediaInfo
 
 Extract = Callable[[Path], Clip]
 
@@ -86,12 +87,19 @@ class FeatureStore:
         clip = self.read(entry) if entry.reading == READING else None
         return clip if clip and (clip.cues or not entry.cues) else None
 
-    def write(self, name: str, content: str, clip: Clip, places: dict[str, str | None]) -> None:
+    def write(
+        self,
+        name: str,
+        content: str,
+        clip: Clip,
+        places: dict[str, str | None],
+        media: MediaInfo | None = None,
+    ) -> None:
         """The caller holds the lock. The entry goes first: one without its file is redone."""
         duration, checksum = float(clip.duration), _checksum(clip.features, clip.duration)
         start, cues = float(clip.start), cues_checksum(clip.cues) if clip.cues else None
         entry = IndexEntry(
-            name, duration, content, checksum, READING, start, clip.damage, places, cues
+            name, duration, content, checksum, READING, start, clip.damage, places, cues, media
         )
         self._add_entry(entry)
         metadata = {"entry": json.dumps(msgspec.to_builtins(entry))}  # in case its line is lost
