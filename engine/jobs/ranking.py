@@ -57,5 +57,5 @@ def search_cache(job: Job, model: ModelFolder) -> Results:
     for item, (source, (_, offline)) in zip(items, places.items(), strict=True):
         entry, own = archive.videos[source][1], tuple(events.get(source, ()))
         result = Result(entry.duration, own, damage=entry.damage)
-        results.append((replace(item, offline=offline), result))
+        results.append((replace(item, offline=offline, media=entry.media), result))
     return results

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import math
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -23,8 +24,15 @@ def milliseconds(seconds: float) -> int:
     return int(round(seconds * 1000, 4))
 
 
+def whole_milliseconds(event: Event) -> tuple[int, int]:
+    """Rounded inwards: just before a cut, a player still shows the shot before it."""
+    end = milliseconds(event.end)
+    return min(math.ceil(round(event.start * 1000, 4)), end), end
+
+
 def json_times(event: Event) -> dict[str, float]:
-    return {"start": milliseconds(event.start) / 1000, "end": milliseconds(event.end) / 1000}
+    start, end = whole_milliseconds(event)
+    return {"start": start / 1000, "end": end / 1000}
 
 
 def _clock(seconds: float) -> str:

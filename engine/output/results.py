@@ -5,6 +5,7 @@ from pathlib import Path
 
 from engine.base.events import Event, Explanation
 from engine.extraction.files import SUFFIXES
+from engine.media.info import MediaInfo
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Item:
     duration: float | None = None  # for features, which have no clock
     # A hit from a cache whose video is not at `path`. Any file there is another: never open it.
     offline: bool = False
+    media: MediaInfo | None = None  # as a cache has it, for a timeline
 
     @property
     def is_video(self) -> bool:

@@ -1,5 +1,6 @@
 """Subtitles and chapters. Each takes one video's events in the order that they start."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from itertools import pairwise, zip_longest
 
 from engine.base.console import printable
 from engine.base.events import Event
-from engine.output.listings import milliseconds
+from engine.output.listings import whole_milliseconds
 
 # SRT has no escapes. An invisible word joiner keeps players from seeing a tag, a code or a time.
 _SRT_MARKUP = re.compile(r"(?<=<)(?=\S)|(?<=[{\\])|(?<=--)(?=>)")
@@ -49,15 +50,16 @@ def one_at_a_time(events: Iterable[Event]) -> list[Event]:
             shown.append((begun[-1], shown.pop()[1] if carries_on else start, end))
     cues: list[Event] = []
     for times, start, end in shown:
-        if (start, end) == times or milliseconds(end) > milliseconds(start):
+        low, high = whole_milliseconds(Event(start, end, "", 0))
+        if (start, end) == times or high > low:
             first, *others = dict.fromkeys(each.sentence for each in by_times[times])
             cues.append(_Cue(start, end, first, by_times[times][0].confidence, tuple(others)))
     return cues
 
 
 def _milliseconds(event: Event) -> tuple[int, int]:
-    start = milliseconds(event.start)
-    return start, max(milliseconds(event.end), start + 1)  # players drop a cue of no length
+    start, end = whole_milliseconds(event)
+    return start, max(end, start + 1)  # players drop a cue of no length
 
 
 def _times(event: Event, point: str) -> str:
@@ -90,8 +92,9 @@ def chapter_lines(key: str, events: Iterable[Event], duration: float = 0) -> Ite
     chapters: dict[int, list[Event]] = {}
     second = 0
     for event in events:
-        if chapters and round(event.start) >= second + _SHORTEST_CHAPTER:
-            second = round(event.start)
+        start = math.ceil(round(event.start, 7))  # a second sooner would show the shot before
+        if chapters and start >= second + _SHORTEST_CHAPTER:
+            second = start
         chapters.setdefault(second, []).append(event)
         duration = max(duration, event.end)
     if second and duration < second + _SHORTEST_CHAPTER:

@@ -21,13 +21,16 @@ from engine.base.times import parse_span
 from engine.output.formats import FORMATS
 from engine.server.settings import HttpError
 
+# A timeline refers to the video's file, and an upload has no path.
+_FORMATS = [name for name, each in FORMATS.items() if not each.timeline]
+
 
 class Fields(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     format: Annotated[
         str | None,
-        Field(description="json, or jsonl with stream", json_schema_extra={"enum": [*FORMATS]}),
+        Field(description="json, or jsonl with stream", json_schema_extra={"enum": [*_FORMATS]}),
     ] = None
     stream: Annotated[bool, Field(description="Send each event as it is found")] = False
     duration: Annotated[float | None, Field(description="Of features, in seconds")] = None
@@ -114,9 +117,9 @@ def parsed(kind: type[Fields], given: Iterable[tuple[str, object]]) -> Fields:
         if first["type"] == "extra_forbidden":
             cause = f"no such field; this route takes file, {', '.join(kind.model_fields)}"
         raise HttpError(400, f"{name:.80}: {cause}") from error
-    if fields.format not in (None, *FORMATS):
+    if fields.format not in (None, *_FORMATS):
         raise HttpError(
-            400, f"format must be one of {', '.join(FORMATS)}, not {fields.format!r:.80}"
+            400, f"format must be one of {', '.join(_FORMATS)}, not {fields.format!r:.80}"
         )
     return fields
 

@@ -16,7 +16,7 @@ from tests.support.serving import FORM, form, npy, refusal, serving_here
 VIDEOS = [npy(each.features) for each in planted.videos(12, seed=4)]
 
 
-@pytest.mark.parametrize("name", [each for each in FORMATS if each != "html"])
+@pytest.mark.parametrize("name", [n for n, f in FORMATS.items() if not (f.explained or f.timeline)])
 def test_each_format_is_the_command_s(server, eventcap, video_model, features_file, name):
     printed = eventcap("run", features_file, *video_model, "--format", name, "--duration", 90).out
     answer = server.post(
