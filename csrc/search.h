@@ -4,7 +4,7 @@
 #ifndef EVENTCAP_SEARCH_H
 #define EVENTCAP_SEARCH_H
 
-#include "kernels.h"
+#include "cues.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -17,6 +17,8 @@ typedef struct {
   /* The caller's options. A `top_k` or an `event_length` of 0 leaves that open. */
   int paper, change_points, rounds, top_k, no_overlaps;
   double min_confidence, event_length;
+  int overlaps; /* adds long events that span others, unless `no_overlaps` */
+  int shots;    /* one event for each shot */
 } ec_search_config;
 
 typedef struct {
@@ -54,14 +56,30 @@ typedef struct {
 EC_KERNEL int ec_search_next(ec_search* search, const float* answer, ec_request* request);
 EC_KERNEL void ec_search_free(ec_search* search);
 
+enum { EC_AFTER_CUT = 1, EC_BACKGROUND = 2, EC_STAY = 4 };
+
+/* What a timeline knows of a window. All but `frames` may be 0. */
+typedef struct {
+  int frames;
+  double event_frames;       /* about how many an event should have */
+  const uint8_t* marks;      /* (frames) of the bits above */
+  const uint8_t* thumbnails; /* as in ec_cues */
+} ec_window;
+
 /* Finds every event of an encoded window: in time order and apart, or with the paper's search the
- * most confident first. An event should have about `event_frames`, unless that is 0. */
-EC_KERNEL int ec_event_search_new(const ec_search_config* config, int frames, double event_frames,
+ * most confident first. */
+EC_KERNEL int ec_event_search_new(const ec_search_config* config, const ec_window* window,
                                   ec_search** search);
 
 /* Captions `count` segments of an encoded window, in the order given. */
 EC_KERNEL int ec_segment_search_new(const ec_search_config* config, int frames,
                                     const ec_span* segments, int count, ec_search** search);
+
+/* Returns 1 if the seconds from `start` to `end` lie within one of several shots. Such a segment is
+ * encoded by itself: from row `brief` of the brief shots' features, or if that is -1, from `span`,
+ * which is narrowed to the shot's rows. */
+EC_KERNEL int ec_narrow_to_shot(const ec_cues* cues, int frames, double duration, double fps,
+                                double start, double end, ec_span* span, int* brief);
 
 /* Cuts a video's features into windows for the host to search, and joins and times what it finds.
  *
@@ -73,19 +91,22 @@ EC_KERNEL int ec_segment_search_new(const ec_search_config* config, int frames,
 typedef struct ec_timeline ec_timeline;
 
 /* `frames` and `duration` are 0 if they are not known yet. A video that is known to fit one window
- * is that window: add nothing, and search the video's own rows, which may stay on a GPU. A `live`
- * timeline closes each event a few seconds after its end, in bounded memory. */
+ * is that window, unless `shots` is set: add only its cues, and search the video's own rows, which
+ * may stay on a GPU. A `live` timeline closes each event a few seconds after its end, in bounded
+ * memory. */
 EC_KERNEL int ec_timeline_new(const ec_search_config* config, int frames, double duration, int live,
                               ec_timeline** timeline);
 EC_KERNEL void ec_timeline_free(ec_timeline* timeline);
 
-/* Returns how many of the rows it took, which is all of them unless it is live. */
-EC_KERNEL int ec_timeline_add(ec_timeline* timeline, const float* rows, int count);
+/* `cues` is null for a video that has none, and else has these rows' thumbnails. A cut or a brief
+ * shot is given once, no later than the first row after it. */
+EC_KERNEL int ec_timeline_add(ec_timeline* timeline, const float* rows, int count,
+                              const ec_cues* cues);
 EC_KERNEL int ec_timeline_end(ec_timeline* timeline, double duration);
 
-/* Writes the next window's rows, and its `event_frames` for ec_event_search_new. Returns the count
- * of rows, which is 0 if no search is due. */
-EC_KERNEL int ec_timeline_window(ec_timeline* timeline, float* rows, double* event_frames);
+/* Writes the next window's rows, and `window`, which is valid until it is reported. Returns the
+ * count of rows, which is 0 if no search is due. */
+EC_KERNEL int ec_timeline_window(ec_timeline* timeline, float* rows, ec_window* window);
 
 /* That window's events, and its unit features. */
 EC_KERNEL int ec_timeline_report(ec_timeline* timeline, const ec_event* events, int count,

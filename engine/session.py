@@ -53,7 +53,7 @@ class LiveCaptioner:
         return self._manifest.backbone.size
 
     def _search(self) -> None:
-        if self._kind.search_next_windows([self._timeline], self._options):
+        while self._kind.search_next_windows([self._timeline], self._options):
             self._closed += self._timeline.take(origin=self.origin)
 
     def _embed(self, picture: np.ndarray) -> np.ndarray:
@@ -81,7 +81,8 @@ class LiveCaptioner:
 
     def add(self, rows: np.ndarray) -> None:
         while len(rows):
-            taken = self._timeline.add(rows[: self._manifest.sizes.max_frames])
+            taken = min(len(rows), self._manifest.sizes.max_frames)
+            self._timeline.add(rows[:taken])
             rows, self.rows = rows[taken:], self.rows + taken
             self._search()
 

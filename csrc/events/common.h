@@ -8,6 +8,7 @@
 
 #include "../guard.h"
 #include "../search.h"
+#include "cuts.h"
 
 struct ec_search {
   virtual ~ec_search() = default;
@@ -34,6 +35,15 @@ inline bool more_confident(const ec_event& a, const ec_event& b) {
   return a.confidence > b.confidence;
 }
 
+inline bool fits_rate(int frames, double duration, double fps) {
+  return std::fabs(duration * fps - frames) < 1;
+}
+
+// Rows a second. `frames` is 0 if the video's length is not known.
+inline double row_rate(int frames, double duration, double fps) {
+  return !frames || fits_rate(frames, duration, fps) ? fps : frames / duration;
+}
+
 // The spans that a kernel writes, given room for `capacity`.
 template <class Kernel>
 Spans spans_from(int capacity, Kernel kernel) {
@@ -50,16 +60,21 @@ inline Spans tag(const float* curve, int frames, int most) {
 class Windows {
  public:
   virtual ~Windows() = default;
-  virtual int add(const float* rows, int count) = 0;  // returns how many it took
+  virtual void add(const float* rows, int count) = 0;
+  virtual void add_brief(double /*start*/, const float* /*row*/) {}
   virtual void end() = 0;
   virtual int due() const = 0;  // the rows of the next window, or 0
   virtual void copy(float* rows) const = 0;
   virtual int stride() const { return 1; }  // how many added rows each of those stands for
+  // The added rows that the next window is made of, or none if it is out of their order.
+  virtual ec_span source() const { return {}; }
   // Returns the events that are now final, with spans that count from the first row.
   virtual Events report(const Events& events, const float* unit) = 0;
 };
 
 std::unique_ptr<Windows> sliding_windows(const ec_search_config& config, double event_frames);
 std::unique_ptr<Windows> live_windows(const ec_search_config& config);
+// Its events' spans count shots, not rows.
+std::unique_ptr<Windows> shot_windows(const ec_search_config& config, const Cuts& cuts);
 
 }  // namespace ec

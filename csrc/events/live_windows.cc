@@ -26,18 +26,15 @@ class LiveWindows final : public Windows {
         too_late_(rows_in(kTooLate, fps, 1)),
         sliver_(rows_in(kSliver, fps, 8)) {}
 
-  // Rows that come together are searched less often, which lets a host catch up.
-  int add(const float* rows, int count) override {
-    count = std::min(count, longest_hop_);
-    rows_.insert(rows_.end(), rows, rows + count * width_);
-    frames_ += count;
-    rows_.erase(rows_.begin(), rows_.end() - held() * width_);
-    return count;
+  void add(const float* rows, int count) override {
+    waiting_.insert(waiting_.end(), rows, rows + count * width_);
+    advance();
   }
 
-  void end() override { ended_ = true; }
+  void end() override { closing_ = true, advance(); }
   int due() const override { return (ended_ ? !done_ : frames_ - searched_ >= hop_) ? held() : 0; }
   void copy(float* rows) const override { std::copy_n(rows_.begin(), due() * width_, rows); }
+  ec_span source() const override { return {frames_ - held(), frames_}; }
 
   Events report(const Events& found, const float*) override {
     const int start = frames_ - held(), count = static_cast<int>(found.size());
@@ -82,6 +79,18 @@ class LiveWindows final : public Windows {
 
   int held() const { return std::min(frames_, window_); }
 
+  // Rows that come together are searched less often, which lets a host catch up.
+  void advance() {
+    while (!due() && !waiting_.empty()) {
+      const size_t count = std::min<size_t>(waiting_.size() / width_, longest_hop_);
+      rows_.insert(rows_.end(), waiting_.begin(), waiting_.begin() + count * width_);
+      waiting_.erase(waiting_.begin(), waiting_.begin() + count * width_);
+      frames_ += static_cast<int>(count);
+      rows_.erase(rows_.begin(), rows_.end() - held() * width_);
+    }
+    ended_ = closing_ && waiting_.empty();
+  }
+
   bool is_stable(int stop) const {
     const auto agrees = [&](int end) { return std::abs(end - stop) <= 1; };
     const bool was_seen =
@@ -93,15 +102,16 @@ class LiveWindows final : public Windows {
     ends_.swap(ends);
     searched_ = frames_;
     done_ = ended_;
+    advance();
     return closed;
   }
 
   const int window_;
   const size_t width_;
   const int hop_, longest_hop_, wait_, too_late_, sliver_;
-  std::deque<float> rows_;
+  std::deque<float> rows_, waiting_;
   int frames_ = 0, searched_ = 0, settled_ = 0;
-  bool ended_ = false, done_ = false;
+  bool closing_ = false, ended_ = false, done_ = false;
   std::optional<int> open_;  // where the oldest open event began, perhaps before the window
   std::vector<int> ends_;    // that the last search found
 };

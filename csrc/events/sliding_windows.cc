@@ -25,11 +25,15 @@ class SlidingWindows final : public Windows {
     unit_sums_[0] = unit_sum_;
   }
 
-  int add(const float* rows, int count) override { return input_.add(rows, count), count; }
+  void add(const float* rows, int count) override { input_.add(rows, count); }
   void end() override { input_.end(); }
   int due() const override { return length(next().due()); }
   void copy(float* rows) const override { next().copy(next().due(), rows); }
   int stride() const override { return input_.stride(); }
+
+  ec_span source() const override {
+    return &next() == &fine_ ? input_.as_added(fine_.due()) : ec_span{};
+  }
 
   Events report(const Events& events, const float* unit) override {
     Events finished = &next() == &fine_ ? report_fine(events, unit) : report_coarse(events);
@@ -133,7 +137,7 @@ class SlidingWindows final : public Windows {
 std::unique_ptr<Windows> sliding_windows(const ec_search_config& c, double event_frames) {
   const double stride = std::ceil(kEventsInAWindow * event_frames / c.window);
   return std::make_unique<SlidingWindows>(
-      c.window, c.width, !c.no_overlaps && !c.event_length,
+      c.window, c.width, c.overlaps && !c.no_overlaps && !c.event_length,
       static_cast<int>(std::clamp<double>(stride, 1, EC_MOST_FRAMES)));
 }
 

@@ -9,10 +9,6 @@ namespace {
 
 using ec::Events;
 
-bool fits_rate(int frames, double duration, double fps) {
-  return std::fabs(duration * fps - frames) < 1;
-}
-
 // From the most confident down, an event is kept unless it overlaps a kept one with `no_overlaps`,
 // or `top_k` are kept already. They keep their order.
 Events select(const Events& events, const ec_search_config& config) {
@@ -43,19 +39,27 @@ struct ec_timeline {
         live_(live),
         frames_(frames),
         duration_(duration),
-        rate_(!frames || fits_rate(frames, duration, c_.fps) ? c_.fps : frames / duration) {
-    if (live) {
+        rate_(ec::row_rate(frames, duration, c_.fps)),
+        cuts_(rate_) {
+    if (c_.shots) {
+      windows_ = ec::shot_windows(c_, cuts_);
+    } else if (live) {
       windows_ = ec::live_windows(c_);
     } else if (!frames || frames > c_.window) {
       windows_ = ec::sliding_windows(c_, c_.event_length * rate_);
     }
   }
 
-  int add(const float* rows, int count) {
-    if (!windows_ || ended_ || count < 0 || count > INT_MAX / 2 - added_) return EC_BAD_ARGUMENT;
-    const int taken = windows_->add(rows, count);
-    added_ += taken;
-    return taken;
+  int add(const float* rows, int count, const ec_cues* cues) {
+    if (ended_ || count < 0 || count > INT_MAX / 2 - added_ || (c_.shots && !cues) ||
+        (cues && !cuts_.add(cues->cuts, cues->cut_count)))
+      return EC_BAD_ARGUMENT;
+    added_ += count;
+    if (!windows_) return EC_OK;
+    for (int i = 0; cues && i < cues->brief_count; ++i)
+      windows_->add_brief(cues->brief_starts[i], cues->brief_features + size_t{1} * i * c_.width);
+    windows_->add(rows, count);
+    return EC_OK;
   }
 
   void end(double duration) {
@@ -64,10 +68,10 @@ struct ec_timeline {
     ended_ = true, frames_ = added_, duration_ = duration;
   }
 
-  int window(float* rows, double* event_frames) const {
-    const double rate = windows_ ? rate_ / windows_->stride() : rate_;
-    *event_frames = c_.event_length ? std::clamp<double>(c_.event_length * rate, 1, c_.window) : 0;
-    if (windows_) windows_->copy(rows);
+  int window(float* rows, ec_window* window) {
+    const double length = c_.event_length * rate_ / stride();
+    *window = {due(), length ? std::clamp<double>(length, 1, c_.window) : 0, nullptr, nullptr};
+    if (windows_ && due()) windows_->copy(rows);
     return due();
   }
 
@@ -87,7 +91,7 @@ struct ec_timeline {
   }
 
   const std::vector<ec_timed_event>& take(bool all) {
-    // These can be selected only once all are there. The others never overlap with `no_overlaps`.
+    // These can be selected only once all are there. The others overlap only if that is asked for.
     const bool at_end = c_.top_k || !windows_;
     Events events;
     if (all || (at_end && ended_ && !due() && !taken_)) {
@@ -99,11 +103,14 @@ struct ec_timeline {
     if (!events.empty()) taken_ = final_.size();
     timed_.clear();
     for (const ec_event& each : events) timed_.push_back(timed(each));
+    if (live_ && !timed_.empty()) cuts_.forget_before(timed_.back().start);
     return timed_;
   }
 
  private:
   int due() const { return windows_ ? windows_->due() : ended_ ? 0 : frames_; }
+
+  int stride() const { return windows_ ? windows_->stride() : 1; }
 
   Events result() const {
     Events events = final_;
@@ -116,9 +123,15 @@ struct ec_timeline {
 
   ec_timed_event timed(const ec_event& event) const {
     const auto [first, stop] = event.span;
+    if (c_.shots) {
+      return {first ? cuts_[first - 1] : 0, first < cuts_.count() ? cuts_[first] : duration_,
+              event.sentence, event.confidence};
+    }
     double seconds[] = {first / c_.fps, stop == frames_ ? duration_ : stop / c_.fps};
     if (frames_ && !live_)
       ec_span_seconds(&event.span, frames_, duration_, c_.window, c_.fps, seconds);
+    if (first) seconds[0] = cuts_.at(first, (stride() - 1) / 2).value_or(seconds[0]);
+    if (stop != frames_) seconds[1] = cuts_.at(stop, (stride() - 1) / 2).value_or(seconds[1]);
     return {seconds[0], seconds[1], event.sentence, event.confidence};
   }
 
@@ -126,7 +139,8 @@ struct ec_timeline {
   const bool live_;
   int frames_, added_ = 0;  // `frames_` is 0 until it is known
   double duration_;
-  const double rate_;                     // rows a second
+  const double rate_;  // rows a second
+  ec::Cuts cuts_;
   std::unique_ptr<ec::Windows> windows_;  // null if the video is one window
   bool ended_ = false;
   Events final_;
@@ -138,7 +152,7 @@ struct ec_timeline {
 // duration is known, so its rows are at the model's frame rate if that fits.
 int ec_span_seconds(const ec_span* span, int frames, double duration, int window, double fps,
                     double* seconds) {
-  if (frames > window && fits_rate(frames, duration, fps)) {
+  if (frames > window && ec::fits_rate(frames, duration, fps)) {
     seconds[0] = span->first / fps;
     seconds[1] = span->stop == frames ? duration : span->stop / fps;
   } else {
@@ -158,16 +172,16 @@ int ec_timeline_new(const ec_search_config* config, int frames, double duration,
 
 void ec_timeline_free(ec_timeline* timeline) { delete timeline; }
 
-int ec_timeline_add(ec_timeline* timeline, const float* rows, int count) {
-  return ec::guarded([&] { return timeline->add(rows, count); });
+int ec_timeline_add(ec_timeline* timeline, const float* rows, int count, const ec_cues* cues) {
+  return ec::guarded([&] { return timeline->add(rows, count, cues); });
 }
 
 int ec_timeline_end(ec_timeline* timeline, double duration) {
   return ec::guarded([&] { return timeline->end(duration), EC_OK; });
 }
 
-int ec_timeline_window(ec_timeline* timeline, float* rows, double* event_frames) {
-  return timeline->window(rows, event_frames);
+int ec_timeline_window(ec_timeline* timeline, float* rows, ec_window* window) {
+  return ec::guarded([&] { return timeline->window(rows, window); });
 }
 
 int ec_timeline_report(ec_timeline* timeline, const ec_event* events, int count,

@@ -151,12 +151,14 @@ class WindowSearch final : public ec_search {
 
 using ec::Method;
 
-int ec_event_search_new(const ec_search_config* config, int frames, double event_frames,
+int ec_event_search_new(const ec_search_config* config, const ec_window* window,
                         ec_search** search) {
-  if (frames < 1 || config->rounds < 0) return EC_BAD_ARGUMENT;
+  const ec_span whole{0, window->frames};
+  if (whole.stop < 1 || config->rounds < 0) return EC_BAD_ARGUMENT;
+  if (config->shots) return ec_segment_search_new(config, whole.stop, &whole, 1, search);
   const Method dense = config->change_points ? Method::kChangePoints : Method::kLocalizer;
   return ec::create<ec::WindowSearch>(search, *config, config->paper ? Method::kPaper : dense,
-                                      frames, event_frames, ec::Spans());
+                                      whole.stop, window->event_frames, ec::Spans());
 }
 
 int ec_segment_search_new(const ec_search_config* config, int frames, const ec_span* segments,

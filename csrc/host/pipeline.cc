@@ -45,8 +45,10 @@ Timeline::Timeline(const Request& request, const Clip* clip)
       timeline_(own(ec_timeline_free, ec_timeline_new, &request.config, clip ? clip->frames : 0,
                     clip ? clip->duration : 0, !clip)) {}
 
-int Timeline::add(const float* rows, int count) {
-  return checked(ec_timeline_add(timeline_.get(), rows, count), "timeline");
+void Timeline::add(const float* rows, int count, const ec_cues* cues) {
+  require(cues || !request_.config.shots,
+          "these features hold no cuts, which shots needs; give the video's frames");
+  checked(ec_timeline_add(timeline_.get(), rows, count, cues), "timeline");
 }
 
 void Timeline::end(double duration) {
@@ -55,16 +57,16 @@ void Timeline::end(double duration) {
 
 bool Timeline::search_window(Model& model) {
   const ec_search_config& config = request_.config;
-  const bool whole = clip_ && clip_->frames <= config.window;
+  const bool whole = clip_ && clip_->frames <= config.window && !config.shots;
   std::vector<float> rows(whole ? 0 : static_cast<size_t>(config.window) * config.width);
-  double event_frames;
-  const int frames = ec_timeline_window(timeline_.get(), rows.data(), &event_frames);
+  ec_window window;
+  const int frames = checked(ec_timeline_window(timeline_.get(), rows.data(), &window), "timeline");
   if (!frames) return false;
   if (!whole) rows.resize(static_cast<size_t>(frames) * config.width);
   if (!clip_) ids_ = {};  // a live video's closed events have been taken
   model.with_runner([&](ModelRunner& runner) {
     runner.encode(whole ? clip_->features : rows);
-    const auto search = own(ec_search_free, ec_event_search_new, &config, frames, event_frames);
+    const auto search = own(ec_search_free, ec_event_search_new, &config, &window);
     const std::vector<ec_event> events = run(search, runner, request_, ids_);
     checked(ec_timeline_report(timeline_.get(), events.data(), static_cast<int>(events.size()),
                                runner.unit_features().data()),
@@ -88,10 +90,13 @@ TimedEvents caption_clip(Model& model, const Clip& clip, const Request& request,
   if (clip.frames > window && (!request.windows || request.config.paper))
     return caption_clip(model, clip.fitted(window), request, on_final);
   Timeline timeline(request, &clip);
+  ec_cues cues = clip.cues ? clip.cues->view() : ec_cues{};
   for (int at = 0; at < clip.frames; at += window) {
-    if (clip.frames > window)
-      timeline.add(&clip.features[static_cast<size_t>(at) * request.config.width],
-                   std::min(window, clip.frames - at));
+    const int count = std::min(window, clip.frames - at);
+    timeline.add(&clip.features[static_cast<size_t>(at) * request.config.width], count,
+                 clip.cues ? &cues : nullptr);
+    cues.cut_count = cues.brief_count = 0;  // the first rows have taken them all
+    if (clip.cues) cues.thumbnails += static_cast<size_t>(count) * EC_THUMBNAIL_BYTES;
     if (at + window >= clip.frames) timeline.end(clip.duration);
     while (timeline.search_window(model)) {
       for (const TimedEvent& each : timeline.take(false)) on_final(each);
@@ -105,26 +110,42 @@ TimedEvents caption_segments(Model& model, const Clip& clip,
                              const Request& request) {
   std::vector<ec_span> spans;
   for (const eventcap_segment each : segments) spans.push_back(clip.span(each));
-  TimedEvents events;
+  TimedEvents events(segments.size());
   SentenceIds ids;
-  const auto caption = [&](const std::vector<float>& rows, const std::vector<ec_span>& own_spans) {
+  const auto caption = [&](const std::vector<float>& rows, const std::vector<ec_span>& own_spans,
+                           const size_t* at) {
     model.with_runner([&](ModelRunner& runner) {
       runner.encode(rows);
       const auto search =
           own(ec_search_free, ec_segment_search_new, &request.config, runner.frames(),
               own_spans.data(), static_cast<int>(own_spans.size()));
       for (const ec_event& each : run(search, runner, request, ids)) {
-        const auto [start, end] = segments[events.size()];
-        events.push_back(
-            {{start, std::min(end, clip.duration)}, ids[each.sentence], each.confidence});
+        const auto [start, end] = segments[*at];
+        events[*at++] = {
+            {start, std::min(end, clip.duration)}, ids[each.sentence], each.confidence};
       }
     });
   };
-  const int window = request.config.window;
-  if (clip.frames <= window) return caption(clip.features, spans), events;
-  // Averaged down as a whole, a short segment would be lost among its neighbours.
-  for (const ec_span span : spans)
-    caption(clip.pooled(span, window), {{0, std::min(span.stop - span.first, window)}});
+  const ec_search_config& config = request.config;
+  const ec_cues cues = clip.cues ? clip.cues->view() : ec_cues{};
+  std::vector<size_t> rest;
+  std::vector<ec_span> rest_spans;
+  for (size_t at = 0; at < segments.size(); ++at) {
+    ec_span span = spans[at];
+    int brief = -1;
+    const bool in_shot = ec_narrow_to_shot(&cues, clip.frames, clip.duration, config.fps,
+                                           segments[at].start, segments[at].end, &span, &brief);
+    if (brief >= 0) {
+      const float* row = cues.brief_features + static_cast<size_t>(brief) * config.width;
+      caption({row, row + config.width}, {{0, 1}}, &at);
+    } else if (in_shot || clip.frames > config.window) {  // averaged as a whole, it would be lost
+      caption(clip.pooled(span, config.window),
+              {{0, std::min(span.stop - span.first, config.window)}}, &at);
+    } else {
+      rest.push_back(at), rest_spans.push_back(span);
+    }
+  }
+  if (!rest.empty()) caption(clip.features, rest_spans, rest.data());
   return events;
 }
 

@@ -37,7 +37,7 @@ class Timeline {
   // Without a `clip`, the video is live.
   Timeline(const Request& request, const Clip* clip);
 
-  int add(const float* rows, int count);
+  void add(const float* rows, int count, const ec_cues* cues = nullptr);
   void end(double duration);
   // Searches the next window, unless none is due.
   bool search_window(Model& model);

@@ -12,15 +12,16 @@ Session::Session(std::shared_ptr<Model> owner, Request request)
 }
 
 void Session::search() {
-  if (!timeline_.search_window(*model)) return;
-  for (TimedEvent& each : timeline_.take(false)) {
-    each.when = {clock_.origin + each.when.start, clock_.origin + each.when.end};
-    closed.push_back(std::move(each));
-  }
+  while (timeline_.search_window(*model))
+    for (TimedEvent& each : timeline_.take(false)) {
+      each.when = {clock_.origin + each.when.start, clock_.origin + each.when.end};
+      closed.push_back(std::move(each));
+    }
 }
 
 int Session::add_rows(const float* rows, int count) {
-  const int taken = timeline_.add(rows, count);
+  const int taken = std::min(count, request_.config.window);
+  timeline_.add(rows, taken);
   rows_ += taken;
   search();
   return taken;

@@ -46,6 +46,8 @@ class SearchOptions:
     no_overlaps: bool = False  # leave out an event that overlaps another which is kept
     windows: bool = True  # or else a long video is averaged down and searched as a whole
     event_length: float | None = None  # about how many seconds; by default the footage decides
+    overlaps: bool = False  # add events that are longer than a window and span shorter ones
+    shots: bool = False  # one event for each shot
 
     def __post_init__(self) -> None:
         _check_choice("search", self.search or "", SEARCHES)
@@ -54,6 +56,14 @@ class SearchOptions:
         if self.top_k is not None:
             check_count("top_k", self.top_k, 1)
         check_confidence(self.min_confidence)
+        if self.shots and not (
+            self.search == "dense" and self.change_points and self.windows
+            and self.event_length is None and not self.overlaps
+        ):  # fmt: skip
+            raise EventcapError(
+                "shots gives one event for each shot, so it takes no event_length, overlaps, "
+                "paper search, no-change-points or no-windows"
+            )
         if (length := self.event_length) is None:
             return
         if not (isinstance(length, Real) and 0 < length < math.inf):
@@ -62,6 +72,11 @@ class SearchOptions:
             )
         if self.search != "dense" or not self.change_points:
             raise EventcapError("event_length needs the dense search, with its change points")
+
+    @property
+    def in_order(self) -> bool:
+        """Whether events are found in the order of time, and apart."""
+        return self.search == "dense" and (self.no_overlaps or not self.overlaps)
 
 
 @dataclass(frozen=True)

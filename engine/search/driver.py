@@ -36,6 +36,8 @@ def search_config(manifest: Manifest, options: SearchOptions) -> Any:
         no_overlaps=bool(options.no_overlaps),
         min_confidence=options.min_confidence,
         event_length=options.event_length or 0,
+        overlaps=bool(options.overlaps),
+        shots=bool(options.shots),
     )
 
 
@@ -56,16 +58,17 @@ def search_windows(
     model_runner: ModelRunner,
     lengths: Sequence[int],
     options: SearchOptions,
-    event_frames: Sequence[float] | None = None,
+    windows: Sequence[Any] | None = None,
     segments: Sequence[Sequence[Span]] | None = None,
 ) -> list[list[CaptionedSpan]]:
-    """Every event of each encoded window, or a caption for each of its `segments`."""
+    """Every event of each encoded window, or a caption for each of its `segments`.
+
+    `windows` are the `ec_window`s of timelines.
+    """
     config, request = search_config(model_runner.manifest, options), struct("request")()
     if segments is None:
-        searches = [
-            create("event_search_new", "search_free", config, *each)
-            for each in zip(lengths, event_frames or [0] * len(lengths), strict=True)
-        ]
+        windows = windows or [struct("window")(frames) for frames in lengths]
+        searches = [create("event_search_new", "search_free", config, each) for each in windows]
     else:
         searches = [
             create(

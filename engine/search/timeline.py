@@ -1,23 +1,27 @@
 """A video's timeline (csrc/search.h), which says what to search and joins the windows' events."""
 
 from collections.abc import Sequence
-from ctypes import POINTER, byref, c_double
-from typing import NamedTuple
+from ctypes import POINTER, byref, c_double, c_int
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from engine.base.errors import BadInput
 from engine.base.events import Event
 from engine.base.options import SearchOptions
 from engine.extraction.clip import Chunk, Clip, Rows
 from engine.kernels.abi import call, create, struct
+from engine.kernels.cues import Cues
 from engine.kernels.ops import Span
 from engine.model.manifest import Manifest
 from engine.search.driver import search_config
 
+NO_CUTS = "these features hold no cuts, which shots needs; give the video itself"
+
 
 class Window(NamedTuple):
     features: np.ndarray
-    event_frames: float  # about how many an event should have, or 0
+    facts: Any  # its `ec_window`, which is valid until it is reported
 
 
 class WindowResult(NamedTuple):
@@ -31,9 +35,26 @@ def seconds(span: Span, frames: int, duration: float, manifest: Manifest) -> tup
     return times[0], times[1]
 
 
+def rows_in_shot(clip: Clip, start: float, end: float, fps: float) -> np.ndarray | None:
+    """The features of a segment that lies within one of several shots."""
+    span, brief = struct("span")(*clip.span(start, end)), c_int()
+    video = len(clip.features), clip.duration, fps
+    if not (
+        clip.cues
+        and call("narrow_to_shot", clip.cues.view(), *video, start, end, span, byref(brief))
+    ):
+        return None
+    if brief.value < 0:
+        return clip.features[span.first : span.stop]
+    return clip.cues.brief_features[brief.value, None]
+
+
 def _rows_of(clip: Clip, step: int) -> Rows:
     for at in range(0, len(clip.features), step):
-        yield Chunk(clip.features[at : at + step])
+        cues = clip.cues
+        if cues and at:  # the first chunk has taken every cut
+            cues = Cues(*(each[:0] for each in cues[:-1]), cues.thumbnails[at:])
+        yield Chunk(clip.features[at : at + step], cues)
     return clip.duration
 
 
@@ -46,40 +67,43 @@ class Timeline:
         self._shape = manifest.sizes.max_frames, manifest.sizes.features
         self._live, frames, duration = source is None, 0, 0.0
         self._whole = np.empty(0)  # the features of a video that is one window
+        self._needs_cues, cues = options.shots, None
         if isinstance(source, Clip):
             frames, duration = len(source.features), source.duration
-            if frames <= self._shape[0]:
-                self._whole, source = source.features, None
+            if frames <= self._shape[0] and not options.shots:
+                self._whole, cues, source = source.features, source.cues, None
             else:
                 source = _rows_of(source, self._shape[0])
         self._rows, config = source, search_config(manifest, options)
         self._handle = create("timeline_new", "timeline_free", config, frames, duration, self._live)
         self._ids: dict[str, int] = {}
         self._sentences: list[str] = []
+        if cues:
+            self.add(self._whole, cues)
 
     def _dense(self, rows: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(rows, np.float32).reshape(len(rows), self._shape[1])
 
-    def add(self, rows: np.ndarray) -> int:
-        """Returns how many it took."""
-        return call("timeline_add", self._handle, self._dense(rows), len(rows))
+    def add(self, rows: np.ndarray, cues: Cues | None = None) -> None:
+        if cues is None and self._needs_cues:
+            raise BadInput(NO_CUTS)
+        assert cues is None or len(cues.thumbnails) >= len(rows)
+        call("timeline_add", self._handle, self._dense(rows), len(rows), cues and cues.view())
 
     def end(self, duration: float) -> None:
         call("timeline_end", self._handle, duration)
 
     def next_window(self) -> Window | None:
         rows = np.empty(self._shape, np.float32) if not len(self._whole) else None
-        while not (
-            frames := call("timeline_window", self._handle, rows, byref(length := c_double()))
-        ):
+        while not call("timeline_window", self._handle, rows, facts := struct("window")()):
             if self._rows is None:
                 return None
             try:
-                self.add(next(self._rows).features)
+                self.add(*next(self._rows))
             except StopIteration as end:
                 self._rows = None
                 self.end(end.value)
-        return Window(self._whole if rows is None else rows[:frames], length.value)
+        return Window(self._whole if rows is None else rows[: facts.frames], facts)
 
     def report(self, result: WindowResult) -> None:
         if self._live:  # its closed events have been taken

@@ -30,7 +30,7 @@ def in_frames(events):
 
 def sweep(rows, window, search, chunk=1, coarse=False):
     """The events, and for each search and each event how many rows had been added by then."""
-    options, events, searches, arrivals = SearchOptions(no_overlaps=not coarse), [], [], []
+    options, events, searches, arrivals = SearchOptions(overlaps=coarse), [], [], []
 
     def arriving():
         nonlocal added

@@ -23,7 +23,7 @@ from engine.model.manifest import Manifest
 from engine.model.vocabulary import Words
 from engine.search.driver import search_windows
 from engine.search.interface import Caption, Localization, ModelRunner, Proposal
-from engine.search.timeline import Timeline, Window, WindowResult, seconds
+from engine.search.timeline import Timeline, Window, WindowResult, rows_in_shot, seconds
 
 if TYPE_CHECKING:
     from engine.kinds.queries import Query
@@ -101,9 +101,9 @@ class EcslKind(Kind[ModelRunner]):
         self, windows: Sequence[Window], options: SearchOptions
     ) -> list[WindowResult]:
         def search(batch: Sequence[Window]) -> list[WindowResult]:
-            videos, event_frames = zip(*batch, strict=True)
+            videos, facts = zip(*batch, strict=True)
             self._encode(videos)
-            found = search_windows(self.model_runner, list(map(len, videos)), options, event_frames)
+            found = search_windows(self.model_runner, list(map(len, videos)), options, facts)
             decode = self.model.vocabulary.decode
             return [
                 WindowResult(
@@ -153,24 +153,35 @@ class EcslKind(Kind[ModelRunner]):
         if (options.event_length or 0) > (most := self._window / self.model.manifest.fps / 2):
             raise EventcapError(f"in live video, event_length can be at most {most:g} seconds")
 
+    def _caption_spans(
+        self, videos: Sequence[np.ndarray], spans: Sequence[Sequence[Span]], beam: int
+    ) -> list[Caption]:
+        with self.scheduler.exclusive():
+            self._encode(videos)
+            lengths, options = list(map(len, videos)), SearchOptions(beam=beam)
+            found = search_windows(self.model_runner, lengths, options, segments=spans)
+        return [each.caption for own in found for each in own]
+
     def describe(self, clip: Clip, segments: Segments, beam: int) -> list[Event]:
         spans = [clip.span(start, end) for start, end in segments]
-        captions: list[Caption] = []
-        is_short = len(clip.features) <= self._window
-        for group in [spans] if is_short else batched(spans, VIDEOS_PER_BATCH):
-            parts, own = [clip.features], [group]
-            if not is_short:  # averaged down as a whole, a short segment would be lost
-                parts = [pool_frames(clip.features[slice(*span)], self._window) for span in group]
-                own = [[Span(0, len(part))] for part in parts]
-            with self.scheduler.exclusive():
-                self._encode(parts)
-                lengths, options = list(map(len, parts)), SearchOptions(beam=beam)
-                for events in search_windows(self.model_runner, lengths, options, segments=own):
-                    captions += [each.caption for each in events]
+        alone, fps = dict[int, np.ndarray](), self.model.manifest.fps
+        for at, segment in enumerate(segments):
+            if (rows := rows_in_shot(clip, *segment, fps)) is not None:
+                alone[at] = rows
+            elif len(clip.features) > self._window:  # averaged as a whole, it would be lost
+                alone[at] = clip.features[slice(*spans[at])]
+        captions: dict[int, Caption] = {}
+        if rest := [at for at in range(len(spans)) if at not in alone]:
+            found = self._caption_spans([clip.features], [[spans[at] for at in rest]], beam)
+            captions.update(zip(rest, found, strict=True))
+        for group in batched(alone, VIDEOS_PER_BATCH):
+            parts = [pool_frames(alone[at], self._window) for at in group]
+            found = self._caption_spans(parts, [[Span(0, len(part))] for part in parts], beam)
+            captions.update(zip(group, found, strict=True))
         decode = self.model.vocabulary.decode
         return [
             Event(float(start), min(float(end), clip.duration), decode(each.words), each.confidence)
-            for (start, end), each in zip(segments, captions, strict=True)
+            for (start, end), (_, each) in zip(segments, sorted(captions.items()), strict=True)
         ]
 
     def _localized(

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from engine import Captioner, EventcapError, SearchOptions
+from engine.extraction.clip import Chunk
 from engine.kinds.registry import open_model
 from engine.search.timeline import Timeline
 from tests.support.films import film
@@ -29,7 +30,7 @@ def test_events_last_about_as_many_seconds_as_asked(captioner, features, duratio
 
 
 def _rows(features):
-    yield from features[:, None]
+    yield from map(Chunk, features[:, None])
     return len(features)
 
 
@@ -38,7 +39,10 @@ def test_a_short_video_is_never_averaged_for_long_events(model):
     for features, event_frames in ((SHORT, 64), (LONG, 20)):
         rows = _rows(features)
         window = Timeline(rows, manifest, SearchOptions(event_length=100)).next_window()
-        assert (len(window.features), window.event_frames) == (min(len(features), 64), event_frames)
+        assert (len(window.features), window.facts.event_frames) == (
+            min(len(features), 64),
+            event_frames,
+        )
 
 
 def test_the_command_does_not_reuse_results_of_another_length(eventcap, model, tmp_path):

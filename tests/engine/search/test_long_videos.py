@@ -55,11 +55,11 @@ def test_an_event_of_many_windows_is_one_event_with_exact_ends(captioner):
 def test_the_coarse_pass_finds_a_long_scene_that_windows_take_apart(captioner):
     ends = film([30, 25, 25]).features
     features = np.concatenate([ends, flicker(300), ends])
-    events = captioner.caption(features)
+    events = captioner.caption(features, options=SearchOptions(overlaps=True))
     (scene,) = [each for each in events if each.end - each.start > 64]
     assert (scene.start, scene.end) == pytest.approx((80, 380), abs=7)
     assert scene.sentence == planted.SENTENCES[9]
-    apart = captioner.caption(features, options=SearchOptions(no_overlaps=True))
+    apart = captioner.caption(features)
     assert apart == [each for each in events if each != scene] and len(apart) > 20
 
 
@@ -181,6 +181,7 @@ def test_a_least_confidence_outside_0_to_1_is_refused(value):
         change_points=st.booleans(),
         min_confidence=st.sampled_from([0.0, 0.0, 0.8]),
         no_overlaps=st.booleans(),
+        overlaps=st.booleans(),
         windows=st.sampled_from([True, True, False]),
     ),
 )
@@ -195,7 +196,7 @@ def test_the_searchs_invariants(captioner, lengths, noise, duration, options):
         assert options.min_confidence <= event.confidence <= 1
         assert event.sentence and set(event.sentence.split()) <= known
     assert len({(each.start, each.end) for each in events}) == len(events)
-    if options.no_overlaps:
+    if options.no_overlaps or options.in_order:
         assert all(a.end <= b.start or b.end <= a.start for a, b in combinations(events, 2))
     order = [each.start if options.search == "dense" else -each.confidence for each in events]
     assert all(a <= b for a, b in pairwise(order))
