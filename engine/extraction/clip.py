@@ -14,6 +14,7 @@ from engine.base.events import Event
 from engine.base.limits import check_feature_size
 from engine.kernels.cues import Cues
 from engine.kernels.ops import Span, pool_frames
+from engine.timed_text.lines import TimedText
 
 
 class Chunk(NamedTuple):
@@ -41,6 +42,7 @@ class Clip:
     start: float = 0.0  # of the picture. Earlier rows repeat its first frame.
     damage: str | None = None  # why these are the features of only a part of the video
     cues: Cues | None = None  # None if the features were made without them
+    text: TimedText | None = None  # what is said and written; the feature stores do not keep it
 
     def pooled(self, most_frames: int) -> "Clip":
         cues = self.cues if len(self.features) <= most_frames else None
@@ -75,12 +77,15 @@ class StreamInfo:
 
     start: float = 0.0
     damage: str | None = None  # as for a Clip, once the last rows have come
+    text: TimedText | None = None
 
     def clip(self, chunks: Sequence[Chunk], duration: float) -> Clip:
         features = np.concatenate([each.features for each in chunks])
         cues = [each.cues for each in chunks if each.cues]
         joined = Cues.joined(cues) if cues else None
-        return Clip(features, duration, start=self.start, damage=self.damage, cues=joined)
+        return Clip(
+            features, duration, start=self.start, damage=self.damage, cues=joined, text=self.text
+        )
 
     def trim(self, events: Iterable[Event]) -> list[Event]:
         shown = (each for each in events if not 0 < each.end <= self.start)
