@@ -12,6 +12,8 @@ _FLAGS = {
     "rounds": "--rounds",
     "change_points": "--no-change-points",
     "event_length": "--event-length",
+    "overlaps": "--overlaps",
+    "shots": "--shots",
 }
 
 
