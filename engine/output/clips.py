@@ -141,7 +141,14 @@ class WithClips(Destination):
         return done
 
     def finish(self) -> None:
-        self._final.finish()
+        try:
+            self._final.finish()
+        except BadInput:  # a fault of some videos, which costs the others nothing
+            self._cut_all()
+            raise
+        self._cut_all()
+
+    def _cut_all(self) -> None:
         wanted, self._wanted = {item: own for item, own in self._wanted.items() if own}, {}
         done = [
             is_new

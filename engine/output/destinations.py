@@ -1,9 +1,10 @@
 """Where results go: stdout, one file, or a folder with a file for each video."""
 
 import hashlib
+import logging
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from engine.base.errors import BadInput, EventcapError, first_line
 from engine.base.storage import atomic, cache_key, digest, require_writable, sha256
 from engine.output.formats import FORMATS, Style, format_of, render, require_own_suffix
 from engine.output.results import Item, Result, Results, by_item
+
+_log = logging.getLogger("eventcap")
 
 _LONGEST_NAME = 255  # bytes, on every common file system
 
@@ -157,6 +160,32 @@ class OutputFolder(Destination):
             self.add(item, result)
 
 
+class _WithoutUnknown(Destination):
+    """Leaves out of a timeline the offline videos whose frames cannot be counted."""
+
+    def __init__(self, final: Destination, unknown: Collection[Item]) -> None:
+        super().__init__(final.style, ())
+        self._final, self._unknown, self._left_out = final, unknown, 0
+
+    def write(self, results: Results) -> None:
+        for item, result in by_item(results):
+            if item in self._unknown and result.events:
+                why = "it is offline, and the cache lacks its frame rate and timecode"
+                _log.error("error: %s: %s", str(item.path), why)
+                self._left_out += len(result.events)
+        known = [each for each in results if each[0] not in self._unknown]
+        if known or not self._left_out:
+            self._final.write(known)
+
+    def finish(self) -> None:
+        self._final.finish()
+        if self._left_out:
+            raise BadInput(
+                f"the timeline lacks {self._left_out} of the hits; "
+                "run again when their videos are back"
+            )
+
+
 def _is_stdout(path: Path) -> bool:
     try:
         return os.path.samestat(path.stat(), os.fstat(1))
@@ -173,21 +202,15 @@ def _require_replaceable(path: Path, inputs: Iterable[Path]) -> None:
                 raise EventcapError(f"{path}: --output would overwrite a file that is not text")
 
 
-def open_destination(
+def _open(
     output: str | None,
     format_: str | None,
+    style: Style,
     items: Sequence[Item],
-    *,
-    other_inputs: Iterable[Path] = (),
-    embed: bool = True,
-    overwrite: bool = False,
-    queries: Sequence[str] = (),
-    headings: bool = False,
+    other_inputs: Iterable[Path],
+    overwrite: bool,
 ) -> Destination:
-    """Refuses before the work what would fail after it. With no format, the suffix decides."""
     path = None if output is None else Path(output)
-    chosen = FORMATS[format_] if format_ else format_of(path)
-    style = Style(chosen, headings or len(items) > 1, embed, tuple(queries))
     one_each = style.format.for_player and len(items) > 1
     if path is not None:
         require_writable(path)
@@ -200,7 +223,8 @@ def open_destination(
                 raise EventcapError(f"{path}: an --output folder needs a --format for its files")
             if os.path.isfile(path):
                 raise EventcapError(f"{path}: a file, not a folder")
-            return OutputFolder(replace(style, headings=bool(queries)), items, path, overwrite)
+            style = replace(style, headings=bool(style.queries))
+            return OutputFolder(style, items, path, overwrite)
     if one_each:
         raise EventcapError(
             f"a {style.format.name} file holds one video; for {len(items)}, "
@@ -211,3 +235,29 @@ def open_destination(
     _require_replaceable(path, {*(item.path for item in items), *other_inputs})
     require_own_suffix(path, format_ is not None)
     return OneFile(style, items, path)
+
+
+def open_destination(
+    output: str | None,
+    format_: str | None,
+    items: Sequence[Item],
+    *,
+    other_inputs: Iterable[Path] = (),
+    embed: bool = True,
+    overwrite: bool = False,
+    queries: Sequence[str] = (),
+    headings: bool = False,
+) -> Destination:
+    """Refuses before the work what would fail after it. With no format, the suffix decides."""
+    chosen = FORMATS[format_] if format_ else format_of(None if output is None else Path(output))
+    style = Style(chosen, headings or len(items) > 1, embed, tuple(queries))
+    destination = _open(output, format_, style, items, other_inputs, overwrite)
+    if not chosen.timeline:
+        return destination
+    from engine.output import timelines
+
+    timelines.require_sources(items)
+    if chosen.name == "edl" and not isinstance(destination, OutputFolder):
+        timelines.require_one_rate(items)
+    unknown = {item for item in items if item.offline and not item.media}
+    return _WithoutUnknown(destination, unknown) if unknown else destination

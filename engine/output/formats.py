@@ -46,6 +46,9 @@ FORMATS = {
         Format("chapters", ".chapters.txt", subtitles.chapter_lines, True, chapters=True),
         Format("ffmetadata", ".ffmeta", subtitles.ffmetadata_chapters, True, chapters=True),
         Format("html", ".html", explained=True),
+        Format("otio", ".otio", timeline=True),
+        Format("edl", ".edl", timeline=True),
+        Format("xml", ".xml", timeline=True),
     )
 }
 _BY_SUFFIX = {each.suffix: each for each in FORMATS.values()} | {
@@ -90,6 +93,10 @@ def render(results: Results, style: Style, folder: Path | None = None) -> str:
         from engine.output.page import as_page
 
         return as_page(results, folder, style.embed, style.queries)
+    if chosen.timeline:
+        from engine.output.timeline_files import as_timeline
+
+        return as_timeline(results, chosen.name, style.queries)
     if chosen.pieces is None:
         return (listings.as_csv if chosen.name == "csv" else listings.as_json)(results, paths)
     pieces: list[str] = []
