@@ -31,7 +31,7 @@ class Format:
         """Whether events can be written in the order that the search finds them."""
         # A player needs them sorted by time. But a long event is found after the short ones
         # inside it, and the paper's search gives the most confident first.
-        return (options.no_overlaps and options.search == "dense") or not self.for_player
+        return options.in_order or not self.for_player
 
 
 FORMATS = {
