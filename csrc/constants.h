@@ -15,7 +15,7 @@ enum {
   EC_MAX_THREADS = 1024,
   EC_MAX_DEFAULT_THREADS = 16,
 
-  EC_EVENTS_VERSION = 2, /* of the searches; results kept by another are not used */
+  EC_EVENTS_VERSION = 3, /* of the searches; results kept by another are not used */
   EC_DEFAULT_ROUNDS = 1,
   EC_DEFAULT_BEAM = 5,
   EC_FIXED_PROPOSALS = 15,

@@ -1,6 +1,6 @@
-// At the quick effort, signatures choose a few frames as anchors. Where two anchors' features are
-// far apart, frames between them are embedded until the change has its place. Each other frame gets
-// a blend of the embedded frames near it: copies would make one frame's quirks look like an event.
+// At the quick effort, a shot is taken about ten frames at a time. Of each such block, frames are
+// embedded for as long as one more brings the others enough nearer to an embedded one. Each other
+// frame gets a blend of those near it: copies would make one frame's quirks look like an event.
 #include "frame_selector.h"
 
 #include <algorithm>
@@ -11,61 +11,89 @@
 namespace ec {
 namespace {
 
-// An anchor comes after the longest stride, or after the shortest if the picture is this far off.
-constexpr int kLongestStride = 6;
-constexpr int kShortestStride = 2;
-constexpr int kFarOff = 750;
-constexpr int kSettled = 3;   // frames. A picture that stays this long is embedded.
-constexpr int kFollowed = 2;  // frames after something small comes in, to see it go
-// Gaps between features are 1 less their cosine. One is bisected if it is wide for this video.
-constexpr double kNarrowGap = 0.16;
-constexpr double kWideFactor = 1.5;
-constexpr double kUnrelated = 0.5;  // and no blend spans this
-constexpr int kPlainCut = 150;      // per cent of the next largest jump, which needs no bisection
-constexpr int kBlended = 10;
+constexpr int kBlock = 10;     // frames, of which at least one is embedded unless nothing changes
+constexpr int kWorth = 550;    // what embedding a frame must save, in distances summed over rows
+constexpr int kFar = 1 << 16;  // the distance from an embedded frame, where there is none
+constexpr int kFollowed = 3;   // frames that are embedded when something arrives, to see it go
+constexpr int kFaint = 60;     // a distance that does not tell it from the empty view
+constexpr size_t kRecent = 10;
 constexpr double kHalfway = 12;  // frames apart, at which a weight's root is halved
-
-double gap(const std::vector<float>& a, const std::vector<float>& b) {
-  double ab = 0, aa = 0, bb = 0;
-  for (size_t i = 0; i < a.size(); ++i) {
-    const double x = a[i], y = b[i];
-    ab += x * y, aa += x * x, bb += y * y;
-  }
-  return aa * bb > 0 ? 1 - ab / std::sqrt(aa * bb) : 0;
-}
 
 }  // namespace
 
 void FrameSelector::choose(Still& still) {
   wanted_.push_back(still.frame);
   still.chosen = true;
+  if (effort_ == Effort::kQuick && !still.faint) anchors_.push_front(still.signature);
+}
+
+// Greedy facility location.
+void FrameSelector::close_block() {
+  std::vector<Still*> stills;
+  bool is_due = block_rows_ >= kBlock;
+  for (Still& each : open_) {
+    if (each.block != block_) continue;
+    is_due = is_due && !each.chosen;
+    if (!each.chosen) stills.push_back(&each);
+  }
+  std::vector<int> nearest(stills.size(), kFar), apart;
+  for (size_t i = 0; i < stills.size(); ++i) {
+    const FrameSignature& own = stills[i]->signature;
+    for (const FrameSignature& each : anchors_)
+      nearest[i] = std::min(nearest[i], own.distance(each));
+    for (const Still* other : stills) apart.push_back(own.distance(other->signature));
+  }
+  for (int worth = is_due ? -1 : kWorth; !stills.empty(); worth = kWorth) {
+    std::vector<int> saved(stills.size());
+    for (size_t at = 0; at < apart.size(); ++at) {
+      const size_t i = at % stills.size();
+      saved[at / stills.size()] += stills[i]->rows * std::max(nearest[i] - apart[at], 0);
+    }
+    const size_t best = std::max_element(saved.begin(), saved.end()) - saved.begin();
+    if (saved[best] <= worth) break;
+    choose(*stills[best]);
+    for (size_t i = 0; i < stills.size(); ++i)
+      nearest[i] = std::min(nearest[i], apart[best * stills.size() + i]);
+  }
+  anchors_.resize(std::min(anchors_.size(), kRecent));
+  ++block_, block_rows_ = 0;
+}
+
+// The view as it was is embedded too, or its rows would be blends of what came into it.
+void FrameSelector::follow_arrival() {
+  following_ = kFollowed, before_ = newest_;
+  const auto shows_it = [&](const FrameSignature& each) { return each.distance(before_) < kFaint; };
+  if (!open_.empty() && open_.back().block == block_ && !open_.back().chosen &&
+      std::none_of(anchors_.begin(), anchors_.end(), shows_it))
+    choose(open_.back());
 }
 
 bool FrameSelector::add_sparsely(const uint8_t* rgb, int size, bool new_shot) {
   const FrameSignature signature(rgb, size);
-  const auto seen = frames_ ? motion_.watch(signature.changes(newest_)) : MotionDetector::kNothing;
-  const bool is_new = !frames_ || new_shot || seen || !signature.same(open_.back().signature);
+  if (new_shot) {
+    close_block();
+    ++shot_, following_ = 0, motion_ = {}, anchors_.clear();
+  }
+  const bool is_first = new_shot || !frames_;
+  const bool arrived = !is_first && motion_.sees_arrival(signature.changes(newest_));
+  if (arrived && !following_) follow_arrival();
+  const bool is_new = is_first || arrived || !signature.same(still_);
   if (is_new) {
-    const int jump = frames_ ? signature.distance(newest_) : 0;
+    if (block_rows_ >= kBlock) close_block();
     Still& added = open_.emplace_back();
-    added.frame = frames_, added.signature = signature, added.jump = jump;
-    added.sudden = seen || following_;
-  } else {
-    ++open_.back().rows;
+    added.frame = frames_, added.shot = shot_, added.block = block_;
+    added.signature = still_ = signature;
+    added.faint = following_ && signature.distance(before_) < kFaint;
+    if (following_) choose(added);
+    ++block_rows_;
+  } else if (open_.empty()) {
+    ready_.emplace_back().features = last_row_;
+  } else if (Still& still = open_.back(); ++still.rows, still.block == block_) {
+    ++block_rows_;
+    if (still.rows == kBlock) close_block();  // so that a still video's rows keep coming
   }
   newest_ = signature;
-  // Whatever is still being followed does not start the count again.
-  following_ = following_ ? following_ - 1 : seen == MotionDetector::kSmall ? kFollowed : 0;
-
-  Still& still = open_.back();
-  const int stride = frames_ - anchored_at_;
-  const bool due = !frames_ || new_shot || still.sudden || stride >= kLongestStride ||
-                   frames_ - still.frame + 1 >= kSettled ||
-                   (stride >= kShortestStride && still.signature.distance(anchor_) > kFarOff);
-  if (due && !still.chosen) {
-    choose(still);
-    anchor_ = still.signature, anchored_at_ = frames_;
-  }
+  following_ = std::max(following_ - 1, 0);
   return is_new;
 }
 
@@ -86,7 +114,10 @@ bool FrameSelector::add(const uint8_t* rgb, int size, bool new_shot) {
 }
 
 void FrameSelector::end() {
-  if (effort_ == Effort::kQuick && frames_ && !open_.back().chosen) choose(open_.back());
+  if (effort_ != Effort::kQuick) return;
+  close_block();
+  ++shot_;
+  advance();
 }
 
 int FrameSelector::wanted() {
@@ -109,107 +140,47 @@ bool FrameSelector::give(int frame, const float* features, int width) {
   return true;
 }
 
-size_t FrameSelector::next_chosen(size_t after) const {
-  while (++after < open_.size() && !open_[after].chosen) {
+// Weighs the shot's embedded stills by how alike and how near they are: the recent ones, and those
+// up to the end of the next one's block. False if they are not all known yet.
+bool FrameSelector::blend(Still& still) const {
+  std::vector<const Still*> sources;
+  for (const Still& each : open_) {
+    if (each.shot != still.shot || (!sources.empty() && each.block > sources[0]->block)) break;
+    if (each.block == block_) return false;
+    if (!each.chosen || each.faint) continue;
+    if (each.features.empty()) return false;
+    sources.push_back(&each);
   }
-  return after;
-}
-
-// Anchors get theirs in order. A still that bisects a gap has that gap's limit from the start.
-void FrameSelector::set_limits() {
-  for (Still& still : open_) {
-    if (!still.chosen || still.limit) continue;
-    if (still.features.empty()) return;
-    still.limit = std::max(kNarrowGap, kWideFactor * usual_gap_);
-    if (!anchor_features_.empty())
-      usual_gap_ += (gap(anchor_features_, still.features) - usual_gap_) / 4;
-    anchor_features_ = still.features;
+  if (sources.empty() && still.shot == shot_) return false;
+  for (const Still& each : recent_) {
+    if (each.shot == still.shot) sources.push_back(&each);
   }
-}
-
-// Chooses a still between the two, or else says where the later one's side begins.
-void FrameSelector::bisect(size_t left, size_t right) {
-  Still &a = open_[left], &b = open_[right];
-  int total = 0, largest = 0, second = 0;
-  size_t cut = right;
-  for (size_t i = left + 1; i <= right; ++i) {
-    const int jump = open_[i].jump;
-    total += jump, second = std::max(second, std::min(largest, jump));
-    if (jump > largest) largest = jump, cut = i;
-  }
-  if (b.sudden) {
-    cut = right;
-  } else if (100 * largest < kPlainCut * second && gap(a.features, b.features) > b.limit) {
-    size_t middle = left + 1;  // of the motion, and not of the time
-    for (int moved = open_[middle].jump; middle + 1 < right; moved += open_[++middle].jump) {
-      if (2 * moved + open_[middle + 1].jump >= total) break;
-    }
-    open_[middle].limit = b.limit;
-    return choose(open_[middle]);
-  }
-  b.split = static_cast<int>(cut - left - 1);
-}
-
-// Weighs the embedded stills by how alike and how near they are. `nearest` is the one on its side.
-std::vector<float> FrameSelector::blend(const Still& still, const Still& nearest,
-                                        const Still& next) const {
-  std::vector<const Still*> sources = {&next, &open_.front()};
-  for (const Still& each : recent_) sources.push_back(&each);
   std::vector<double> sums(width_);
   double total = 0;
   for (const Still* source : sources) {
-    if (source != &nearest &&
-        (source->sudden || gap(source->features, nearest.features) > kUnrelated))
-      continue;
     const double far = (still.signature.distance(source->signature) + 20) *
                        (1 + std::abs(still.frame - source->frame) / kHalfway);
     const double weight = 1 / (far * far);
     total += weight;
     for (size_t i = 0; i < width_; ++i) sums[i] += weight * source->features[i];
   }
-  std::vector<float> row(width_);
-  for (size_t i = 0; i < width_; ++i) row[i] = static_cast<float>(sums[i] / total);
-  return row;
-}
-
-// Makes the rows of the stills before `right`, which then leads.
-void FrameSelector::finish(size_t right) {
-  for (size_t i = 1; i < right; ++i) {
-    Still& still = open_[i];
-    const bool is_early = static_cast<int>(i) <= open_[right].split;
-    still.features = blend(still, open_[is_early ? 0 : right], open_[right]);
-    ready_.push_back(std::move(still));
-  }
-  recent_.push_front(std::move(open_.front()));
-  recent_.resize(std::min<size_t>(recent_.size(), kBlended - 1));
-  open_.erase(open_.begin(), open_.begin() + right);
+  for (const double sum : sums) still.features.push_back(static_cast<float>(sum / total));
+  return true;
 }
 
 void FrameSelector::advance() {
-  if (effort_ == Effort::kQuick) {
-    set_limits();
-    for (size_t left = 0, right; (right = next_chosen(left)) < open_.size(); left = right) {
-      const Still& b = open_[right];
-      if (b.limit && b.split < 0 && !b.features.empty() && !open_[left].features.empty())
-        bisect(left, right);
-    }
-  }
-  while (!open_.front().features.empty()) {
-    Still& first = open_.front();
-    if (first.rows) ready_.push_back(first);
-    first.rows = 0;
-    const size_t right = next_chosen(0);
-    if (open_.size() > 1 && open_[1].duplicate_of) {
-      open_[1].features =
-          (open_[1].duplicate_of > 1 ? recent_[open_[1].duplicate_of - 2] : first).features;
-      ready_.push_back(std::move(open_[1]));
-      open_.erase(open_.begin() + 1);
-    } else if (right == open_.size() || open_[right].features.empty() ||
-               (effort_ == Effort::kQuick && open_[right].split < 0)) {
+  for (; !open_.empty(); open_.pop_front()) {
+    Still& still = open_.front();
+    if (still.duplicate_of) {
+      still.features = recent_[still.duplicate_of - 1].features;
+    } else if (still.chosen ? still.features.empty() : !blend(still)) {
       return;
-    } else {
-      finish(right);
+    } else if (still.chosen && !still.faint) {
+      recent_.push_front(still);
+      recent_.resize(std::min(recent_.size(), kRecent));
     }
+    last_row_ = still.features;
+    ready_.push_back(std::move(still));
   }
 }
 

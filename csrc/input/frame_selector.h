@@ -4,7 +4,8 @@
 //   while (wanted() >= 0) give(<that frame>, <its features>);  // in any order, or later
 //   take the rows that are ready
 //
-// The rows depend on neither the order of the answers nor how long they are put off.
+// The pixels alone decide what is wanted, so the rows depend on neither the order of the answers
+// nor how long they are put off.
 #pragma once
 
 #include <cstddef>
@@ -25,7 +26,7 @@ class FrameSelector {
   explicit FrameSelector(Effort effort) : effort_(effort) {}
 
   // The next picture, (size, size, 3). Returns whether it may be wanted before its row is ready.
-  // The first of a `new_shot` always is.
+  // Every shot has a frame embedded, and at the quick effort no row draws on another shot.
   bool add(const uint8_t* rgb, int size, bool new_shot = false);
   void end();
   // A frame to embed, counted from 0, or -1 for none at present.
@@ -38,41 +39,39 @@ class FrameSelector {
  private:
   // A picture, for as long as it stays the same.
   struct Still {
-    int frame = 0, rows = 1;
+    int frame = 0, rows = 1, shot = 0;
+    int block = 0;  // of the stills among which frames are chosen together
     FrameSignature signature;
-    int jump = 0;          // its distance from the still before
     bool chosen = false;   // to be embedded
-    bool sudden = false;   // chosen for its motion, so it says nothing of the frames around it
+    bool faint = false;    // chosen for something small, which the frames most like it lack
     int duplicate_of = 0;  // what DuplicateFrames said
-    double limit = 0;  // a wider gap between its features and the last chosen still's is bisected
-    int split = -1;    // how many of the stills between those two side with the earlier
     std::vector<float> features;
   };
 
   void choose(Still& still);
   bool add_sparsely(const uint8_t* rgb, int size, bool new_shot);
-  size_t next_chosen(size_t after) const;
-  void set_limits();
-  void bisect(size_t left, size_t right);
-  std::vector<float> blend(const Still& still, const Still& nearest, const Still& next) const;
-  void finish(size_t right);
+  void close_block();
+  void follow_arrival();
+  bool blend(Still& still) const;
   void advance();
 
   Effort effort_;
-  int frames_ = 0;
+  int frames_ = 0, shot_ = 0;
   size_t width_ = 0;
-  std::deque<Still> open_;    // the last embedded still that is finished, and all after it
-  std::deque<Still> recent_;  // the embedded stills before that, the newest first
-  std::deque<Still> ready_;   // finished, with rows to take
+  std::deque<Still> open_;       // without their rows yet
+  std::deque<Still> recent_;     // the embedded stills before those, the newest first
+  std::deque<Still> ready_;      // finished, with rows to take
+  std::vector<float> last_row_;  // of the newest finished still
   std::deque<int> wanted_;
 
   DuplicateFrames duplicates_;
 
+  int block_ = 0, block_rows_ = 0;      // the block that is open
+  std::deque<FrameSignature> anchors_;  // of this shot's last chosen stills
   MotionDetector motion_;
-  FrameSignature newest_, anchor_;  // of the last frame, and of the last still that add() chose
-  int anchored_at_ = 0, following_ = 0;
-  std::vector<float> anchor_features_;  // of the last anchor that has its limit
-  double usual_gap_ = 0;
+  FrameSignature newest_, still_;  // of the last frame, and of the last still's first
+  FrameSignature before_;          // of the frame before an arrival
+  int following_ = 0;
 };
 
 }  // namespace ec

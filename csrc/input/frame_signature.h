@@ -5,16 +5,19 @@
 #include <array>
 #include <cstdint>
 
+#include "../cues.h"
+
 namespace ec {
 
-constexpr int kSide = 28, kCells = kSide * kSide;
+constexpr int kSide = EC_THUMBNAIL_SIDE, kCells = kSide * kSide;
 
 class FrameSignature {
  public:
   FrameSignature() = default;
   FrameSignature(const uint8_t* rgb, int size);
 
-  // In thousandths. Motion within a shot gives up to about 500, and a cut about 1,000.
+  // A linear fit to 1 less the centred cosine of their SigLIP features, in thousandths. On
+  // frames up to 8 s apart, the two correlate at 0.87.
   int distance(const FrameSignature& other) const;
   // For each cell, its largest change of colour in levels of 255.
   std::array<uint8_t, kCells> changes(const FrameSignature& other) const;
@@ -22,27 +25,26 @@ class FrameSignature {
   bool same(const FrameSignature& other) const;
 
  private:
+  static constexpr int kTiles = 7;  // along a side
+
   std::array<uint8_t, 3 * kCells> cells_{};       // mean colours
-  std::array<int16_t, 3 * kCells / 4> blocks_{};  // sums of four cells, which motion changes less
   std::array<int16_t, 512> colours_{};            // a histogram, which motion hardly changes
-  int contrast_ = 0;                              // the blocks' distance from a flat grey
+  std::array<int, 2 * kTiles * kTiles> edges_{};  // each tile's mean gradient, across and down
 };
 
 // Watches a fixed camera's view for something that comes into a part where nothing moved.
 class MotionDetector {
  public:
-  enum Seen { kNothing, kSmall, kLarge };
-
-  MotionDetector() { calm_.fill(kCalmFrames); }
+  MotionDetector() { unrest_.fill(kSettling); }
   // Takes the changes from one frame to the next.
-  Seen watch(const std::array<uint8_t, kCells>& changes);
+  bool sees_arrival(const std::array<uint8_t, kCells>& changes);
 
  private:
-  static constexpr int kCalmFrames = 3;
+  // How many calm frames a cell needs after a cut or a change of light, and after motion.
+  static constexpr int kSettling = 2, kCalming = 6;
   bool calm_around(int cell) const;
 
-  std::array<uint8_t, kCells> calm_;  // frames since each cell moved, up to kCalmFrames
-  bool begun_ = false;
+  std::array<uint8_t, kCells> unrest_;  // frames until each cell is calm
 };
 
 }  // namespace ec

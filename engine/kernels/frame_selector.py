@@ -1,13 +1,13 @@
 """Which frames go through the backbone."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 import numpy as np
 
 from engine.base.options import EFFORTS
 from engine.kernels.abi import call, create
 
-QUICK_RULE = 1  # goes up when the quick effort's rows change, so that no cache mixes two rules
+QUICK_RULE = 1  # goes up if the quick effort's stored rows are no longer fit to use
 _MOST_ROWS = 64
 
 
@@ -58,7 +58,10 @@ class FrameSelector:
 
 
 def replay(
-    pictures: Iterable[np.ndarray], features: np.ndarray, effort: str
+    pictures: Iterable[np.ndarray],
+    features: np.ndarray,
+    effort: str,
+    new_shots: Container[int] = (),
 ) -> tuple[np.ndarray, list[int]]:
     """From every frame's features: the rows that `effort` gives, and the frames that it embeds."""
     selector, embedded, rows = FrameSelector(effort), list[int](), list[np.ndarray]()
@@ -69,8 +72,8 @@ def replay(
             embedded.append(frame)
         rows.extend(selector.rows())
 
-    for picture in pictures:
-        selector.add(picture)
+    for frame, picture in enumerate(pictures):
+        selector.add(picture, frame in new_shots)
         answer()
     selector.end()
     answer()

@@ -25,9 +25,9 @@ def shot(seed, count, size=112, step=1):
     return [np.roll(picture, step * at, axis=1) for at in range(count)]
 
 
-def quick(pictures, axes):
+def quick(pictures, axes, cuts=()):
     """For each frame the axis that its row leans to and how far, and the frames embedded."""
-    rows, embedded = replay(pictures, AXES[axes], "quick")
+    rows, embedded = replay(pictures, AXES[axes], "quick", cuts)
     return rows.argmax(1).tolist(), rows.max(1).min(), embedded
 
 
@@ -43,16 +43,28 @@ def test_a_noisy_still_is_embedded_once_and_keeps_one_row():
     assert embedded == [0] and (rows == features[0]).all()
 
 
-@pytest.mark.parametrize("cut", range(13, 21))
+@pytest.mark.parametrize("cut", [1, 9, 10, 11, 17, 39])
 @pytest.mark.parametrize("shows", [True, False])
-def test_a_boundary_is_exact_whether_or_not_the_thumbnails_show_it(cut, shows):
+def test_no_row_draws_on_another_shot_however_alike(cut, shows):
     pictures = shot(0, cut) + shot(1, 40 - cut) if shows else shot(0, 40)
     axes = [0] * cut + [1] * (40 - cut)
-    found, purity, embedded = quick(pictures, axes)
-    assert found == axes and purity > 0.99 and len(embedded) <= 16
+    found, purity, embedded = quick(pictures, axes, [cut])
+    assert found == axes and purity > 0.999 and len(embedded) <= 8
 
 
-@pytest.mark.parametrize("start", range(9, 16))
+@pytest.mark.parametrize("change", [13, 17, 20])
+def test_a_change_without_a_cut_keeps_its_second(change):
+    axes = [0] * change + [1] * (40 - change)
+    found, purity, _ = quick(shot(0, change) + shot(1, 40 - change), axes)
+    assert found == axes and purity > 0.8
+
+
+@pytest.mark.parametrize("effort", ["quick", "careful"])
+def test_every_shot_has_a_frame_embedded(effort):
+    assert replay(shot(0, 1) * 8, AXES, effort, [3, 4])[1] == [0, 3, 4]
+
+
+@pytest.mark.parametrize("start", [8, 9, 10, 13])
 @pytest.mark.parametrize("busy_corner", [False, True])
 def test_something_small_that_crosses_for_two_seconds_is_seen(start, busy_corner):
     pictures, random = shot(0, 1, 224) * 30, np.random.default_rng(0)
@@ -62,7 +74,7 @@ def test_something_small_that_crosses_for_two_seconds_is_seen(start, busy_corner
     for at, left in ((start, 70), (start + 1, 150)):
         pictures[at][123:129, left : left + 5] ^= 128
     axes = [int(start <= at < start + 2) for at in range(30)]
-    features = np.float32(AXES[0] + 0.1 * AXES[axes])  # too close to be bisected
+    features = np.float32(AXES[0] + 0.1 * AXES[axes])
     rows, embedded = replay(pictures, features, "quick")
     np.testing.assert_allclose(rows, features, atol=1e-6)
     assert len(embedded) <= 12
@@ -72,13 +84,7 @@ def test_and_so_it_is_soon_after_a_cut():
     pictures = shot(1, 1, 224) * 9 + [each.copy() for each in shot(0, 1, 224) * 20]
     for at, left in ((12, 70), (13, 150)):
         pictures[at][123:129, left : left + 5] ^= 128
-    assert {12, 13, 14} <= set(quick(pictures, [0] * 29)[2])
-
-
-def test_a_video_of_nothing_but_cuts_is_not_embedded_whole():
-    pictures = [shot(seed, 1)[0] for seed in range(100)]
-    features = np.random.default_rng(0).normal(size=(100, 64)).astype(np.float32)
-    assert len(replay(pictures, features, "quick")[1]) <= 60
+    assert {12, 13, 14} <= set(quick(pictures, [0] * 29, [9])[2])
 
 
 def test_rows_keep_coming_and_pictures_are_let_go():
@@ -88,7 +94,7 @@ def test_rows_keep_coming_and_pictures_are_let_go():
         for frame, _ in selector.wanted():
             selector.give(frame, AXES[0])
         list(selector.rows())
-        assert selector.behind <= 6 and len(selector._pictures) <= 6
+        assert selector.behind <= 20 and len(selector._pictures) <= 20
 
 
 def test_an_answer_that_was_not_asked_for_is_refused():
@@ -103,7 +109,6 @@ def test_rows_depend_on_neither_threads_nor_batches(tiny_siglip, workers, batch)
     runner.device.max_pictures = batch
     pictures = [each for seed in range(12) for each in shot(seed, 3 + 2 * seed, 32, seed % 3)]
     extractor = Extractor(Backbone(lambda: runner, "fp32", workers, "quick"), 32, planted.WIDTH)
-    # Features that are far apart wherever the pictures differ, so that gaps are bisected.
     extractor._embed = lambda pixels: np.float32(pixels[:, 0, :, 0] - 128.0) ** 3 / 1e6
     wanted, embedded = replay(pictures, extractor._embed(np.stack(pictures)), "quick")
     np.testing.assert_array_equal(np.concatenate(list(extractor.rows(pictures))), wanted)
