@@ -11,13 +11,15 @@ from engine.base.errors import Cancelled, EventcapError
 
 if TYPE_CHECKING:
     from engine.base.events import Box, Event, Hit, RegionEvent
+    from engine.base.live_events import Alert, LiveEvent
     from engine.base.options import SearchOptions
     from engine.base.watch import Watch
     from engine.captioner import Captioner
     from engine.media.pictures.frames import Frames
-    from engine.session import Session
+    from engine.session.api import Session
 
 __all__ = [
+    "Alert",
     "Box",
     "Cancelled",
     "Captioner",
@@ -25,6 +27,7 @@ __all__ = [
     "EventcapError",
     "Frames",
     "Hit",
+    "LiveEvent",
     "RegionEvent",
     "SearchOptions",
     "Session",
@@ -32,10 +35,12 @@ __all__ = [
 ]
 # Imported on first use, so that a command is ready for Ctrl-C before anything slow loads.
 _MODULES = {
+    "Alert": "base.live_events",
     "Captioner": "captioner",
     "Frames": "media.pictures.frames",
+    "LiveEvent": "base.live_events",
     "SearchOptions": "base.options",
-    "Session": "session",
+    "Session": "session.api",
     "Watch": "base.watch",
 }
 

@@ -23,8 +23,9 @@ from engine.model.folder import Folder, ModelFolder
 from engine.pipeline import Pipeline
 
 if TYPE_CHECKING:
+    from engine.base.live_events import Alert, LiveEvent
     from engine.kinds.queries import QueryInput
-    from engine.session import Session
+    from engine.session.api import Session
 
 _DEFAULTS = SearchOptions()
 
@@ -103,11 +104,29 @@ class Captioner:
         fps: float | Fraction | None = None,
         options: SearchOptions = _DEFAULTS,
         watch: Watch | None = None,
-    ) -> "Session":
+    ) -> "Session[LiveEvent]":
         """Follows a live video. `fps` is the rate of frames that will come without a time."""
-        from engine.session import Session
+        from engine.session.api import Session
+        from engine.session.captioning import LiveCaptioner
 
-        return Session(self._pipeline.kind, fps, options, watch)
+        return Session(LiveCaptioner(self._pipeline.kind, options), fps, watch)
+
+    def alert_session(
+        self,
+        *sentences: "QueryInput",
+        fps: float | Fraction | None = None,
+        min_confidence: float | None = None,
+        thumbnails: bool = False,
+        watch: Watch | None = None,
+    ) -> "Session[Alert]":
+        """A session that alerts when a sentence or a picture begins to match, and when it ends."""
+        from engine.session.alerting import LiveAlerter
+        from engine.session.api import Session
+
+        with use_watch(watch):
+            queries = list(map(self._pipeline.query, sentences))
+        live = LiveAlerter(self._pipeline.kind, queries, min_confidence, thumbnails)
+        return Session(live, fps, watch)
 
     @overload
     def caption_many(

@@ -80,30 +80,6 @@ def add_result_flags(parser: argparse.ArgumentParser) -> None:
     add("--clips", type=Path, metavar="DIR", help="also cut each result into a video file here")
 
 
-def add_live_flags(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("live video (the INPUT - is stdin)")
-    add = group.add_mutually_exclusive_group().add_argument
-    add("--stream", metavar="URL", help="follow a stream: rtsp, http (HLS too), rtmp, udp...")
-    add("--camera", metavar="DEVICE", help="follow a camera, such as 0 or /dev/video0")
-    add(
-        "--live",
-        action=argparse.BooleanOptionalAction,
-        help="follow stdin likewise (default: if it comes no faster than it plays)",
-    )
-    group.add_argument(
-        "--reconnect",
-        type=float,
-        metavar="SECONDS",
-        help="how long to try for a lost stream or camera (default: 60; inf never gives up)",
-    )
-    group.add_argument("--name", help="what results and notes call the stream or camera")
-    group.add_argument(
-        "--insecure",
-        action="store_true",
-        help="accept any TLS certificate, such as a camera's self-signed one",
-    )
-
-
 def add_library_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("many videos").add_argument
     add("--cache", metavar="DIR", help="keep videos' features here, and use those that are")

@@ -1,4 +1,4 @@
-"""Finds a sentence or a picture in a video, in a whole library, or in a cache of their features."""
+"""Finds a sentence or a picture in a video, a library or a cache; or alerts to it on live video."""
 
 import argparse
 import logging
@@ -11,7 +11,7 @@ from pathlib import Path
 from engine.base.errors import EventcapError
 from engine.base.options import Ranking, check_count
 from engine.base.text_files import as_text, read_text
-from engine.cli import flags
+from engine.cli import flags, live_flags
 from engine.cli.command import Parser, run_command
 from engine.jobs.execution import JobRun
 from engine.jobs.job import Job
@@ -33,14 +33,19 @@ def _lines(name: str) -> list[str]:
     return lines
 
 
+def _flagged(arguments: argparse.Namespace) -> list[str | Path]:
+    listed = [line for name in arguments.sentences for line in _lines(name)]
+    return [*arguments.sentence, *listed, *arguments.picture]
+
+
 def _take_wanted(arguments: argparse.Namespace) -> tuple[str | Path, ...]:
     """Unless flags say what to find, the last of the inputs is the sentence."""
-    listed = [line for name in arguments.sentences for line in _lines(name)]
-    wanted = [*arguments.sentence, *listed, *arguments.picture]
+    wanted = _flagged(arguments)
     if not wanted and arguments.inputs:
         wanted = [arguments.inputs.pop()]
     if not wanted or not (arguments.inputs or arguments.list or arguments.cache):
         raise EventcapError("give a video and then a SENTENCE, or --cache DIR and a SENTENCE")
+    live_flags.refuse_urls(arguments.inputs)
     return tuple({os.fspath(each): each for each in wanted}.values())
 
 
@@ -67,7 +72,19 @@ def _in_cache(arguments: argparse.Namespace, job: Job, model: ModelFolder) -> in
     return 0
 
 
+def _alert(arguments: argparse.Namespace) -> int:
+    from engine.cli import live
+
+    if "-" in arguments.inputs and "-" in arguments.sentences:
+        raise EventcapError("stdin cannot hold both the video and the --sentences")
+    open_captioner = flags.captioner_factory(arguments, open_model(arguments.model))
+    live.locate(arguments, _flagged(arguments), open_captioner)
+    return 0
+
+
 def _locate(arguments: argparse.Namespace) -> int:
+    if live_flags.is_live(arguments):
+        return _alert(arguments)
     job = flags.make_job(arguments, wanted=_take_wanted(arguments))
     executor, model = flags.chosen_executor(arguments), open_model(arguments.model)
     if not (arguments.inputs or arguments.list):
@@ -110,6 +127,7 @@ def main(argv: Sequence[str] | None, prog: str) -> int:
         help=f"leave out places below it (default: {MATCH}, or 0 without a text tower)",
     )
     flags.add_windows_flag(add)
+    live_flags.add_live_flags(parser, alerts=True)
     flags.add_result_flags(parser)
     flags.add_library_flags(parser)
     flags.add_model_flags(parser)

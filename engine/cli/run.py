@@ -1,7 +1,6 @@
 """Turns videos, or their features, into timed sentences. Some models give boxes too."""
 
 import argparse
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import fields
@@ -9,7 +8,7 @@ from dataclasses import fields
 from engine.base.errors import EventcapError
 from engine.base.options import SEARCHES, SearchOptions
 from engine.base.times import parse_span
-from engine.cli import flags
+from engine.cli import flags, live_flags
 from engine.cli.command import Parser, run_command
 from engine.cli.demo import demo_videos
 from engine.kinds.registry import kind_of, open_model
@@ -50,27 +49,17 @@ def _options(arguments: argparse.Namespace) -> SearchOptions:
     )
 
 
-def _is_live(arguments: argparse.Namespace) -> bool:
-    inputs, named = arguments.inputs, arguments.stream is not None or arguments.camera is not None
-    for flag in ("reconnect", "name"):
-        if getattr(arguments, flag) is not None and not named:
-            raise EventcapError(f"--{flag} needs --stream or --camera")
-    if arguments.insecure and arguments.stream is None:
-        raise EventcapError("--insecure needs --stream")
-    if any(re.match(r"\s*\w+://", each) and not os.path.exists(each) for each in inputs):
-        raise EventcapError("an INPUT is a local file; to open a URL, give --stream URL")
-    return named or bool(arguments.live) or "-" in inputs
-
-
 def _run(arguments: argparse.Namespace) -> int:
     options, executor = _options(arguments), flags.chosen_executor(arguments)
     model, demo = open_model(arguments.model), demo_videos() if arguments.demo else ()
     open_captioner = flags.captioner_factory(arguments, model)
     kind_of(model.manifest).check_options(options, model.manifest.kind)  # before any work
-    if _is_live(arguments):
+    live_flags.refuse_urls(arguments.inputs)
+    if live_flags.is_live(arguments):
         from engine.cli import live
 
-        return live.run(arguments, options, open_captioner)
+        live.run(arguments, options, open_captioner)
+        return 0
     items, failed = flags.chosen_items(arguments, model, demo)
     destination = flags.chosen_destination(arguments, items, model)
     chosen, item = destination.style.format, items[0]
@@ -95,7 +84,7 @@ def main(argv: Sequence[str] | None, prog: str) -> int:
     parser, usual = Parser(prog, __doc__), SearchOptions()
     flags.add_input_flags(parser)
     parser.add_argument("--demo", action="store_true", help="caption three sample clips")
-    flags.add_live_flags(parser)
+    live_flags.add_live_flags(parser)
     flags.add_result_flags(parser)
     add = parser.add_argument_group("search").add_argument
     add(

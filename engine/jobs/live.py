@@ -1,78 +1,79 @@
-"""Follows a live source: one thread receives it, and the caller's finds its events."""
+"""Follows live sources. For each, one thread receives it and another finds its events or alerts."""
 
+import logging
 import queue
 import threading
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from typing import NamedTuple
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from contextlib import closing, suppress
+from contextvars import copy_context
+from functools import partial
+from typing import Generic, TypeVar
 
-import numpy as np
-
-from engine.base.events import Event
-from engine.kernels.ops import resize
+from engine.base.errors import BadInput, EventcapError
 from engine.media.live.lag import LagMonitor
-from engine.media.live.receiver import Arrival
-from engine.media.pictures.frames import FrameSampler
-from engine.session import LiveCaptioner
+from engine.media.live.receiver import Arrival, Receiver
+from engine.media.live.sources import LiveSource
+from engine.session.feed import Feed, LiveSample
+from engine.session.follower import Follower, T
+
+_log = logging.getLogger("eventcap")
 
 _QUEUE = 16  # small pictures. It fills only if the source comes faster than it plays.
 _POLL_SECONDS = 0.1
 
-
-class Sample(NamedTuple):
-    picture: np.ndarray
-    count: int  # type: ignore[assignment]
-    origin: float
+M = TypeVar("M")
 
 
-# A number is a break in the picture, after so many seconds. None is the end.
-Message = Sample | float | Exception | None
+class _Channel(Generic[M]):
+    """A bounded queue, whose writers give up once its reader has left."""
+
+    def __init__(self) -> None:
+        self._waiting, self.left = queue.Queue[M](_QUEUE), threading.Event()
+
+    def put(self, message: M) -> None:
+        while not self.left.is_set():
+            with suppress(queue.Full):
+                return self._waiting.put(message, timeout=_POLL_SECONDS)
+
+    def get(self, polls: int = 1) -> M:
+        """Raises queue.Empty."""
+        return self._waiting.get(timeout=polls * _POLL_SECONDS)
 
 
-def _sampled(arrivals: Iterable[Arrival], fps: float, side: int) -> Iterator[Message]:
-    feed = FrameSampler(fps, side=side, fast=True)
+def _sampled(arrivals: Iterable[Arrival], feed: Feed) -> Iterator[LiveSample | float]:
+    """A number is a break in the picture, after so many seconds."""
 
-    def taken(sampled: tuple[np.ndarray, int] | None) -> Iterator[Message]:
-        if sampled:
-            yield Sample(resize(sampled[0], side), sampled[1], feed.origin)
-
-    def broken() -> Iterator[Message]:
-        yield from taken(feed.finish())
-        yield feed.end
-        feed.restart()
+    def broken() -> Iterator[LiveSample | float]:
+        samples, seconds = feed.finish()
+        yield from (*samples, seconds)
 
     try:
         for arrival in arrivals:
-            yield from taken(feed.add(*arrival)) if arrival else broken()
+            yield from feed.add(*arrival) if arrival else broken()
     except Exception:
         yield from broken()
         raise
     yield from broken()
 
 
-def _received(messages: Iterator[Message], stop: threading.Event) -> Iterator[Sample | float]:
+def _received(messages: Iterator[M], stop: threading.Event) -> Generator[M, None, None]:
     """After `stop`, it waits only a moment for a receiver that is stuck in a read."""
-    waiting, left = queue.Queue[Message](_QUEUE), threading.Event()
-
-    def put(message: Message) -> None:
-        while not left.is_set():
-            with suppress(queue.Full):
-                return waiting.put(message, timeout=_POLL_SECONDS)
+    channel = _Channel[M | Exception | None]()
 
     def receive() -> None:
         try:
             for message in messages:
-                put(message)
-            put(None)
+                channel.put(message)
+            channel.put(None)
         except Exception as error:
-            put(error)
+            channel.put(error)
 
     (thread := threading.Thread(target=receive, daemon=True)).start()
     try:
         while True:
             stopping = stop.is_set()
             try:
-                message = waiting.get(timeout=_POLL_SECONDS * (10 if stopping else 1))
+                message = channel.get(10 if stopping else 1)
             except queue.Empty:
                 if stopping:
                     return
@@ -84,40 +85,91 @@ def _received(messages: Iterator[Message], stop: threading.Event) -> Iterator[Sa
             yield message
     finally:
         stop.set()
-        left.set()
+        channel.left.set()
         thread.join(5 * _POLL_SECONDS)
 
 
 def follow(
-    live: LiveCaptioner,
-    arrivals: Iterable[Arrival],
-    stop: threading.Event,
-    pace: LagMonitor | None = None,
-) -> Iterator[Event]:
-    """Each event as it closes. While it is behind, the last picture stands for those that come."""
-    pace, fps, side = pace or LagMonitor("sampling fewer frames"), live.fps, live.side
-    row, skipped = None, 0
-
-    def catch_up() -> None:
-        nonlocal skipped
-        if row is not None:
-            live.hold(row, skipped)
-        skipped = 0
-
-    for message in _received(_sampled(arrivals, fps, side), stop):
-        if not isinstance(message, Sample):
-            catch_up()
-            live.finish(message)
-            row = None
-        elif pace.is_behind(message.count / fps, message.origin + live.seconds) and row is not None:
-            skipped += message.count
-        else:
-            with pace.working():
-                live.origin = message.origin
-                catch_up()
-                row = live.features_of(message.picture)
-                live.hold(row, message.count)
-        yield from live.take()
-    catch_up()
+    live: Follower[T], arrivals: Iterable[Arrival], stop: threading.Event, pace: LagMonitor
+) -> Generator[T, None, None]:
+    """What it finds, at once. While it is behind, the last picture stands for those that come."""
+    feed, skipped = Feed(live.fps, live.side, live.snapshots, fast=True), 0
+    with closing(_received(_sampled(arrivals, feed), stop)) as messages:
+        for message in messages:
+            if not isinstance(message, LiveSample):
+                live.repeat(skipped)
+                live.finish(message)
+                skipped = 0
+            elif (
+                pace.is_behind(message.sample.rows / live.fps, message.origin + live.seconds)
+                and live.rows
+            ):
+                skipped += message.sample.rows
+            else:
+                with pace.working():
+                    live.repeat(skipped)
+                    live.show(message)
+                skipped = 0
+            yield from live.take()
+    live.repeat(skipped)
     live.finish(live.seconds)
     yield from live.take()
+
+
+def _follow_into(
+    channel: _Channel[tuple[str, T] | Exception | None],
+    source: LiveSource,
+    live: Follower[T],
+    reconnect: float,
+    stop: threading.Event,
+) -> None:
+    """Its last message is its error, or None."""
+    pace = LagMonitor(source.name, "sampling fewer frames")
+    try:
+        with closing(follow(live, Receiver(source, reconnect, stop), stop, pace)) as found:
+            for each in found:
+                channel.put((source.name, each))
+        channel.put(None)
+    except Exception as error:
+        channel.put(error)
+
+
+def follow_all(
+    followers: Mapping[LiveSource, Follower[T]], reconnect: float, stop: threading.Event
+) -> Generator[tuple[str, T], None, None]:
+    """What each finds, with its source's name, until all have ended or `stop` is set.
+
+    If one of several fails, that is logged at once and raised only after the others have ended.
+    """
+    next(iter(followers.values())).warm_up()
+    channel, threads = _Channel[tuple[str, T] | Exception | None](), []
+    stops, running, failed = [threading.Event() for _ in followers], len(followers), 0
+    try:
+        for (source, live), own in zip(followers.items(), stops, strict=True):
+            work = partial(_follow_into, channel, source, live, reconnect, own)
+            threads.append(threading.Thread(target=copy_context().run, args=[work], daemon=True))
+            threads[-1].start()
+        while running:
+            for own in stops if stop.is_set() else ():
+                own.set()
+            try:
+                message = channel.get()
+            except queue.Empty:
+                continue
+            if isinstance(message, tuple):
+                yield message
+                continue
+            running -= 1
+            if message is None or (isinstance(message, BadInput) and stop.is_set()):
+                continue  # it ended, or was only cut too short
+            if len(followers) == 1 or not isinstance(message, BadInput):
+                raise message
+            failed += 1
+            _log.error("error: %s", str(message))
+    finally:
+        for own in (channel.left, *stops):
+            own.set()
+        for thread in threads:
+            thread.join(20 * _POLL_SECONDS)
+    if failed:
+        raise EventcapError(f"{failed} of {len(followers)} sources failed")

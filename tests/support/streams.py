@@ -1,6 +1,8 @@
 """Live streams on the loopback address: HTTP, HLS and RTSP, with or without TLS."""
 
 import base64
+import json
+import os
 import re
 import ssl
 import struct
@@ -14,6 +16,8 @@ from types import SimpleNamespace
 import av
 import numpy as np
 
+from engine import Frames
+from engine.captioner import pipeline_of
 from engine.media.live import sources
 from engine.media.live.receiver import Receiver
 from tests.support import media
@@ -81,6 +85,19 @@ def streaming(*connections, stall=False):
             over.set()
 
 
+@contextmanager
+def stdin_of(data):
+    (out, into), usual = os.pipe(), os.dup(0)
+    threading.Thread(target=lambda: (os.write(into, data), os.close(into)), daemon=True).start()
+    os.dup2(out, 0)
+    try:
+        yield
+    finally:
+        os.dup2(usual, 0)
+        os.close(usual)
+        os.close(out)
+
+
 def _basic(login):
     return f"Basic {base64.b64encode(login.encode()).decode()}"
 
@@ -113,6 +130,29 @@ def website(files, certificate=None, login=None, ranges=True):
 
     with listening(Handler, "http", certificate) as url:
         yield SimpleNamespace(url=url, asked=asked)
+
+
+@contextmanager
+def receiver(statuses=(), certificate=None, location=None, gate=None):
+    """Of webhooks. It answers with the statuses, None being a hang-up, and then with 204."""
+    got, statuses = SimpleNamespace(posts=[], arrived=threading.Event()), iter(statuses)
+
+    class Handler(_Quiet):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"] or 0)) or "null")
+            got.posts.append(SimpleNamespace(path=self.path, headers=self.headers, body=body))
+            got.arrived.set()
+            if gate:
+                gate.wait()
+            if status := next(statuses, 204):
+                self.send_response(status)
+                self.send_header("Location", location)
+                self.end_headers()
+
+        do_GET = do_POST
+
+    with listening(Handler, "http", certificate) as got.url:
+        yield got
 
 
 def rtsp_camera(data, certificate=None, login=None, redirect=None):
@@ -188,3 +228,17 @@ def received(source, reconnect=0, **options):
 
 def ticks(start, end):
     return [each / RATE for each in range(start * RATE, end * RATE)]
+
+
+def visitor_of(captioner):
+    """Two pictures, and a min_confidence that tells them apart though the backbone is random."""
+    pictures, pipeline = media.scene_frames([1] * 8), pipeline_of(captioner)
+    rows = np.concatenate([pipeline.read(Frames([each], fps=1)).features for each in pictures])
+    chances = pipeline.query(pictures[0]).match(rows).clip(1e-4, 1 - 1e-4)
+    odds = np.log(chances / (1 - chances))
+    assert np.ptp(odds) > 3
+    return (
+        pictures[odds.argmin()],
+        pictures[0],
+        1 / (1 + np.exp(-(odds.min() + odds[0]) / 2)).item(),
+    )

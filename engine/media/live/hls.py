@@ -13,7 +13,7 @@ import ssl
 import string
 from collections.abc import Callable
 from urllib import request
-from urllib.error import HTTPError, URLError
+from urllib.error import URLError
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
 import av
@@ -21,6 +21,7 @@ from av.container import InputContainer
 
 from engine.base.errors import BadInput
 from engine.media.live import tls
+from engine.media.live.urls import failure_cause
 
 _log = logging.getLogger("eventcap")
 
@@ -42,17 +43,11 @@ class HlsError(BadInput):
     """Only the cause, which holds no part of a URL."""
 
 
-def _cause(error: object) -> str:
-    """Most of urllib's own messages may quote the URL, or the server."""
-    if isinstance(error, HTTPError):
-        return f"Server returned {error.code} {http.client.responses.get(error.code, '')}".strip()
-    if isinstance(error, URLError):
-        return _cause(error.reason)
-    if isinstance(error, ssl.SSLCertVerificationError):
-        return tls.explain(error)
-    if isinstance(error, TimeoutError):
-        return "it does not answer"
-    return getattr(error, "strerror", None) or "a bad address or reply"
+def _cause(error: Exception) -> str:
+    reason = error.reason if isinstance(error, URLError) else error
+    if isinstance(reason, ssl.SSLCertVerificationError):
+        return tls.explain(reason)
+    return failure_cause(error)
 
 
 def _choose_variant(playlist: str) -> str | None:

@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+_log = logging.getLogger("eventcap")
+
 # In seconds.
 _GRACE = 3.0
 _MOST_OWED = 30.0  # as after the machine slept
@@ -18,8 +20,8 @@ class LagMonitor:
     So a source that arrives faster than real time, such as a burst or a recording, loses nothing.
     """
 
-    def __init__(self, remedy: str, clock: Callable[[], float] = time.monotonic) -> None:
-        self._remedy, self._clock = remedy, clock
+    def __init__(self, name: str, remedy: str, clock: Callable[[], float] = time.monotonic) -> None:
+        self._name, self._remedy, self._clock = name, remedy, clock
         self._owed, self._noted = 0.0, -math.inf
 
     @contextmanager
@@ -35,5 +37,5 @@ class LagMonitor:
             return False
         if at - self._noted >= _BETWEEN_NOTES:
             self._noted = at
-            logging.getLogger("eventcap").warning("falling behind at %.0f s; %s", at, self._remedy)
+            _log.warning("%s: falling behind at %.0f s; %s", self._name, at, self._remedy)
         return True

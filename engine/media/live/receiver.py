@@ -71,7 +71,7 @@ class Receiver:
 
     def __init__(self, source: LiveSource, reconnect: float, stop: threading.Event) -> None:
         self._source, self._reconnect, self._stop = source, reconnect, stop
-        self._pace = LagMonitor("decoding only key frames")
+        self._pace = LagMonitor(source.name, "decoding only key frames")
         self._zero: float | None = None  # the timestamp of 0:00
         self._now = self._length = 0.0  # the newest frame's
         self._quiet_until = 0.0

@@ -1,7 +1,9 @@
-"""Checks a stream's URL, and finds the part of it that can be printed."""
+"""Checks the URL of a stream or a webhook, and finds the part of it that can be printed."""
 
+import http.client
 import re
 from dataclasses import dataclass, field
+from urllib.error import HTTPError, URLError
 
 from engine.base.errors import EventcapError
 
@@ -23,11 +25,11 @@ class StreamUrl:
         return f"{self.scheme}://{self.host}" + (f":{self.port}" if self.port else "")
 
 
-def parse_url(url: str, schemes: list[str]) -> StreamUrl:
+def parse_url(url: str, schemes: list[str], flag: str = "--stream") -> StreamUrl:
     """Unlike `urlsplit`, it quotes nothing of `url` in an error."""
     parts = _URL.fullmatch(url.strip())
     if not parts or parts[1].lower() not in schemes or not parts[2]:
-        raise EventcapError(f"--stream takes a URL that starts with {'://, '.join(schemes)}://")
+        raise EventcapError(f"{flag} takes a URL that starts with {'://, '.join(schemes)}://")
     scheme, authority, rest = parts[1].lower(), parts[2], parts[3]
     address = _HOST_AND_PORT.fullmatch(authority.rpartition("@")[2])
     host, port = (address[1], int(address[2] or 0)) if address else ("", 0)
@@ -38,7 +40,18 @@ def parse_url(url: str, schemes: list[str]) -> StreamUrl:
     )
     if not address or port > 65535 or ("@" in rest and may_be_login):
         raise EventcapError(
-            "--stream: cannot tell the URL's host and port; in a user name or password write "
+            f"{flag}: cannot tell the URL's host and port; in a user name or password write "
             "/ as %2F, # as %23 and ? as %3F, and after the host write @ as %40"
         )
     return StreamUrl(scheme, host, port or None, "@" in authority, f"{scheme}://{authority}{rest}")
+
+
+def failure_cause(error: object) -> str:
+    """Why a request failed. Most of urllib's own messages may quote the URL, or the server."""
+    if isinstance(error, HTTPError):
+        return f"Server returned {error.code} {http.client.responses.get(error.code, '')}".strip()
+    if isinstance(error, URLError):
+        return failure_cause(error.reason)
+    if isinstance(error, TimeoutError):
+        return "it does not answer"
+    return getattr(error, "strerror", None) or "a bad address or reply"

@@ -2,14 +2,12 @@
 
 import io
 import json
-import os
+import re
 import signal
 import socket
 import subprocess
 import sys
-import threading
 import time
-from contextlib import contextmanager
 from itertools import pairwise
 from types import SimpleNamespace
 
@@ -18,7 +16,7 @@ import pytest
 from engine.base.byte_source import ByteSource
 from engine.media.live.sources import is_real_time
 from tests.support import media
-from tests.support.streams import self_signed, streaming, website
+from tests.support.streams import self_signed, stdin_of, streaming, website
 
 RATE = 5
 
@@ -32,19 +30,6 @@ def recording(path, seconds, **options):
 @pytest.fixture(scope="module")
 def minute(tmp_path_factory):
     return recording(tmp_path_factory.mktemp("live") / "a.ts", [20, 20, 20])
-
-
-@contextmanager
-def stdin_of(data):
-    (out, into), usual = os.pipe(), os.dup(0)
-    threading.Thread(target=lambda: (os.write(into, data), os.close(into)), daemon=True).start()
-    os.dup2(out, 0)
-    try:
-        yield
-    finally:
-        os.dup2(usual, 0)
-        os.close(usual)
-        os.close(out)
 
 
 def spans(text):
@@ -75,7 +60,8 @@ def test_a_stream_gives_what_a_live_pipe_does(eventcap, video_model, minute, tmp
         flags = ["--reconnect", 0, "--output", tmp_path / "out.txt"]
         done = eventcap("run", "--stream", url, *flags, *video_model)
     assert done.status == 0 and "ended at 60 s" in done.err and "secret" not in done.err
-    assert (tmp_path / "out.txt").read_text() == wanted != ""
+    found = (tmp_path / "out.txt").read_text()
+    assert re.findall(r".*\)", found) == re.findall(r".*\)", wanted) != []  # less the wall clock
 
 
 @pytest.mark.parametrize("restarts", [False, True])

@@ -1,0 +1,112 @@
+"""What live captioning and alerts share: the backbone, and the clocks."""
+
+from abc import ABC, abstractmethod
+from datetime import UTC, datetime
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from engine.base.errors import BadInput
+from engine.base.live_events import LiveEvent
+from engine.base.watch import stage
+from engine.kernels.cues import thumbnail
+from engine.kernels.frame_selector import FrameSelector
+from engine.kernels.live import ViewCache
+from engine.kinds.base import Kind
+from engine.media.pictures.frames import NAME
+from engine.session.feed import LiveSample
+
+T = TypeVar("T", bound=LiveEvent)
+
+
+class Follower(ABC, Generic[T]):
+    """Takes a live video's samples, or its features, and holds what it finds until `take`.
+
+    `effort` chooses among the pictures whose view has changed.
+    """
+
+    snapshots = False  # whether it wants them with its samples
+
+    def __init__(self, kind: Kind[Any], effort: str) -> None:
+        self._kind, self._manifest, self._effort = kind, kind.model.manifest, effort
+        self.fps, self.width = self._manifest.fps, self._manifest.sizes.features
+        self._views, self._selector = ViewCache(self.width), FrameSelector(effort)
+        self._found: list[T] = []
+        self.rows = 0
+        self.origin = 0.0  # the time of the first row
+        self.epoch = 0.0  # the Unix time of 0:00
+
+    @property
+    def seconds(self) -> float:
+        return self.rows / self.fps
+
+    @property
+    def side(self) -> int:
+        """The backbone's input size in pixels."""
+        if self._manifest.backbone is None:
+            raise BadInput(f"{NAME}: this model names no backbone, so it takes only features")
+        return self._manifest.backbone.size
+
+    def _wall(self, seconds: float) -> datetime:
+        return datetime.fromtimestamp(self.epoch + seconds, UTC).astimezone()
+
+    def embed(self, picture: np.ndarray) -> np.ndarray:
+        extractor = self._kind.read.extractor
+        assert extractor
+        with stage("backbone"):
+            return next(extractor.rows([picture]))[0]
+
+    def warm_up(self) -> None:
+        """Loads the backbone, so that no frame waits for that."""
+        self.embed(np.zeros((self.side, self.side, 3), np.uint8))
+
+    def _features_of(self, picture: np.ndarray, small: np.ndarray, new_shot: bool) -> np.ndarray:
+        known = self._views.find(small)
+        if known is not None and not new_shot and self._kind.effort != "full":
+            return known
+        self._selector.add(picture, new_shot)
+        try:
+            for frame, pixels in self._selector.wanted():
+                self._selector.give(frame, features := self.embed(pixels))
+                self._views.add(small, features)
+        except BaseException:  # or it would wait for the failed frame for ever
+            self._selector = FrameSelector(self._effort)
+            raise
+        return next(self._selector.rows())[0]
+
+    def show(self, live: LiveSample) -> None:
+        self.origin, self.epoch = live.origin, live.epoch
+        (picture, rows, cut), small = live.sample, thumbnail(live.sample.picture)
+        features = self._features_of(picture, small, cut is not None)
+        self._last = features, small
+        self._add_sample(features, small, rows, cut, live.snapshot)
+
+    def repeat(self, rows: int) -> None:
+        """The last picture stands for so many more rows."""
+        if rows:
+            self._add_sample(*self._last, rows, None, None)
+
+    def finish(self, duration: float) -> None:
+        """Closes what is open. Any later row starts afresh."""
+        self._close(duration)
+        self._selector, self.rows = FrameSelector(self._effort), 0
+
+    def take(self) -> list[T]:
+        found, self._found = self._found, []
+        return found
+
+    @abstractmethod
+    def add_features(self, rows: np.ndarray) -> None: ...
+
+    @abstractmethod
+    def _add_sample(
+        self,
+        features: np.ndarray,
+        thumbnail: np.ndarray,
+        rows: int,
+        cut: float | None,
+        snapshot: np.ndarray | None,
+    ) -> None: ...
+
+    @abstractmethod
+    def _close(self, duration: float) -> None: ...
