@@ -25,6 +25,10 @@ typedef struct {
 /* Averages a row's picture, (size, size, 3), down to its thumbnail. */
 EC_KERNEL int ec_thumbnail(const unsigned char* rgb, int size, unsigned char* thumbnail);
 
+/* The rows in which something is before a fixed camera, each stay from coming to going, in order
+ * and apart. Other footage has none. `stays` holds `rows`. */
+EC_KERNEL int ec_stays(const uint8_t* thumbnails, int rows, double fps, ec_span* stays);
+
 #ifdef __cplusplus
 }
 #endif

@@ -1,7 +1,8 @@
 // Where events begin and end: penalized change-point detection, with a penalty that adapts to the
 // video. `spread` is the frames' variance. The constants are in squared error of unit features.
-#include "background.h"
-#include "common.h"
+#include "boundaries.h"
+
+#include "passes.h"
 
 namespace {
 
@@ -99,7 +100,29 @@ class Costs {
   std::vector<double> costs_;
 };
 
-Spans boundaries(const ec_boundary_args& a) {
+struct Part {
+  ec_span span;
+  bool is_stay;
+};
+
+// What is left of a window without a fixed camera's empty scene, unless nothing would be.
+std::vector<Part> parts_of(const ec::Gram& gram, const uint8_t* marks) {
+  std::vector<Part> parts;
+  if (!marks) {
+    for (const ec_span span : ec::passes(gram).value_or(Spans{})) parts.push_back({span, true});
+  }
+  for (int row = 0; marks && row < gram.frames(); ++row) {
+    const bool is_stay = marks[row] & EC_STAY;
+    if (marks[row] & EC_BACKGROUND) continue;
+    if (parts.empty() || parts.back().span.stop < row || parts.back().is_stay != is_stay)
+      parts.push_back({{row, row}, is_stay});
+    ++parts.back().span.stop;
+  }
+  if (parts.empty()) parts.push_back({{0, gram.frames()}, marks != nullptr});
+  return parts;
+}
+
+Spans divide(const ec_boundary_args& a, const ec_window& window) {
   const ec_span whole{0, a.frames};
   const ec::Gram gram(a.features, a.frames, a.width);
   Costs costs(gram, a);
@@ -112,7 +135,8 @@ Spans boundaries(const ec_boundary_args& a) {
   const double penalty = std::min(std::max(relative, edited), a.penalty);
   costs.each([](ec_span span, double& cost) { cost += kShortCost / length(span); });
 
-  const std::optional<Spans> passes = ec::passes(gram);
+  const std::vector<Part> parts = parts_of(gram, window.marks);
+  const bool passes = parts.size() > 1 || parts[0].is_stay;
   const auto is_still = [&] {
     return !passes &&
            costs.with_penalty(whole, std::max(kAboveSpread * spread, kStill)).size() == 1;
@@ -124,11 +148,11 @@ Spans boundaries(const ec_boundary_args& a) {
     });
   }
   Spans spans;
-  for (const ec_span part : passes.value_or(Spans{whole})) {
+  for (const auto [part, is_stay] : parts) {
     // What passes a fixed camera is one event however it turns, unless it changes as much as a cut
     // does.
     const Spans own = has_length ? costs.in_parts(part, length(part) / a.event_rows)
-                                 : costs.with_penalty(part, passes ? a.penalty : penalty);
+                                 : costs.with_penalty(part, is_stay ? a.penalty : penalty);
     spans.insert(spans.end(), own.begin(), own.end());
   }
   // No one cut between brief shots saves its penalty, least of all if they recur. Yet no one
@@ -140,19 +164,23 @@ Spans boundaries(const ec_boundary_args& a) {
 
 }  // namespace
 
-int ec_boundaries(const ec_boundary_args* args, ec_span* spans) {
-  ec_boundary_args a = *args;
+Spans ec::boundaries(const ec_boundary_args& args, const ec_window& window) {
+  ec_boundary_args a = args;
   const auto all_finite = [&](const float* values, size_t columns) {
     return std::all_of(values, values + a.frames * columns,
                        [](float x) { return std::isfinite(x); });
   };
   if (a.frames < 1 || a.width < 1 || a.sentences < 0 || !(a.penalty >= 0) || !(a.event_rows >= 0) ||
       !all_finite(a.features, a.width) || !all_finite(a.fit, a.sentences)) {
-    return EC_BAD_ARGUMENT;
+    throw KernelError{EC_BAD_ARGUMENT};
   }
   if (a.event_rows) a.event_rows = std::clamp<double>(a.event_rows, 1, a.frames);
+  return divide(a, window);
+}
+
+int ec_boundaries(const ec_boundary_args* args, ec_span* spans) {
   return ec::guarded([&] {
-    const Spans found = boundaries(a);
+    const Spans found = ec::boundaries(*args, {});
     std::copy(found.begin(), found.end(), spans);
     return static_cast<int>(found.size());
   });

@@ -3,6 +3,7 @@
 #include <map>
 #include <numeric>
 
+#include "background.h"
 #include "common.h"
 
 namespace {
@@ -40,7 +41,8 @@ struct ec_timeline {
         frames_(frames),
         duration_(duration),
         rate_(ec::row_rate(frames, duration, c_.fps)),
-        cuts_(rate_) {
+        cuts_(rate_),
+        background_(rate_) {
     if (c_.shots) {
       windows_ = ec::shot_windows(c_, cuts_);
     } else if (live) {
@@ -54,6 +56,12 @@ struct ec_timeline {
     if (ended_ || count < 0 || count > INT_MAX / 2 - added_ || (c_.shots && !cues) ||
         (cues && !cuts_.add(cues->cuts, cues->cut_count)))
       return EC_BAD_ARGUMENT;
+    if (count && added_ && has_cues_ != (cues != nullptr)) return EC_BAD_ARGUMENT;
+    if (count) has_cues_ = cues;
+    if (cues && !c_.shots && !c_.paper) {
+      thumbnails_.insert(thumbnails_.end(), cues->thumbnails,
+                         cues->thumbnails + size_t{EC_THUMBNAIL_BYTES} * count);
+    }
     added_ += count;
     if (!windows_) return EC_OK;
     for (int i = 0; cues && i < cues->brief_count; ++i)
@@ -71,7 +79,10 @@ struct ec_timeline {
   int window(float* rows, ec_window* window) {
     const double length = c_.event_length * rate_ / stride();
     *window = {due(), length ? std::clamp<double>(length, 1, c_.window) : 0, nullptr, nullptr};
-    if (windows_ && due()) windows_->copy(rows);
+    if (!due()) return 0;
+    if (windows_) windows_->copy(rows);
+    const ec_span source = windows_ ? windows_->source() : ec_span{0, added_};
+    if (has_cues_ && !c_.paper && ec::length(source)) window->marks = mark(source);
     return due();
   }
 
@@ -85,7 +96,9 @@ struct ec_timeline {
     if (!due()) return EC_BAD_ARGUMENT;
     ended_ |= !windows_;
     for (const ec_event& each : windows_ ? windows_->report(events, unit) : events) {
-      if (each.confidence >= c_.min_confidence) final_.push_back(each);
+      if (each.confidence >= c_.min_confidence && !is_background(each.span)) final_.push_back(each);
+      background_.forget_before(each.span.first - c_.window);
+      if (live_) newest_start_ = timed(each).start;
     }
     return EC_OK;
   }
@@ -103,7 +116,7 @@ struct ec_timeline {
     if (!events.empty()) taken_ = final_.size();
     timed_.clear();
     for (const ec_event& each : events) timed_.push_back(timed(each));
-    if (live_ && !timed_.empty()) cuts_.forget_before(timed_.back().start);
+    cuts_.forget_before(newest_start_);
     return timed_;
   }
 
@@ -111,6 +124,33 @@ struct ec_timeline {
   int due() const { return windows_ ? windows_->due() : ended_ ? 0 : frames_; }
 
   int stride() const { return windows_ ? windows_->stride() : 1; }
+
+  std::optional<double> cut_at(int row) const { return cuts_.at(row, (stride() - 1) / 2); }
+
+  // The background sees no further than the window, however many rows have been added.
+  const uint8_t* mark(ec_span source) {
+    for (uint8_t thumbnail[EC_THUMBNAIL_BYTES]; background_.rows() < source.stop;) {
+      std::copy_n(thumbnails_.begin(), sizeof thumbnail, thumbnail);
+      thumbnails_.erase(thumbnails_.begin(), thumbnails_.begin() + sizeof thumbnail);
+      background_.add(thumbnail);
+    }
+    if (source.stop == added_ && (ended_ || !windows_)) background_.end();
+    marks_.clear();
+    for (int row = source.first; row < source.stop; row += stride()) {
+      int scene = background_.mark(row);
+      for (int next = row + 1;
+           scene == EC_BACKGROUND && next < std::min(row + stride(), source.stop);)
+        scene = background_.mark(next++);
+      marks_.push_back(static_cast<uint8_t>(scene | (cut_at(row) ? EC_AFTER_CUT : 0)));
+    }
+    return marks_.data();
+  }
+
+  // A window in which nothing happens gives an event, since the camera may not be known as fixed.
+  bool is_background(ec_span span) const {
+    while (span.first < span.stop && background_.mark(span.first) == EC_BACKGROUND) ++span.first;
+    return span.first == span.stop;
+  }
 
   Events result() const {
     Events events = final_;
@@ -130,8 +170,8 @@ struct ec_timeline {
     double seconds[] = {first / c_.fps, stop == frames_ ? duration_ : stop / c_.fps};
     if (frames_ && !live_)
       ec_span_seconds(&event.span, frames_, duration_, c_.window, c_.fps, seconds);
-    if (first) seconds[0] = cuts_.at(first, (stride() - 1) / 2).value_or(seconds[0]);
-    if (stop != frames_) seconds[1] = cuts_.at(stop, (stride() - 1) / 2).value_or(seconds[1]);
+    if (first) seconds[0] = cut_at(first).value_or(seconds[0]);
+    if (stop != frames_) seconds[1] = cut_at(stop).value_or(seconds[1]);
     return {seconds[0], seconds[1], event.sentence, event.confidence};
   }
 
@@ -141,6 +181,11 @@ struct ec_timeline {
   double duration_;
   const double rate_;  // rows a second
   ec::Cuts cuts_;
+  ec::Background background_;
+  std::deque<uint8_t> thumbnails_;  // that it has not seen yet
+  std::vector<uint8_t> marks_;
+  bool has_cues_ = false;
+  double newest_start_ = 0;               // of a live video's closed events
   std::unique_ptr<ec::Windows> windows_;  // null if the video is one window
   bool ended_ = false;
   Events final_;

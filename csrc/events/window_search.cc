@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "common.h"
+#include "boundaries.h"
 
 namespace ec {
 namespace {
@@ -17,12 +17,12 @@ enum class Method {
 
 class WindowSearch final : public ec_search {
  public:
-  WindowSearch(const ec_search_config& config, Method method, int frames, double event_frames,
+  WindowSearch(const ec_search_config& config, Method method, const ec_window& window,
                Spans segments)
       : c_(config),
         method_(method),
-        frames_(frames),
-        event_frames_(event_frames),
+        window_(window),
+        frames_(window.frames),
         proposals_(std::move(segments)) {
     if (method == Method::kSegments) c_.rounds = 0;
     will_localize = method == Method::kSegments ? c_.calibrated && !proposals_.empty()
@@ -56,8 +56,8 @@ class WindowSearch final : public ec_search {
   void set_boundaries(int sentences, const float* fit, double fit_weight) {
     const double penalty = c_.change_penalty + fit_weight * c_.event_penalty;
     const ec_boundary_args args{frames_, c_.width,   sentences, unit_.data(),
-                                fit,     fit_weight, penalty,   event_frames_};
-    proposals_ = spans_from(frames_, [&](ec_span* out) { return ec_boundaries(&args, out); });
+                                fit,     fit_weight, penalty,   window_.event_frames};
+    proposals_ = boundaries(args, window_);
   }
 
   // No span is captioned twice.
@@ -108,7 +108,7 @@ class WindowSearch final : public ec_search {
 
   int finish(const float* fit) {
     asked = method_ == Method::kLocalizer ? pick(fit) : events_;
-    if (method_ == Method::kChangePoints && !event_frames_)
+    if (method_ == Method::kChangePoints && !window_.event_frames)
       asked.resize(or_throw(ec_join_repeats(asked.data(), static_cast<int>(asked.size()))));
     if (!c_.calibrated) return EC_DONE;
     for (auto& [span, sentence, confidence] : asked) {
@@ -136,8 +136,8 @@ class WindowSearch final : public ec_search {
 
   ec_search_config c_;  // whose `rounds` counts down
   const Method method_;
+  const ec_window window_;
   const int frames_;
-  const double event_frames_;
   int request_ = -1;  // the kind of the last one
   Spans proposals_;
   Events events_;  // the distinct proposals, with their captions
@@ -158,7 +158,7 @@ int ec_event_search_new(const ec_search_config* config, const ec_window* window,
   if (config->shots) return ec_segment_search_new(config, whole.stop, &whole, 1, search);
   const Method dense = config->change_points ? Method::kChangePoints : Method::kLocalizer;
   return ec::create<ec::WindowSearch>(search, *config, config->paper ? Method::kPaper : dense,
-                                      whole.stop, window->event_frames, ec::Spans());
+                                      *window, ec::Spans());
 }
 
 int ec_segment_search_new(const ec_search_config* config, int frames, const ec_span* segments,
@@ -168,7 +168,8 @@ int ec_segment_search_new(const ec_search_config* config, int frames, const ec_s
   };
   if (count < 0 || !std::all_of(segments, segments + count, inside)) return EC_BAD_ARGUMENT;
   return ec::guarded([&] {
-    return ec::create<ec::WindowSearch>(search, *config, Method::kSegments, frames, 0,
+    return ec::create<ec::WindowSearch>(search, *config, Method::kSegments,
+                                        ec_window{frames, 0, nullptr, nullptr},
                                         ec::Spans(segments, segments + count));
   });
 }

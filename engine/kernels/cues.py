@@ -7,6 +7,7 @@ import numpy as np
 
 from engine.base.constants import EC
 from engine.kernels.abi import call, struct
+from engine.kernels.ops import Span
 
 THUMBNAIL = EC.THUMBNAIL_SIDE, EC.THUMBNAIL_SIDE, 3
 
@@ -34,3 +35,9 @@ def thumbnail(picture: np.ndarray) -> np.ndarray:
     small = np.empty(THUMBNAIL, np.uint8)
     call("thumbnail", np.ascontiguousarray(picture, np.uint8), len(picture), small)
     return small
+
+
+def stays(thumbnails: np.ndarray, fps: float) -> list[Span]:
+    """The rows in which something is before a fixed camera. Other footage has none."""
+    dense, spans = np.ascontiguousarray(thumbnails, np.uint8), np.empty((len(thumbnails), 2), "i4")
+    return [Span(*each) for each in spans[: call("stays", dense, len(dense), fps, spans)].tolist()]
