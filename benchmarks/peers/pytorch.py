@@ -33,7 +33,9 @@ def _step(
     h1, c1 = model.lstm1(context.flatten(0, 1), (state.h1, state.c1))
     joined = torch.cat([model.embed(tokens.flatten()), h1], dim=-1)
     h2, c2 = model.lstm2(joined, (state.h2, state.c2))
-    return model.output(h2).log_softmax(-1).view(*tokens.shape, -1), State(h1, c1, h2, c2)
+    # A proposal's beams have the same context, so they share one row of the evidence head.
+    logits = model.logits(h2.view(*tokens.shape, -1), context[:, :1])
+    return logits.log_softmax(-1), State(h1, c1, h2, c2)
 
 
 class _Decoder:

@@ -60,8 +60,8 @@ class Tower final : public ec_tower {
     }
 
     const int tokens;
-    Blocks<float> stream, wide;      // `wide` has the input, the heads' output or the MLP's
-    Blocks<uint8_t> normed, levels;  // those two, quantized
+    Blocks<float> stream, wide;  // `wide` has the input, the heads' output or the MLP's
+    Levels normed, levels;       // those two, quantized
     std::vector<float> peaks, factors;
     std::deque<LayerWorker> workers;
     std::unique_ptr<Pass> last_token;
@@ -163,6 +163,11 @@ class Tower final : public ec_tower {
     pool_.run(pass.tokens, [&](int row, int) {
       normalize_row(pass.stream, row, w_.epsilon, 1 / w_.norm_scale, pass.normed);
     });
+    measure(pass.normed, w_.width);
+  }
+
+  void measure(Levels& x, int depth) {
+    if (kHasShortSums && !dot_) pool_.run(depth / kSide, [&](int block, int) { x.measure(block); });
   }
 
   static void gather_peaks(Pass& pass) {
@@ -174,6 +179,7 @@ class Tower final : public ec_tower {
   void add_to_stream(Pass& pass, const ec::Int8Layer& layer) {
     for (int row = 0; row < pass.tokens; ++row) pass.factors[row] = 127 / pass.peaks[row];
     pool_.run(layer.depth / kSide, [&](int block, int) { round_block(pass, block); });
+    measure(pass.levels, layer.depth);
     pool_.run(pass.stream.count, [&](int panel, int thread) {
       pass.workers[thread].add_to_stream(layer, pass.levels, pass.peaks.data(), panel, pass.stream);
     });

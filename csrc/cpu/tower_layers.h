@@ -3,6 +3,7 @@
 #pragma once
 
 #include "tower_attention.h"
+#include "tower_short_sums.h"
 
 namespace {
 
@@ -10,13 +11,15 @@ class LayerWorker {
  public:
   LayerWorker(const ec::TowerWeights& w, int tokens, bool dot)
       : multiply_(dot ? multiply_panel<kDots, uint8_t> : multiply_panel<kPairs, uint8_t>),
+        in_short_sums_(kHasShortSums && !dot),
+        short_sums_(std::max(w.width, w.hidden)),
         tokens_(tokens),
         sums_(tokens_, kSide),
         attention_(tokens_, w.width / w.heads, dot),
         peaks_(sums_.rows * kLanes) {}
 
   // Writes the head's columns of `mixed`.
-  EC_TARGET void attend(const ec::TowerWeights::Block& layers, const Blocks<uint8_t>& x, int head,
+  EC_TARGET void attend(const ec::TowerWeights::Block& layers, const Levels& x, int head,
                         const Blocks<float>& mixed) {
     const int blocks = attention_.keys.count, first = head * blocks;
     for (int at = 0, panel = first; at < blocks; ++at, ++panel) {
@@ -30,7 +33,7 @@ class LayerWorker {
   }
 
   // Writes a block of `hidden`: GELU, and then the rotation.
-  EC_TARGET void fc1(const ec::Int8Layer& layer, const Blocks<uint8_t>& x, int panel,
+  EC_TARGET void fc1(const ec::Int8Layer& layer, const Levels& x, int panel,
                      const Blocks<float>& hidden) {
     const Columns columns = product(layer, x, panel, layer.panel(panel + 1));
     constexpr int kRows = std::max(kWays / kAcross, 1);
@@ -47,8 +50,8 @@ class LayerWorker {
   }
 
   // Adds to a block of `stream`. Each row of `x` is in units of its peak.
-  EC_TARGET void add_to_stream(const ec::Int8Layer& layer, const Blocks<uint8_t>& x,
-                               const float* peaks, int panel, const Blocks<float>& stream) {
+  EC_TARGET void add_to_stream(const ec::Int8Layer& layer, const Levels& x, const float* peaks,
+                               int panel, const Blocks<float>& stream) {
     const Columns columns = product(layer, x, panel, layer.panel(panel + 1));
     for (int row = 0; row < tokens_; ++row) {
       float* const target = stream(panel, row);
@@ -78,20 +81,24 @@ class LayerWorker {
     Line scale, bias;
   };
 
-  EC_INLINE Columns product(const ec::Int8Layer& layer, const Blocks<uint8_t>& x, int panel,
+  EC_INLINE Columns product(const ec::Int8Layer& layer, const Levels& x, int panel,
                             const int8_t* ahead) {
-    multiply_(x(0), x.rows, layer.depth / 4, layer.panel(panel), sums_(0), ahead);
-    Columns columns;
-    EC_EACH(v, kAcross) {
-      columns.zeros[v] = read<Ints>(&layer.totals[panel * kSide + v * kLanes]) * kInputZero;
+    Columns columns = {};
+    if (in_short_sums_) {
+      short_sums_(x, layer.depth, layer.panel(panel), sums_(0), ahead);
+    } else {
+      multiply_(x(0), x.rows, layer.depth / 4, layer.panel(panel), sums_(0), ahead);
+      EC_EACH(v, kAcross) {
+        columns.zeros[v] = read<Ints>(&layer.totals[panel * kSide + v * kLanes]) * kInputZero;
+      }
     }
     load_line(&layer.scale[panel * kSide], columns.scale);
     load_line(&layer.bias[panel * kSide], columns.bias);
     return columns;
   }
 
-  EC_TARGET void project(const ec::Int8Layer& layer, const Blocks<uint8_t>& x, int panel,
-                         float* block, const int8_t* ahead) {
+  EC_TARGET void project(const ec::Int8Layer& layer, const Levels& x, int panel, float* block,
+                         const int8_t* ahead) {
     const Columns columns = product(layer, x, panel, ahead);
     for (int row = 0; row < tokens_; ++row) {
       EC_EACH(v, kAcross) store(block + row * kSide + v * kLanes, columns(sums_(0, row), v));
@@ -99,6 +106,8 @@ class LayerWorker {
   }
 
   decltype(&multiply_panel<kDots, uint8_t>) const multiply_;
+  const bool in_short_sums_;
+  ShortSums short_sums_;
   const int tokens_;
   const Blocks<float> sums_;
   Attention attention_;

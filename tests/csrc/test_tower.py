@@ -47,6 +47,22 @@ def test_every_instruction_set_and_number_of_threads_gives_the_same_bits(case):
         np.testing.assert_array_equal(towers.features_of(case, kernels, 3), wanted, name)
 
 
+def test_sums_that_16_bits_cannot_hold_are_still_exact(tower_cases, tmp_path):
+    case, graph = tower_cases[-1], onnx.load(tower_cases[-1].graph)
+    for each in graph.graph.initializer:
+        if each.data_type == onnx.TensorProto.INT8 and each.name.endswith(".weight"):
+            largest = 63 * np.sign(onnx.numpy_helper.to_array(each))
+            each.CopyFrom(onnx.numpy_helper.from_array(largest.astype(np.int8), each.name))
+        elif each.name.endswith(".weight_scale"):
+            smaller = onnx.numpy_helper.to_array(each) / 3
+            each.CopyFrom(onnx.numpy_helper.from_array(smaller, each.name))
+    onnx.save(graph, path := tmp_path / "largest.onnx")
+    (wanted,) = open_session(path, 1).run(None, {"pixels": case.inputs})
+    for kernels in KERNELS.values():
+        found = towers.features_of(case._replace(graph=path), kernels)
+        assert np.linalg.norm(found - wanted, axis=1).max() < 0.02
+
+
 def test_callers_can_share_a_tower_and_a_picture_does_not_depend_on_its_batch(case):
     tower, wanted = open_tower(BEST, case.graph, 2), towers.features_of(case, BEST)
     order = [3, 0, 2, 1] * 5
