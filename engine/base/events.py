@@ -1,17 +1,25 @@
 """The result types."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 
 @dataclass(frozen=True)
 class Event:
-    """Times are in seconds. `confidence` runs from 0 to 1."""
+    """Times are in seconds. `confidence` runs from 0 to 1.
+
+    `speech` and `screen_text` are what is said and written meanwhile, or None if the video has no
+    text. `evidence` says whether the sentence was "seen", "said" or "written". Every hit has it,
+    and every event of a video with text.
+    """
 
     start: float
     end: float
     sentence: str
     confidence: float
+    speech: str | None = field(default=None, kw_only=True, repr=False)
+    screen_text: str | None = field(default=None, kw_only=True, repr=False)
+    evidence: str | None = field(default=None, kw_only=True, repr=False, compare=False)
 
 
 @dataclass(frozen=True)

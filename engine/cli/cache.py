@@ -1,4 +1,4 @@
-"""Lists the videos in a feature cache, or removes their features from it."""
+"""Lists the videos in a feature cache, or removes their features and text from it."""
 
 import argparse
 import json
@@ -27,10 +27,11 @@ def _line(video: CachedVideo, format: str) -> str:
     if format == "jsonl":
         about = {"id": video.id, "state": video.state, "path": str(video.path)}
         more = {"duration": duration, "features": features, "damage": damage, "seen": video.paths}
-        return json.dumps(about | more)
+        return json.dumps(about | more | ({"text": video.text} if video.text else {}))
     minutes, seconds = divmod(round(duration), 60)
     length = f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
-    line = f"{video.id}  {video.state:<8} {length:>8}  {', '.join(features)}  {video.path}"
+    kept = ", ".join(features + video.text)
+    line = f"{video.id}  {video.state:<8} {length:>8}  {kept}  {video.path}"
     return printable(line + f"  ({damage})" * bool(damage))
 
 
@@ -40,7 +41,7 @@ def _cache(arguments: argparse.Namespace) -> None:
         ids = {video.id for name in arguments.remove for video in named(videos, name)}
         shown = [each for each in videos if each.id in ids or each.state in arguments.prune]
         if not arguments.dry_run:
-            remove_videos(shown)
+            remove_videos(arguments.cache, shown)
     for video in shown:
         print(_line(video, arguments.format))
     left = Counter(each.state for each in videos)

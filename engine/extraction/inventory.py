@@ -1,7 +1,7 @@
 """Lists a cache's videos, and removes some of them."""
 
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from engine.extraction.files import CACHED
 from engine.extraction.fingerprints import short_id
 from engine.extraction.index import FeatureIndex
 from engine.extraction.store import CacheStore
+from engine.timed_text.store import TextStore
 
 
 class CachedVideo(NamedTuple):
@@ -22,6 +23,7 @@ class CachedVideo(NamedTuple):
     path: Path
     state: str  # one of places.STATES
     copies: list[StoredEntry]  # of its features, one for each way in which they were made
+    text: list[str]  # the sources of its cached text
 
     @property
     def paths(self) -> list[str]:
@@ -33,8 +35,14 @@ def list_videos(root: Path) -> list[CachedVideo]:
     if not cache.stores():
         raise BadInput(f"{root}: {'not a feature cache' if root.is_dir() else 'no such folder'}")
     videos = cache.videos()
+    text = TextStore(root).sources()
     listed = (
-        CachedVideo(short_id(source), *cache.find_location(videos[source]), videos[source])
+        CachedVideo(
+            short_id(source),
+            *cache.find_location(videos[source]),
+            videos[source],
+            text.get(source, []),
+        )
         for source in progress_bar(videos, "checking", "video")
     )
     return sorted(listed, key=lambda each: (each.path, each.id))
@@ -54,8 +62,9 @@ def named(videos: Sequence[CachedVideo], name: str) -> list[CachedVideo]:
     return found
 
 
-def remove_videos(videos: Iterable[CachedVideo]) -> None:
-    """Removes their features and index entries. The video files are never touched."""
+def remove_videos(root: Path, videos: Sequence[CachedVideo]) -> None:
+    """Removes their features, text and index entries. The video files are never touched."""
+    TextStore(root).remove({each.entry.source for video in videos for each in video.copies})
     names: dict[CacheStore, set[str]] = {}
     for store, entry in (each for video in videos for each in video.copies):
         names.setdefault(store, set()).add(entry.name)

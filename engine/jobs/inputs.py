@@ -17,7 +17,9 @@ from engine.base.errors import BadInput, first_line
 from engine.extraction.files import SET_SUFFIXES, SUFFIXES
 from engine.extraction.streams import stream_files
 from engine.media.suffixes import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+from engine.model.folder import ModelFolder
 from engine.output.results import Item
+from engine.timed_text.sidecars import sidecars_of
 
 # Recycle bins, snapshots and previews, as NAS boxes, operating systems and editors name them.
 _SYSTEM_FOLDER = re.compile(
@@ -198,3 +200,14 @@ def name_items(
         Item(Path(video.found.path), key, name, video.member)
         for video, key, name in zip(videos, keys, names, strict=True)
     ]
+
+
+def subtitles_at(output: str, items: Sequence[Item], model: ModelFolder) -> list[Path]:
+    """`output`, if it is a video's own subtitles, which are an input too."""
+    if not (output.lower().endswith((".srt", ".vtt")) and os.path.isfile(output)):
+        return []
+    from engine.timed_text.subtitle_files import read_sidecars
+
+    path, words = os.path.abspath(output), frozenset(model.vocabulary.words)
+    beside = (each.path for each in items if each.is_video and path in sidecars_of(each.path))
+    return [Path(path) for video in beside if read_sidecars([path], video, words, quietly=True)]

@@ -20,7 +20,9 @@ from engine.extraction.index import READING
 from engine.kinds.base import VIDEOS_PER_BATCH
 from engine.kinds.loading import candidates
 from engine.model.folder import ModelFolder
-from engine.output.results import Item, Result
+from engine.output.results import Item, Result, transcript_of
+from engine.timed_text.lines import TextOptions
+from engine.timed_text.reader import recognizer_keys
 
 _BATCH_BYTES = 256 << 20
 
@@ -41,6 +43,7 @@ class Job:
     explain: bool = False
     cache: str | None = None
     detector: str | None = None
+    text: TextOptions = field(default_factory=TextOptions)
 
     def identity(self, model: ModelFolder) -> str:
         """The cache key of all settings that affect captions. Hits are never journalled."""
@@ -52,6 +55,7 @@ class Job:
             effort="full" if manifest.regions else self.runtime.chosen_effort,
             options=asdict(self.options),  # their names are public
             segments=self.segments,
+            text=recognizer_keys(self.text) or None,
         )
 
     def with_absolute_paths(self) -> "Job":
@@ -60,12 +64,19 @@ class Job:
             each and os.path.abspath(each)
             for each in (self.model, self.backbone, self.cache, self.detector)
         )
-        return replace(self, model=model, backbone=backbone, cache=cache, detector=detector)
+        speech, screen = (
+            os.path.abspath(each) if each and os.path.isdir(each) else each
+            for each in (self.text.speech, self.text.screen_text)
+        )
+        text = replace(self.text, speech=speech, screen_text=screen)
+        return replace(
+            self, model=model, backbone=backbone, cache=cache, detector=detector, text=text
+        )
 
     def captioner(self, model: ModelFolder) -> Captioner:
-        runtime = asdict(self.runtime)
+        chosen = asdict(self.runtime) | (asdict(self.text) if self.text else {})
         return Captioner(
-            model, **runtime, backbone=self.backbone, detector=self.detector, cache=self.cache
+            model, **chosen, backbone=self.backbone, detector=self.detector, cache=self.cache
         )
 
 
@@ -101,32 +112,35 @@ class Worker:
             return self._from_store(item, item.member)
         if not item.is_video or item.duration is not None:  # a video with a duration is refused
             return self._pipeline.read(item.path, item.duration)
-        return self._pipeline.cached(item.path)
+        if self._locator or self._job.text:  # recognizing is as slow as decoding
+            return None
+        return self._pipeline.cached(item.path, self._job.options)
 
     def _result(self, clip: Clip, events: Sequence[Event]) -> Result:
         if not self._job.explain:
             return Result(None, tuple(events), damage=clip.damage)
         explanations = tuple(self._pipeline.explain(clip, events))
-        return Result(clip.duration, tuple(events), explanations, clip.damage)
+        said = transcript_of(clip.text)
+        return Result(clip.duration, tuple(events), explanations, clip.damage, said)
 
     def _events(self, item: Item, clip: Clip) -> list[Event]:
         job, captioner, options = self._job, self._captioner, self._job.options
-        if not job.segments:
-            return captioner.caption(clip, options=options)
         try:
-            return captioner.describe(clip, job.segments, options=options)
+            if job.segments:
+                return captioner.describe(clip, job.segments, options=options)
+            return captioner.caption(clip, options=options)
         except BadInput as error:  # a clip does not know its name
             raise BadInput(f"{item.path}: {error}") from error
 
     def _process_one(self, item: Item, clip: Clip | None) -> Outcome:
         try:
             if self._locator:
-                return self._locator(clip or self._pipeline.read(item.path))
+                return self._locator(clip or item.path)
             job = self._job
             if clip is None and not (job.explain or job.segments):  # never all in memory
                 events, damage = self._pipeline.caption(item.path, None, job.options)
                 return Result(None, tuple(events), damage=damage)
-            clip = clip or self._pipeline.read(item.path)
+            clip = clip or self._pipeline.read(item.path, options=job.options)
             return self._result(clip, self._events(item, clip))
         except BadInput as error:
             return error
@@ -148,8 +162,8 @@ class Worker:
         """On a GPU, several videos are decoded at once, and share its batches."""
         concurrency, outranked = self._pipeline.kind.concurrency, set[Item]()
         if self._locator and self._job.cache and self._manifest.backbone:
-            outranked = self._locator.outranked(items)
-        yield from ((item, Result(None, ())) for item in items if item in outranked)
+            outranked, nothing = self._locator.outranked(items), self._locator.nothing()
+            yield from ((item, nothing) for item in items if item in outranked)
         left = (item for item in items if item not in outranked)
         for videos, run in groupby(left, lambda item: concurrency > 1 and item.is_video):
             work = (
@@ -168,7 +182,8 @@ class Worker:
             except BadInput as error:
                 yield item, error
                 continue
-            if clip is None or self._job.segments or self._locator:
+            is_refused = clip and self._job.options.shots and not clip.cues  # and not its batch
+            if clip is None or is_refused or self._job.segments or self._locator:
                 yield from self._process_batch(batch)
                 yield item, self._process_one(item, clip)
                 continue

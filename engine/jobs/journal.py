@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import Any
 
 from engine.base import records
-from engine.base.constants import EC
 from engine.base.errors import BadInput
 from engine.base.events import Box, Event, Explanation, RegionEvent
 from engine.base.storage import atomic, cache_key, digest
@@ -27,8 +26,9 @@ from engine.extraction.streams import stream_files
 from engine.jobs.job import Job
 from engine.model.folder import ModelFolder
 from engine.output.results import Item, Result
+from engine.timed_text.sidecars import sidecars_of
 
-FORMAT = 3
+FORMAT = 4
 
 
 def _event(stored: dict[str, Any]) -> Event:
@@ -56,7 +56,8 @@ def read_record(path: Path) -> Result | None:
         return None
     explanations = records.parse(tuple[Explanation, ...] | None, body["explanations"])  # type: ignore
     events = tuple(map(_event, body["events"]))
-    return Result(body["duration"], events, explanations, body.get("damage"))
+    said = None if body.get("transcript") is None else tuple(map(tuple, body["transcript"]))
+    return Result(body["duration"], events, explanations, body.get("damage"), said)
 
 
 class Journal:
@@ -71,7 +72,9 @@ class Journal:
         self._places: set[Path] = set()
         names = os.listdir(self._folder) if self._folder.is_dir() else []
         self._prefixes = {name.partition(".")[0] for name in names}
-        self._old = self._old_places(folder, job, items)
+        self._words = frozenset(model.vocabulary.words)
+        self._subtitles = cache(self._read_subtitles)
+        self._old = {} if job.text else self._old_places(folder, job, items)
 
     def _files(self, item: Item) -> list[Path]:
         if item.is_video or item.member is not None:
@@ -86,7 +89,9 @@ class Journal:
     def _old_places(self, folder: Path, job: Job, items: Sequence[Item]) -> dict[Item, list[Path]]:
         """Where result formats 1 and 2 would be. Videos that shared a name overwrote each other."""
         manifest, options = self._manifest.key_fields(), asdict(job.options)
-        names = keys.journal_names(EC.EVENTS_VERSION, manifest, job.runtime, options, job.segments)
+        names = keys.journal_names(
+            keys.EVENTS_VERSION, manifest, job.runtime, options, job.segments
+        )
         folders = [folder / name for name in names if any((folder / name).glob("*.json"))]
         files = {}
         for item in items if folders else ():
@@ -101,10 +106,20 @@ class Journal:
             if counts[name] == 1
         }
 
+    def _read_subtitles(self, video: Path) -> str | None:
+        """A digest of its sidecars' lines. Those that this very job writes have none."""
+        if not (paths := sidecars_of(video)):
+            return None
+        from engine.timed_text.subtitle_files import read_sidecars
+
+        tracks = read_sidecars(paths, video, self._words, quietly=True)
+        return cache_key(tracks=[[each[:3] for each in own] for own in tracks]) if tracks else None
+
     def _prefix(self, item: Item) -> str:
         """The file name without the content hash, which would take reading the whole video."""
         if item.is_video:
-            return cache_key(sample=self._signature(item.path).sample, duration=item.duration)
+            sample, subtitles = self._signature(item.path).sample, self._subtitles(item.path)
+            return cache_key(sample=sample, duration=item.duration, subtitles=subtitles)
         entry = self._entry(item)
         return cache_key(
             files=[self._signature(each).key for each in self._files(item)],
@@ -118,7 +133,8 @@ class Journal:
         return self._folder / f"{self._prefix(item)}{content}.json"
 
     def _migrated(self, item: Item) -> Result | None:
-        for place in self._old.get(item, ()):
+        is_plain = not (item.is_video and self._subtitles(item.path))
+        for place in self._old.get(item, ()) if is_plain else ():
             if result := read_record(place):
                 if item.is_video:
                     from engine.extraction.migrations.videos import find_damage
@@ -141,7 +157,10 @@ class Journal:
 
     def keep(self, item: Item, result: Result) -> None:
         with suppress(BadInput):  # it has been removed
-            if not item.is_video or signature(item.path) == self._signature(item.path):
+            if not item.is_video or (
+                signature(item.path) == self._signature(item.path)
+                and self._read_subtitles(item.path) == self._subtitles(item.path)
+            ):
                 self._places.add(place := self._place(item))
                 write_record(place, result)
 

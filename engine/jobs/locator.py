@@ -10,6 +10,7 @@ from engine.captioner import Captioner, pipeline_of
 from engine.extraction.clip import Clip, warn_of_damage
 from engine.kinds.archive_search import TopKThreshold, shortlist
 from engine.output.results import Item, Result
+from engine.retrieval import in_clip
 
 _FEW = 32  # videos, which are quicker to read than a cache's compact copy is to make
 
@@ -18,36 +19,46 @@ class Locator:
     def __init__(
         self, captioner: Captioner, wanted: Sequence[str | Path], ranking: Ranking
     ) -> None:
-        self._captioner, self._ranking = captioner, ranking
-        self._bars = {
-            query: TopKThreshold(query, ranking)
-            for query in map(pipeline_of(captioner).query, wanted)
-        }
+        self._pipeline, self._ranking = pipeline_of(captioner), ranking
+        self._wanted = list(map(self._pipeline.wanted, wanted))
+        self._bars = {own: TopKThreshold(own.query, ranking) for own in self._wanted if own.query}
+        refusals = {str(each.sentence): each.refusal for each in self._wanted if each.refusal}
+        self._refusals = refusals or None
 
     def outranked(self, items: Iterable[Item]) -> set[Item]:
         """The cached videos that the first pass rules out, for every query."""
         videos, sources = [item for item in items if item.is_video], dict[Item, str]()
         if len(videos) <= _FEW:
             return set()
-        archive = pipeline_of(self._captioner).archive()
+        pipeline, top_k = self._pipeline, self._ranking.top_k
+        archive = pipeline.archive()
         for item in videos:
             with suppress(BadInput):  # it is refused in its turn
-                if source := archive.source_of(item.path):
+                source = archive.source_of(item.path)
+                if source and pipeline.text.is_kept(item.path, source):
                     sources[item] = source
-        cached = set(sources.values())
-        kept = [shortlist(archive, query, self._ranking.top_k, cached) for query in self._bars]
+        cached, text = set(sources.values()), pipeline.archive_text(archive)
+        kept = [shortlist(archive, own.query, top_k, cached) for own in self._wanted if own.query]
+        if text.exists and cached:
+            kept += [list(text.find(each.phrase, top_k, cached)) for each in self._wanted]
         cached.difference_update(*kept)
         outranked = [item for item, source in sources.items() if source in cached]
         for item in outranked:
             warn_of_damage(item.path, archive.videos[sources[item]][1].damage)
         return set(outranked)
 
-    def __call__(self, clip: Clip) -> Result:
-        captioner, ranking, events = self._captioner, self._ranking, []
-        for query, bar in self._bars.items():
-            found = captioner.locate(
-                clip, query, top_k=ranking.each, windows=ranking.windows, min_confidence=bar.least
-            )
-            bar.add(found)
+    def nothing(self) -> Result:
+        return Result(None, (), refusals=self._refusals)
+
+    def __call__(self, source: Clip | Path) -> Result:
+        if (clip := self._pipeline.searched(source, None, self._wanted)) is None:
+            return self.nothing()
+        kind, ranking, events = self._pipeline.kind, self._ranking, []
+        for wanted in self._wanted:
+            bar = self._bars.get(wanted)
+            least = bar.least if bar else ranking.min_confidence or 0
+            found = in_clip(kind, clip, wanted, ranking.each, least, ranking.windows)
+            if bar:
+                bar.add(found)
             events += found
-        return Result(clip.duration, tuple(events), damage=clip.damage)
+        return Result(clip.duration, tuple(events), damage=clip.damage, refusals=self._refusals)

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
+from engine.base.errors import InvalidArgument
 from engine.base.events import Event
 from engine.captioner import pipeline_of
 from engine.jobs.inputs import InputFile, name_items
@@ -16,19 +17,30 @@ from engine.output.results import Item, Result, Results
 _log = logging.getLogger("eventcap")
 
 
+def _labelled(hit: Event) -> Event:
+    """Beside videos with text, the hits of one without it say too that they were seen."""
+    return replace(hit, speech=hit.speech or "", screen_text=hit.screen_text or "")
+
+
 class TopHits(Destination):
     """Forwards each query's top hits to another destination, the best video first."""
 
     def __init__(self, final: Destination, items: Sequence[Item], count: int) -> None:
         super().__init__(final.style, items)
         self._final, self._count = final, count
+        self._refusal: str | None = None
 
     def _best(self, results: Results, query: str) -> Results:
         own = [[each for each in result.events if each.sentence == query] for _, result in results]
         chosen: dict[int, list[Event]] = {}
         for video, at in best_first(own, self._count):
             chosen.setdefault(video, []).append(own[video][at])
-        if not chosen:
+        refusal = (results[0][1].refusals or {}).get(query)
+        if refusal and chosen:
+            _log.info("%s; only the text was searched", refusal)
+        elif refusal:
+            self._refusal = self._refusal or refusal
+        elif not chosen:
             _log.info("nothing matches %r; --min-confidence 0 gives the nearest places", query)
         return [
             (results[video][0], replace(results[video][1], events=tuple(events)))
@@ -37,8 +49,15 @@ class TopHits(Destination):
 
     def write(self, results: Results) -> None:
         best = [each for query in self.style.queries for each in self._best(results, query)]
-        self._final.write(best or results[:1])
-        self._final.finish()
+        if any(each.speech is not None for _, own in results for each in own.events):
+            best = [
+                (item, replace(own, events=tuple(map(_labelled, own.events)))) for item, own in best
+            ]
+        if best or not self._refusal:
+            self._final.write(best or results[:1])
+            self._final.finish()
+        if self._refusal:
+            raise InvalidArgument(self._refusal)
 
 
 def search_cache(job: Job, model: ModelFolder) -> Results:
@@ -46,9 +65,10 @@ def search_cache(job: Job, model: ModelFolder) -> Results:
     pipeline, events = pipeline_of(job.captioner(model)), dict[str, list[Event]]()
     archive = pipeline.archive()
     archive.require_videos()
+    (text := pipeline.archive_text(archive)).warn_of_missing()
     places = {}
-    for query in [pipeline.query(each) for each in job.wanted]:
-        for source, event, path, offline in pipeline.search(archive, query, job.ranking):
+    for wanted in [pipeline.wanted(each) for each in job.wanted]:
+        for source, event, path, offline in pipeline.search(archive, wanted, job.ranking, text):
             events.setdefault(source, []).append(event)
             places[source] = path, offline
     places = places or archive.find_location(list(archive.videos)[:1])

@@ -24,8 +24,9 @@ function addHit(list, hit) {
   else add(row, "span", "no-picture quiet", owner.offline ? "offline" : "no picture");
   const about = add(row, "span", "about");
   add(about, "span", "name", owner.name);
+  if (quoteOf(event)) add(about, "span", "quote", quoteOf(event)).title = quoteOf(event);
   const times = owner.still ? "" : `${clock(event.start)} – ${clock(event.end)} · `;
-  add(about, "span", "quiet", `${times}confidence ${event.confidence.toFixed(2)}`);
+  add(about, "span", "quiet", `${times}${evidenceOf(event)}confidence ${event.confidence.toFixed(2)}`);
   hit.row = row;
 }
 

@@ -7,12 +7,14 @@ import math
 import os
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from engine.base.console import printable
 from engine.base.events import Box, Event, RegionEvent
 from engine.output.results import Item, Results
+from engine.timed_text.lines import SEEN
 
 # A spreadsheet would run such a cell. Apostrophes count, so that a reader can take ours off again.
 _FORMULA = re.compile(r"^(?=[\s']*[-=+@])")
@@ -54,6 +56,22 @@ def json_boxes(event: Event) -> dict[str, Any]:
     return {"boxes": list(map(_json_box, event.boxes))} if isinstance(event, RegionEvent) else {}
 
 
+def json_text(event: Event) -> dict[str, Any]:
+    """Nothing for a video without text."""
+    if event.speech is None:
+        return {}
+    return {"evidence": event.evidence, "speech": event.speech, "screen_text": event.screen_text}
+
+
+def _one_row(screen_text: str) -> str:
+    return screen_text.replace("\n", " | ")
+
+
+def _text_below(event: Event, indent: int) -> str:
+    below = (("said", event.speech), ("written", _one_row(event.screen_text or "")))
+    return "".join(f"{' ' * indent}{how}: {printable(text)}\n" for how, text in below if text)
+
+
 def _is_still(event: Event) -> bool:
     return isinstance(event, RegionEvent) and event.boxes[0].time is None
 
@@ -85,7 +103,11 @@ def text_lines(key: str, events: Iterable[Event]) -> Iterator[str]:
         path = (
             f"  [{' to '.join(dict.fromkeys(map(_place, (boxes[0], boxes[-1]))))}]" if boxes else ""
         )
-        yield f"{times}  {printable(event.sentence)}  {sure}{path}\n"
+        how, below = (
+            f"  [{event.evidence}]" * (event.speech is not None),
+            _text_below(event, len(times) + 4),
+        )
+        yield f"{times}  {printable(event.sentence)}  {sure}{how}{path}\n{below}"
 
 
 def _json_path(path: Path | None, offline: bool = False) -> dict[str, Any]:
@@ -96,7 +118,7 @@ def _json_path(path: Path | None, offline: bool = False) -> dict[str, Any]:
 def _record(key: str, event: Event, path: Path | None, offline: bool = False) -> dict[str, Any]:
     source = {"image": key} if _is_still(event) else {"video": key, **json_times(event)}
     line = source | {"sentence": event.sentence, "confidence": round(event.confidence, 4)}
-    return line | _json_path(path, offline) | json_boxes(event)
+    return line | _json_path(path, offline) | json_boxes(event) | json_text(event)
 
 
 def json_lines(
@@ -125,11 +147,19 @@ def _cell(value: object) -> object:
 
 def as_csv(results: Results, paths: bool = False) -> str:
     any_offline = any(item.offline for item, _ in results)
+    any_text = any(event.speech is not None for _, own in results for event in own.events)
+
+    def last_columns(item: Item, event: Event) -> dict[str, Any]:
+        offline = {"offline": int(item.offline)} if any_offline else {}
+        how, said, written = event.evidence or SEEN, event.speech or "", event.screen_text or ""
+        text = {"evidence": how, "speech": said, "screen_text": _one_row(written)}
+        return offline | text if any_text else offline
+
     rows = [
-        row | {"offline": int(item.offline)} if any_offline else row
+        row | last_columns(item, event)
         for item, own in results
         for event in own.events
-        for row in _csv_rows(item.key, event, item.path if paths else None)
+        for row in _csv_rows(item.key, replace(event, speech=None), item.path if paths else None)
     ]
     text = io.StringIO()
     usual = _record("", Event(0, 0, "", 0), Path() if paths else None)
@@ -151,6 +181,7 @@ def as_json(results: Results, paths: bool = False) -> str:
                 "confidence": round(event.confidence, 4),
                 **_json_path(item.path if paths else None, item.offline),
                 **json_boxes(event),
+                **json_text(event),
             }
             for event in result.events
         )

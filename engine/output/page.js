@@ -62,6 +62,7 @@ function show(seconds) {
   const due = picked ?? video.events.findLast((event) => holds(event, time));
   if (due !== chosen) choose(due);
   drawBoxes(time);
+  followTranscript();
   const scroller = $("scroller"), x = $("playhead").offsetLeft - scroller.scrollLeft;
   if (x < -1 || x > scroller.clientWidth) scroller.scrollLeft += x - scroller.clientWidth / 4;
 }
@@ -77,6 +78,11 @@ function playEvent(event) {
   else seek(event.start, event), start();
   const { top, bottom } = $("stage").getBoundingClientRect(), middle = (top + bottom) / 2;
   if (middle < 0 || middle > innerHeight) $("stage").scrollIntoView({ block: "nearest" });
+}
+
+function playFrom(seconds) {
+  seek(seconds);
+  start();
 }
 
 function setZoom(wanted) {
@@ -95,8 +101,10 @@ function setZoom(wanted) {
 }
 
 function filter() {
-  const wanted = $("filter").value.toLowerCase().split(/\s+/);
-  const fits = (event) => wanted.every((word) => event.sentence.toLowerCase().includes(word));
+  const wanted = folded($("filter").value).split(/\s+/);
+  const holdsWords = (text) => wanted.every((word) => text.includes(word));
+  const fits = (event) => holdsWords((event.folded ??= folded([event.sentence, event.speech, event.screen_text].join(" "))));
+  filterTranscript(holdsWords);
   for (const event of video.events) {
     event.row.parentNode.hidden = !fits(event);
     event.block.classList.toggle("faded", !fits(event));
@@ -114,6 +122,8 @@ function addRow(event) {
   if (event.thumbnail) Object.assign(add(row, "img"), { src: event.thumbnail, alt: "" });
   const about = add(row, "span", "about");
   add(about, "span", "sentence", event.sentence);
+  const written = event.screen_text?.split("\n").filter((line) => !event.sentence.includes(line)).join(" · ");
+  if (written) add(about, "span", "quiet quote", written).title = event.screen_text;
   const times = video.still ? "" : `${clock(event.start)} – ${clock(event.end)} · `;
   add(about, "span", "quiet", `${times}confidence ${event.confidence.toFixed(2)}`);
   row.onclick = () => playEvent(event);
@@ -142,6 +152,7 @@ function drawEvents() {
   $("warnings").textContent = (video.warnings ?? []).join("\n");
   document.body.classList.toggle("still", video.still);
   document.body.classList.toggle("boxed", video.events.some((event) => event.boxes));
+  document.body.classList.toggle("titled", count > 0 && video.events.every((event) => event.evidence === "written"));
   $("boxes").replaceChildren();
   $("list").replaceChildren();
   $("blocks").replaceChildren();
@@ -152,6 +163,7 @@ function drawEvents() {
     Object.assign(event, { row: addRow(event), block: addBlock(event, lane) });
     if (event.boxes) event.marks = addMarks(event, number);
   }
+  drawTranscript();
   $("blocks").style.setProperty("--lanes", laneEnds.length);
   $("curve").setAttribute("viewBox", `0 -0.06 ${video.duration} 1.06`);
 }

@@ -14,14 +14,14 @@ from urllib.parse import quote
 
 from engine.base.console import printable, progress_bar
 from engine.base.errors import BadInput
-from engine.output.listings import json_boxes, json_times
+from engine.output.listings import json_boxes, json_text, json_times
 from engine.output.page_media import PageMedia, hit_pictures, still_picture, take_pictures
 from engine.output.results import Item, Result, Results, by_item
 
 _log = logging.getLogger("eventcap")
 
 VIDEO_BYTES = 48 << 20  # for all of a page's videos together
-SCRIPTS = ("boxes.js", "player.js", "page.js")
+SCRIPTS = ("boxes.js", "player.js", "transcript.js", "page.js")
 
 
 def _read(*names: str) -> str:
@@ -71,12 +71,15 @@ def _video(
             "sentence": printable(event.sentence),
             "confidence": round(event.confidence, 4),
             **json_boxes(event),
+            **json_text(event),
         }
         for event in result.events
     ]
     for event, thumbnail in zip(events, pictures.thumbnails, strict=False):
         event["thumbnail"] = f"data:image/jpeg;base64,{_base64(thumbnail)}"
     for event, why in zip(events, result.explanations or (), strict=False):
+        if not why.curve:  # of a heading
+            continue
         curve = [round(each, 3) for each in why.curve]
         event["curve"] = {"start": why.start, "end": why.end, "values": curve}
         event["words"] = [(printable(word), round(weight, 3)) for word, weight in why.words]
@@ -92,6 +95,7 @@ def _video(
         "events": sorted(events, key=lambda event: (event["start"], -event["end"])),
         "link": _link(item.path, folder) if linked else None,
         "warnings": [printable(f"{item.key}: {result.damage}")] if result.damage else [],
+        **({"transcript": result.transcript} if result.transcript else {}),
         **media_fields(pictures),
     }
 

@@ -21,7 +21,8 @@ function notice(text) {
 
 function showCue() {
   const gap = showsExcerpts() && { start: 0, end: video.duration, sentence: "The preview holds only the hits." };
-  const shown = offset !== undefined && !chosen?.boxes && (chosen ?? gap);
+  const isOnPicture = chosen?.boxes || chosen?.evidence === "written";
+  const shown = offset !== undefined && !isOnPicture && (chosen ?? gap);
   cue.text = shown ? shown.sentence.replaceAll("&", "&amp;").replaceAll("<", "&lt;") : "";
   [cue.startTime, cue.endTime] = shown ? [offset + shown.start - 0.002, offset + shown.end] : [-2, -1];
 }

@@ -1,11 +1,12 @@
 """A job's inputs and results."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from engine.base.events import Event, Explanation
 from engine.extraction.files import SUFFIXES
 from engine.media.info import MediaInfo
+from engine.timed_text.lines import TimedText
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,16 @@ class Result:
     events: tuple[Event, ...]
     explanations: tuple[Explanation, ...] | None = None  # one for each event
     damage: str | None = None  # why they cover only a part of the video
+    transcript: tuple[tuple[float, float, str], ...] | None = None  # for a page: start, end, text
+    refusals: dict[str, str] | None = None  # why a sentence was searched for only in the text
+
+
+def transcript_of(text: TimedText | None) -> tuple[tuple[float, float, str], ...] | None:
+    if text is None:
+        return None
+    from engine.timed_text.transcript import Transcript
+
+    return tuple((each.start, each.end, each.text) for each in Transcript(text).lines)
 
 
 Results = list[tuple[Item, Result]]
@@ -45,6 +56,6 @@ def by_item(results: Results) -> Results:
     for item, own in results:
         if before := joined.get(item):
             why = (*(before.explanations or ()), *(own.explanations or ()))
-            own = Result(own.duration, before.events + own.events, why or None, own.damage)
+            own = replace(own, events=before.events + own.events, explanations=why or None)
         joined[item] = own
     return list(joined.items())

@@ -9,6 +9,7 @@ from itertools import pairwise, zip_longest
 from engine.base.console import printable
 from engine.base.events import Event
 from engine.output.listings import whole_milliseconds
+from engine.timed_text.lines import WRITTEN
 
 # SRT has no escapes. An invisible word joiner keeps players from seeing a tag, a code or a time.
 _SRT_MARKUP = re.compile(r"(?<=<)(?=\S)|(?<=[{\\])|(?<=--)(?=>)")
@@ -53,7 +54,10 @@ def one_at_a_time(events: Iterable[Event]) -> list[Event]:
         low, high = whole_milliseconds(Event(start, end, "", 0))
         if (start, end) == times or high > low:
             first, *others = dict.fromkeys(each.sentence for each in by_times[times])
-            cues.append(_Cue(start, end, first, by_times[times][0].confidence, tuple(others)))
+            own = by_times[times][0]
+            cues.append(
+                _Cue(start, end, first, own.confidence, tuple(others), evidence=own.evidence)
+            )
     return cues
 
 
@@ -69,16 +73,28 @@ def _times(event: Event, point: str) -> str:
     )
 
 
+def _marked(events: Iterable[Event]) -> Iterator[tuple[Event, str]]:
+    """With their lines. A heading or a typed sentence could pass for speech when the file is read
+    as the video's subtitles, so the first gets a mark."""
+    from engine.timed_text.own_subtitles import MARK, is_caption
+
+    is_marked = False
+    for event in events:
+        needs_mark = not (is_marked or event.evidence is None or is_caption(event.sentence))
+        is_marked = is_marked or needs_mark
+        yield event, _lines(event) + MARK * needs_mark
+
+
 def srt_cues(key: str, events: Iterable[Event]) -> Iterator[str]:
-    for number, event in enumerate(events, 1):
-        text = _SRT_MARKUP.sub("\N{WORD JOINER}", _lines(event))
+    for number, (event, lines) in enumerate(_marked(events), 1):
+        text = _SRT_MARKUP.sub("\N{WORD JOINER}", lines)
         yield f"{number}\n{_times(event, ',')}\n{text}\n\n"
 
 
 def vtt_cues(key: str, events: Iterable[Event]) -> Iterator[str]:
     header = "WEBVTT\n\n"  # held back, so that a refused video prints nothing
-    for event in events:
-        text = _lines(event).translate(_VTT_ESCAPES)
+    for event, lines in _marked(events):
+        text = lines.translate(_VTT_ESCAPES)
         yield f"{header}{_times(event, '.')}\n{text}\n\n"
         header = ""
     yield header
@@ -87,7 +103,8 @@ def vtt_cues(key: str, events: Iterable[Event]) -> Iterator[str]:
 def chapter_lines(key: str, events: Iterable[Event], duration: float = 0) -> Iterator[str]:
     """As video sites read them from a description: whole seconds that rise from 0:00.
 
-    A chapter that would be too short takes in the next event, and is named after its longest.
+    A chapter that would be too short takes in the next event, and is named after its
+    headings, or else its longest event.
     """
     chapters: dict[int, list[Event]] = {}
     second = 0
@@ -102,9 +119,10 @@ def chapter_lines(key: str, events: Iterable[Event], duration: float = 0) -> Ite
         chapters[max(chapters)] += last
     for second, parts in chapters.items():
         event = max(parts, key=lambda each: (round(each.end - each.start, 3), each.confidence))
+        headings = dict.fromkeys(each.sentence for each in parts if each.evidence == WRITTEN)
         hours, minutes = divmod(second // 60, 60)
         clock = f"{f'{hours}:{minutes:02}' if hours else minutes}:{second % 60:02}"
-        yield f"{clock} {_one_line(event.sentence)}\n"
+        yield f"{clock} {_one_line(' / '.join(headings) or event.sentence)}\n"
 
 
 def ffmetadata_chapters(key: str, events: Iterable[Event]) -> Iterator[str]:

@@ -12,7 +12,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
 from engine.base.errors import EventcapError
-from engine.captioner import Captioner
+from engine.captioner import Captioner, pipeline_of
 from engine.server.admission import AdmissionMiddleware
 from engine.server.fields import PAGE_ROUTES, ROUTES, Fields, PageCaption, described, parsed
 from engine.server.handler import EVENT_STREAM, Handler
@@ -42,6 +42,7 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
 def create_app(captioner: Captioner, settings: Settings) -> FastAPI:
     # FastAPI's own pages of documentation would load their scripts from another host.
     app = FastAPI(title="eventcap", version=version("eventcap"), docs_url=None, redoc_url=None)
+    pipeline_of(captioner).text.load()  # a bad model should stop the server, not a request
     metrics, uploads = Metrics(captioner), Uploads(captioner, settings)
     pool = ThreadPoolExecutor(settings.concurrency, "request")
     page, policy = front_page()

@@ -167,7 +167,8 @@ async function find(sentence) {
     add(places, "span", "quiet", hits.length ? "Found at" : "Not found in this video.");
     for (const hit of hits) {
       const button = add(places, "button", "button", `${clock(hit.start)} – ${clock(hit.end)} `);
-      add(button, "span", "quiet", hit.confidence.toFixed(2));
+      add(button, "span", "quiet", `${evidenceOf(hit)}${hit.confidence.toFixed(2)}`);
+      button.title = quoteOf(hit) ?? "";
       button.onclick = () => playEvent(hit);
     }
     for (const each of warnings) if (!video.warnings?.includes(each)) add(places, "span", "quiet", each);

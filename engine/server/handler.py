@@ -7,16 +7,18 @@ import tempfile
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from dataclasses import replace
+from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import IO
 
 from engine.base.byte_source import ByteSource
 from engine.base.events import Event
+from engine.base.options import Ranking
 from engine.base.watch import Watch, use_watch
 from engine.captioner import Captioner, pipeline_of
 from engine.extraction.clip import Clip
 from engine.output.formats import FORMATS, Format, Style, render
-from engine.output.results import Item, Result
+from engine.output.results import Item, Result, transcript_of
 from engine.server.fields import Describe, Fields, Locate, PageLocate
 from engine.server.settings import HttpError
 from engine.server.uploads import Uploads
@@ -84,16 +86,9 @@ class Handler:
     def _events(self, source: Clip | ByteSource) -> Iterable[Event]:
         captioner, fields, options = self._captioner, self._fields, self._options
         if isinstance(fields, Locate):
-            hits, least = list[Event](), fields.min_confidence
-            for query in map(pipeline_of(captioner).query, dict.fromkeys(fields.sentence)):
-                hits += captioner.locate(
-                    source,
-                    query,
-                    top_k=fields.top_k,
-                    windows=fields.windows,
-                    min_confidence=query.threshold if least is None else least,
-                )
-            return hits
+            ranking = Ranking(fields.top_k, fields.top_k, fields.min_confidence, fields.windows)
+            locate = partial(pipeline_of(captioner).locate, source, duration=None, ranking=ranking)
+            return [hit for each in dict.fromkeys(fields.sentence) for hit in locate(each)]
         if isinstance(fields, Describe):
             return captioner.describe(source, self._spans, options=options)
         return (captioner.stream if self._streams else captioner.caption)(source, options=options)
@@ -101,7 +96,9 @@ class Handler:
     def _page(self, upload: ByteSource, clip: Clip, events: tuple[Event, ...]) -> str:
         queries = tuple(self._fields.sentence) if isinstance(self._fields, Locate) else ()
         why = None if queries else tuple(pipeline_of(self._captioner).explain(clip, events))
-        result = Result(clip.duration, events, why, clip.damage)
+        result = Result(
+            clip.duration, events, why, clip.damage, None if queries else transcript_of(clip.text)
+        )
         with self._uploads.decoding(upload), tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "upload.npy" if upload.is_features else "upload")
             upload.file.seek(0)
@@ -125,7 +122,7 @@ class Handler:
     def _answer(self, file: IO[bytes]) -> str:
         fields, uploads = self._fields, self._uploads
         for sentence in fields.sentence if isinstance(fields, Locate) else ():
-            pipeline_of(self._captioner).query(sentence)  # to refuse it before any decoding
+            pipeline_of(self._captioner).wanted(sentence)  # to refuse it before any decoding
         if isinstance(fields, PageLocate) and fields.upload_id:
             if not (clip := uploads.remembered(fields.upload_id, self._name)):
                 raise HttpError(410, "the video is no longer in memory; send it again")

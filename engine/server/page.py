@@ -9,6 +9,7 @@ from engine.base.byte_source import ByteSource
 from engine.output.formats import FORMATS
 from engine.output.page import SCRIPTS, VIDEO_BYTES, fill_template, media_fields
 from engine.output.page_media import preview_of
+from engine.output.results import transcript_of
 from engine.server.fields import PageCaption
 from engine.server.handler import Handler, server_sent
 
@@ -52,6 +53,7 @@ class PageHandler(Handler):
         result = {
             "id": clip and key,
             "duration": clip and clip.duration,
+            "transcript": transcript_of(clip.text) if clip else None,
             "downloads": {each: self._document(events, FORMATS[each]) for each in formats},
             "warnings": self._distinct_warnings(),
         }

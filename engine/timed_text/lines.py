@@ -25,7 +25,8 @@ class Layout(NamedTuple):
     top: float
     right: float
     bottom: float
-    plain: float  # of the picture, what is of an even colour
+    size: float  # of its letters, by the shorter side
+    plain: float  # of the picture while it is shown, what is of an even colour
     still: float  # and what does not move
 
 
@@ -74,7 +75,7 @@ class TextOptions:
     @staticmethod
     def of(speech: Choice, screen_text: Choice, language: str | None) -> "TextOptions":
         def model(choice: Choice, default: str) -> str | None:
-            if not isinstance(choice, Choice):
+            if not isinstance(choice, bool | str | PathLike | None):
                 raise EventcapError(f"a model is True, a hub name or a folder, not {choice!r}")
             return None if not choice else default if choice is True else fspath(choice)
 
