@@ -12,15 +12,16 @@ from engine.base.errors import BadInput, EventcapError, InvalidArgument
 from engine.base.events import Event, Hit
 from engine.base.forks import fork_guarded
 from engine.base.limits import MOST_SEGMENTS, check_segment_count
-from engine.base.options import Ranking, Runtime, SearchOptions, check_confidence, check_count
+from engine.base.options import Ranking, Runtime, SearchOptions, check_confidence
 from engine.base.prefetch import prefetch_map
 from engine.base.watch import Watch, mute_progress, report_progress, scoped_steps, use_watch
-from engine.extraction.clip import Clip, StreamInfo
+from engine.extraction.clip import Clip
 from engine.extraction.sources import Source
 from engine.kinds.base import VIDEOS_PER_BATCH
 from engine.media.pictures.frames import Frames
 from engine.model.folder import Folder, ModelFolder
 from engine.pipeline import Pipeline
+from engine.timed_text.lines import Choice, TextOptions
 
 if TYPE_CHECKING:
     from engine.base.live_events import Alert, LiveEvent
@@ -41,6 +42,8 @@ class Captioner:
 
     `cache` is a folder in which videos' features are kept, so that none is decoded twice.
     `effort` is "quick" (the default), "careful" or "full": how many frames the backbone sees.
+    `speech` and `screen_text` recognize what is said and written: True, or a model's hub name or
+    folder. `language` is that of the speech. Subtitles are always read; docs/text.md has all three.
 
     A model of regions gives RegionEvents. One for still images takes image files and
     (height, width, 3) arrays of uint8 in place of videos. docs/regions.md has both kinds.
@@ -58,9 +61,13 @@ class Captioner:
         detector: Folder | None = None,
         cache: Folder | None = None,
         effort: str | None = None,
+        speech: Choice = False,
+        screen_text: Choice = False,
+        language: str | None = None,
     ) -> None:
         runtime = Runtime(engine, device, precision, threads, effort)
-        self._pipeline = Pipeline(model, runtime, backbone, detector, cache)
+        text = TextOptions.of(speech, screen_text, language)
+        self._pipeline = Pipeline(model, runtime, backbone, detector, cache, text)
 
     def __repr__(self) -> str:
         kind = self._pipeline.kind
@@ -92,11 +99,9 @@ class Captioner:
         spans others comes after them. With `top_k`, nothing comes before the end.
         """
         with use_watch(watch):
-            opened, info = self._pipeline.open(source, duration, options)
-            events = self._pipeline.kind.stream(opened, options)
+            events = self._pipeline.stream(source, duration, options)
         with closing(fork_guarded(scoped_steps(lambda: use_watch(watch), events))) as steps:
-            for event in steps:
-                yield from info.trim([event])
+            yield from steps
 
     def session(
         self,
@@ -168,7 +173,9 @@ class Captioner:
             try:
                 with mute_progress():
                     # Features that stay on the GPU are checked only as their batch is searched.
-                    return self._pipeline.read(source, keep_on_gpu=not return_errors)
+                    return self._pipeline.read(
+                        source, keep_on_gpu=not return_errors, options=options
+                    )
             except BadInput as error:
                 if not return_errors:
                     raise
@@ -186,11 +193,8 @@ class Captioner:
         ):
             for batch in batched(counted(clips), VIDEOS_PER_BATCH):
                 good = [each for each in batch if isinstance(each, Clip)]
-                found = iter(self._pipeline.kind.caption(good, options) if good else ())
-                results += [
-                    StreamInfo(each.start).trim(next(found)) if isinstance(each, Clip) else each
-                    for each in batch
-                ]
+                found = iter(self._pipeline.caption_clips(good, options))
+                results += [next(found) if isinstance(each, Clip) else each for each in batch]
         return results
 
     def describe(
@@ -210,9 +214,7 @@ class Captioner:
             raise InvalidArgument("segments must be a list of (start, end) in seconds") from error
         check_segment_count(len(segments))
         with use_watch(watch):
-            return self._pipeline.kind.describe(
-                self._pipeline.read(source, duration), segments, options.beam
-            )
+            return self._pipeline.describe(source, segments, duration, options.beam)
 
     def locate(
         self,
@@ -229,14 +231,12 @@ class Captioner:
 
         A picture may stand for the sentence: a Path, a Pillow image or an array of RGB. A place
         with a confidence under 0.5 is probably no match, and `min_confidence=0.5` leaves it out.
+        The video's text is searched too, and each place's `evidence` says where it was found.
         """
-        check_count("top_k", top_k, 1)
         check_confidence(min_confidence)
+        ranking = Ranking(top_k, top_k, min_confidence, windows)
         with use_watch(watch):
-            query, clip = self._pipeline.query(sentence), self._pipeline.read(source, duration)
-            with self._pipeline.kind.scheduler.exclusive():
-                found = self._pipeline.kind.find(clip, query, top_k, min_confidence, windows)
-        return StreamInfo(clip.start).trim(found)
+            return self._pipeline.locate(source, sentence, duration, ranking)
 
     def search(
         self,
@@ -255,10 +255,7 @@ class Captioner:
         with use_watch(watch):
             (archive := self._pipeline.archive()).require_videos()
             found = self._pipeline.search(archive, sentence, ranking)
-        return [
-            Hit(event.start, event.end, event.sentence, event.confidence, path, offline)
-            for _, event, path, offline in found
-        ]
+        return [Hit(**vars(event), path=path, offline=offline) for _, event, path, offline in found]
 
 
 def pipeline_of(captioner: Captioner) -> Pipeline:

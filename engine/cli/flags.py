@@ -12,12 +12,13 @@ from engine.base.errors import BadInput, EventcapError
 from engine.base.options import DEVICES, EFFORTS, ENGINES, PRECISIONS, Runtime, check_count
 from engine.base.times import parse_time
 from engine.captioner import Captioner
-from engine.jobs.inputs import find_files, name_items
+from engine.jobs.inputs import find_files, name_items, subtitles_at
 from engine.jobs.lists import annotated, read_list
 from engine.model.folder import ModelFolder
 from engine.output.destinations import Destination, open_destination
 from engine.output.formats import FORMATS
 from engine.output.results import Item
+from engine.timed_text.lines import WHISPER, TextOptions
 
 if TYPE_CHECKING:
     from engine.jobs.execution import Executor
@@ -44,6 +45,15 @@ def add_model_flags(parser: argparse.ArgumentParser, effort: str = "quick") -> N
     add("--threads", type=int, metavar="N", help="default: one a core, up to 16")
     add("--effort", choices=EFFORTS, help=f"how many frames the backbone sees (default: {effort})")
     add("--timings", action="store_true", help="say how long each stage took")
+
+
+def add_text_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("text (subtitles are always read)").add_argument
+    add("--speech", action="store_true", help="transcribe what is said; needs [speech]")
+    add("--language", metavar="CODE", help="of the speech, such as en (default: detected)")
+    add("--speech-model", metavar="NAME", help=f"a hub name or a folder (default: {WHISPER})")
+    add("--screen-text", action="store_true", help="read what is on the screen; needs [ocr]")
+    add("--ocr-model", metavar="NAME", help="a hub name or a folder (default: RapidOCR's own)")
 
 
 def add_input_flags(parser: argparse.ArgumentParser, features: bool = True) -> None:
@@ -104,16 +114,30 @@ def _folders(arguments: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(arguments, name) for name in ("backbone", "detector", "cache")}
 
 
+def _text(arguments: argparse.Namespace) -> TextOptions:
+    given = vars(arguments).get  # `features` has none of these flags
+    speech, screen = (
+        given("speech_model") or given("speech"),
+        given("ocr_model") or given("screen_text"),
+    )
+    (text := TextOptions.of(speech, screen, given("language"))).require_extras()
+    if text and (given("stream") or given("camera") or given("live")):
+        raise EventcapError("--speech and --screen-text need a whole file, not live video")
+    return text
+
+
 def captioner_factory(arguments: argparse.Namespace, model: ModelFolder) -> Callable[[], Captioner]:
     """Validates the flags now, and leaves loading the model until the inputs are checked."""
-    return partial(Captioner, model, **asdict(_runtime(arguments)), **_folders(arguments))
+    chosen = asdict(_runtime(arguments)) | asdict(_text(arguments)) | _folders(arguments)
+    return partial(Captioner, model, **chosen)
 
 
 def make_job(arguments: argparse.Namespace, **task: Any) -> "Job":
 
     from engine.jobs.job import Job
 
-    return Job(arguments.model, runtime=_runtime(arguments), **_folders(arguments), **task)
+    runtime, text = _runtime(arguments), _text(arguments)
+    return Job(arguments.model, runtime=runtime, text=text, **_folders(arguments), **task)
 
 
 def chosen_items(
@@ -153,6 +177,8 @@ def chosen_destination(
     """With `queries`, the results are their hits."""
     named = [item.path for item in items] == list(map(Path, arguments.inputs))
     others = [*arguments.list, arguments.annotations, arguments.durations]
+    if arguments.output and not arguments.overwrite:
+        others += subtitles_at(arguments.output, items, model)
     destination = open_destination(
         arguments.output,
         arguments.format,

@@ -107,7 +107,7 @@ def main(argv: Sequence[str] | None, prog: str) -> int:
         "what to find in place of SENTENCE, each repeatable"
     ).add_argument
     for flag, metavar, kind, meaning in (
-        ("--sentence", "TEXT", str, "in any English words"),
+        ("--sentence", "TEXT", str, "seen, in English; or said or written, in any language"),
         ("--sentences", "FILE", str, "one a line; - is stdin"),
         ("--picture", "FILE", Path, "an image, to find what looks like it"),
     ):
@@ -130,5 +130,6 @@ def main(argv: Sequence[str] | None, prog: str) -> int:
     live_flags.add_live_flags(parser, alerts=True)
     flags.add_result_flags(parser)
     flags.add_library_flags(parser)
+    flags.add_text_flags(parser)
     flags.add_model_flags(parser)
     return run_command(parser, _locate, argv)

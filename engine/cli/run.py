@@ -127,5 +127,6 @@ def main(argv: Sequence[str] | None, prog: str) -> int:
         help="find events with the localizer alone",
     )
     flags.add_library_flags(parser)
+    flags.add_text_flags(parser)
     flags.add_model_flags(parser)
     return run_command(parser, _run, argv)

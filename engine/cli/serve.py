@@ -64,5 +64,6 @@ def main(argv: Sequence[str] | None, prog: str) -> int:
     for name, (kind, meaning) in _LIMITS.items():
         flag, meaning = f"--{name.replace('_', '-')}", f"{meaning} (default: %(default)s)"
         add(flag, type=kind, default=getattr(usual, name), metavar="N", help=meaning)
+    flags.add_text_flags(parser)
     flags.add_model_flags(parser)
     return run_command(parser, _serve, argv)
