@@ -25,6 +25,7 @@ from engine.output.destinations import Destination, Stdout
 from engine.output.live_output import LiveOutput, fileless_destination
 from engine.output.live_records import LIVE_FORMATS
 from engine.output.results import Item, Result
+from engine.pipeline import Pipeline
 from engine.session.alerting import LiveAlerter
 from engine.session.captioning import LiveCaptioner
 from engine.session.follower import Follower, T
@@ -44,6 +45,12 @@ def _check(arguments: argparse.Namespace, unwanted: Sequence[str]) -> None:
         raise EventcapError("- reads a video from a pipe, and stdin is a terminal")
     if arguments.reconnect is not None and not arguments.reconnect >= 0:
         raise EventcapError(f"--reconnect must be 0 or more seconds, not {arguments.reconnect:g}")
+
+
+def _live_pipeline(captioner: Captioner) -> Pipeline:
+    if (pipeline := pipeline_of(captioner)).text.options:
+        raise EventcapError("--speech and --screen-text need a whole file, not live video")
+    return pipeline
 
 
 def _named_sources(arguments: argparse.Namespace) -> list[LiveSource]:
@@ -116,8 +123,9 @@ def _read_pipe(
         seems_live = may_be_live and sources.is_real_time(source)
         captioner, live = open_captioner(), None
         if seems_live and not arguments.segments:
+            kind = _live_pipeline(captioner).kind
             with suppress(EventcapError):  # the model or the options rule out live captioning
-                live = LiveCaptioner(pipeline_of(captioner).kind, options)
+                live = LiveCaptioner(kind, options)
         if live:
             _log.info("stdin comes as it plays, so it is followed live (or give --no-live)")
             found = follow_all({sources.pipe(source): live}, 0, stop)
@@ -145,7 +153,7 @@ def run(
     _follow(
         arguments,
         False,
-        lambda: partial(LiveCaptioner, pipeline_of(open_captioner()).kind, options),
+        lambda: partial(LiveCaptioner, _live_pipeline(open_captioner()).kind, options),
     )
 
 
@@ -167,7 +175,7 @@ def locate(
         raise EventcapError("--no-windows is not for a pipe, a stream or a camera")
 
     def load() -> Callable[[], LiveAlerter]:
-        pipeline = pipeline_of(open_captioner())
+        pipeline = _live_pipeline(open_captioner())
         queries, snapshots = list(map(pipeline.query, wanted)), bool(arguments.thumbnails)
         return partial(LiveAlerter, pipeline.kind, queries, arguments.min_confidence, snapshots)
 

@@ -64,7 +64,8 @@ class Feed:
         sampled = self._sampler.add(frame, time)
         samples = [Sample(*sampled)] if sampled else []
         if samples or is_first:
-            self._epoch = self._clock.epoch(self._sampler.origin + self._sampler.end)
+            arrived = self._sampler.origin + self._sampler.end if time is None else float(time)
+            self._epoch = self._clock.epoch(arrived)
         return list(map(self._shrunk, samples))
 
     def finish(self) -> tuple[list[LiveSample], float]:
