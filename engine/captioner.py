@@ -95,8 +95,8 @@ class Captioner:
     ) -> Iterator[Event]:
         """The events of `caption`, each as soon as the rest of the video cannot change it.
 
-        A video is decoded only as far as the events taken, and in bounded memory. An event that
-        spans others comes after them. With `top_k`, nothing comes before the end.
+        A video is decoded only as far as the events taken, and in bounded memory. With `overlaps`,
+        an event that spans others comes after them. With `top_k`, nothing comes before the end.
         """
         with use_watch(watch):
             events = self._pipeline.stream(source, duration, options)

@@ -121,8 +121,6 @@ def _text(arguments: argparse.Namespace) -> TextOptions:
         given("ocr_model") or given("screen_text"),
     )
     (text := TextOptions.of(speech, screen, given("language"))).require_extras()
-    if text and (given("stream") or given("camera") or given("live")):
-        raise EventcapError("--speech and --screen-text need a whole file, not live video")
     return text
 
 

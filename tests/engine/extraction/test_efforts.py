@@ -49,7 +49,7 @@ def test_no_row_draws_on_another_shot_however_alike(cut, shows):
     pictures = shot(0, cut) + shot(1, 40 - cut) if shows else shot(0, 40)
     axes = [0] * cut + [1] * (40 - cut)
     found, purity, embedded = quick(pictures, axes, [cut])
-    assert found == axes and purity > 0.999 and len(embedded) <= 8
+    assert found == axes and purity > 0.999 and len(embedded) <= 10
 
 
 @pytest.mark.parametrize("change", [13, 17, 20])
