@@ -17,6 +17,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -75,7 +76,7 @@ def _chunks(path: Path, gops: Sequence[int] | None = None) -> list[tuple[float, 
     ):
         video = source.streams.video[0]
         stream = target.add_stream_from_template(video)
-        packets = [each for each in source.demux(video) if each.size]
+        packets: list[Any] = [each for each in source.demux(video) if each.size]
         if gops:
             size, usual, packets = RATE * GOP_SECONDS, packets, []
             for at, each in enumerate(e for gop in gops for e in usual[gop * size :][:size]):
@@ -83,9 +84,9 @@ def _chunks(path: Path, gops: Sequence[int] | None = None) -> list[tuple[float, 
                 copy.pts, copy.dts, copy.time_base = at, at, Fraction(1, RATE)
                 copy.is_keyframe = each.is_keyframe
         for packet in packets:
-            at, packet.stream = float((packet.dts or 0) * packet.time_base), stream
+            due, packet.stream = float((packet.dts or 0) * packet.time_base), stream
             target.mux_one(packet)
-            chunks.append((at, sent.getvalue()))
+            chunks.append((due, sent.getvalue()))
             sent.seek(0)
             sent.truncate()
     return chunks

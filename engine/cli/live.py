@@ -80,11 +80,12 @@ def _follow(
     named = _named_sources(arguments) if arguments.sources else []
     output = _output(arguments, [each.name for each in named] or [_STDIN], alerts)
     new_follower = load()
-    followers = [new_follower() for _ in named or [_STDIN]]
+    followers = [new_follower() for _ in range(len(named) or 1)]
     reconnect = 60 if arguments.reconnect is None else arguments.reconnect
     with stopping() as stop:
         named = named or [sources.pipe(ByteSource(Stdin(stop), _STDIN))]
-        output.write(follow_all(dict(zip(named, followers, strict=True)), reconnect, stop))
+        found = follow_all(dict(zip(named, followers, strict=True)), reconnect, stop)
+        output.write(found)
 
 
 def _write(

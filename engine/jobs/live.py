@@ -45,7 +45,8 @@ def _sampled(arrivals: Iterable[Arrival], feed: Feed) -> Iterator[LiveSample | f
 
     def broken() -> Iterator[LiveSample | float]:
         samples, seconds = feed.finish()
-        yield from (*samples, seconds)
+        yield from samples
+        yield seconds
 
     try:
         for arrival in arrivals:

@@ -66,6 +66,7 @@ class _Client:
         self._opener = request.OpenerDirector()
         self._opener.addheaders = [("User-Agent", "eventcap")]
         self._opener.add_handler(request.ProxyHandler())
+        self._opener.add_handler(request.UnknownHandler())
         self._opener.add_handler(request.HTTPHandler())
         self._opener.add_handler(request.HTTPSHandler(context=tls.context(verify=True)))
 
@@ -91,7 +92,7 @@ class Webhook:
         self._client, self._changed = _Client(url), threading.Condition()
         self._waiting, self._bytes = deque[_Post](), 0
         self._sending: _Post | None = None
-        self._closing = self._closed = False
+        self._closing, self._closed = threading.Event(), False
         self._fault, self._progress = "", 0.0  # why the last try failed, and when one last did not
         self.failed = 0
 
@@ -120,7 +121,6 @@ class Webhook:
         """Tries until it is delivered, or returns why it cannot be."""
         pause, errors = FIRST_RETRY, 0
         while not self._closed:
-            closing = self._closing
             status, cause = self._client.send(post)
             if status and status // 100 == 2:
                 break
@@ -132,9 +132,9 @@ class Webhook:
                 if not (self._fault or self._closed):
                     _log.warning("%s: %s; retrying %s", self._client.name, cause, post.name)
                 self._fault = cause
-                # The end of the run cuts a long pause short.
-                self._changed.wait_for(lambda was=closing: self._closing != was, pause)
-            pause = min(2 * pause, 2 * FIRST_RETRY if self._closing else LAST_RETRY)
+            if self._closing.wait(pause):  # which cuts a long pause short
+                time.sleep(FIRST_RETRY)
+            pause = min(2 * pause, LAST_RETRY)
         return None
 
     def _deliver(self) -> None:
@@ -159,18 +159,19 @@ class Webhook:
         return [*filter(None, [self._sending]), *self._waiting]
 
     def _drain(self) -> None:
-        self._closing, self._progress = True, time.monotonic()
-        self._changed.notify_all()
+        self._closing.set()
+        self._progress = time.monotonic()
         if not self._changed.wait_for(lambda: not self._left(), min(1, LINGER)):
             _log.info("%s: waiting to deliver %d", self._client.name, len(self._left()))
         while self._left() and (wait := self._progress + LINGER - time.monotonic()) > 0:
             self._changed.wait(wait)
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, failure: object, *_: object) -> None:
         """Waits for as long as the receiver keeps taking them, or until Ctrl-C."""
         with self._changed:
             try:
-                self._drain()
+                if failure is not KeyboardInterrupt:
+                    self._drain()
             finally:
                 self._closed = True
                 self._changed.notify_all()

@@ -15,6 +15,7 @@ from engine.base.options import SearchOptions, check_confidence
 from engine.kernels.abi import call, struct
 from engine.kinds.base import Kind
 from engine.kinds.queries import MATCH, Query
+from engine.session.feed import LiveSample
 from engine.session.follower import Follower
 
 
@@ -91,15 +92,8 @@ class LiveAlerter(Follower[Alert]):
         for row in rows:
             self._step(row, 1, None, None)
 
-    def _add_sample(
-        self,
-        features: np.ndarray,
-        thumbnail: np.ndarray,
-        rows: int,
-        cut: float | None,
-        snapshot: np.ndarray | None,
-    ) -> None:
-        self._step(features, rows, cut, snapshot)
+    def _add_sample(self, live: LiveSample, features: np.ndarray, thumbnail: np.ndarray) -> None:
+        self._step(features, live.sample.rows, live.sample.cut, live.snapshot)
 
     def _close(self, duration: float) -> None:
         self._recent.clear()

@@ -10,6 +10,7 @@ from engine.kernels.cues import Cues
 from engine.kinds.base import Kind
 from engine.kinds.ecsl.kind import EcslKind
 from engine.search.timeline import Timeline
+from engine.session.feed import LiveSample
 from engine.session.follower import Follower
 
 
@@ -41,14 +42,8 @@ class LiveCaptioner(Follower[LiveEvent]):
         for at in range(0, len(rows), self._window):
             self._add(rows[at : at + self._window], None)
 
-    def _add_sample(
-        self,
-        features: np.ndarray,
-        thumbnail: np.ndarray,
-        rows: int,
-        cut: float | None,
-        snapshot: np.ndarray | None,
-    ) -> None:
+    def _add_sample(self, live: LiveSample, features: np.ndarray, thumbnail: np.ndarray) -> None:
+        rows, cut = live.sample.rows, live.sample.cut
         for at in range(0, max(rows, 1), self._window):  # a picture may be held for hours
             count, is_brief = min(rows - at, self._window), int(not rows)
             cues = Cues(

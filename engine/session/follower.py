@@ -14,6 +14,7 @@ from engine.kernels.frame_selector import FrameSelector
 from engine.kernels.live import ViewCache
 from engine.kinds.base import Kind
 from engine.media.pictures.frames import NAME
+from engine.media.samples import Sample
 from engine.session.feed import LiveSample
 
 T = TypeVar("T", bound=LiveEvent)
@@ -60,11 +61,11 @@ class Follower(ABC, Generic[T]):
         """Loads the backbone, so that no frame waits for that."""
         self.embed(np.zeros((self.side, self.side, 3), np.uint8))
 
-    def _features_of(self, picture: np.ndarray, small: np.ndarray, new_shot: bool) -> np.ndarray:
-        known = self._views.find(small)
+    def _features_of(self, sample: Sample, small: np.ndarray) -> np.ndarray:
+        known, new_shot = self._views.find(small), sample.cut is not None
         if known is not None and not new_shot and self._kind.effort != "full":
             return known
-        self._selector.add(picture, new_shot)
+        self._selector.add(sample.picture, new_shot)
         try:
             for frame, pixels in self._selector.wanted():
                 self._selector.give(frame, features := self.embed(pixels))
@@ -76,15 +77,16 @@ class Follower(ABC, Generic[T]):
 
     def show(self, live: LiveSample) -> None:
         self.origin, self.epoch = live.origin, live.epoch
-        (picture, rows, cut), small = live.sample, thumbnail(live.sample.picture)
-        features = self._features_of(picture, small, cut is not None)
-        self._last = features, small
-        self._add_sample(features, small, rows, cut, live.snapshot)
+        small = thumbnail(live.sample.picture)
+        self._last = live, self._features_of(live.sample, small), small
+        self._add_sample(*self._last)
 
     def repeat(self, rows: int) -> None:
         """The last picture stands for so many more rows."""
         if rows:
-            self._add_sample(*self._last, rows, None, None)
+            live, features, small = self._last
+            held = live._replace(sample=Sample(live.sample.picture, rows))
+            self._add_sample(held, features, small)
 
     def finish(self, duration: float) -> None:
         """Closes what is open. Any later row starts afresh."""
@@ -100,12 +102,7 @@ class Follower(ABC, Generic[T]):
 
     @abstractmethod
     def _add_sample(
-        self,
-        features: np.ndarray,
-        thumbnail: np.ndarray,
-        rows: int,
-        cut: float | None,
-        snapshot: np.ndarray | None,
+        self, live: LiveSample, features: np.ndarray, thumbnail: np.ndarray
     ) -> None: ...
 
     @abstractmethod
