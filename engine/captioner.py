@@ -21,6 +21,7 @@ from engine.kinds.base import VIDEOS_PER_BATCH
 from engine.media.pictures.frames import Frames
 from engine.model.folder import Folder, ModelFolder
 from engine.pipeline import Pipeline
+from engine.search.timeline import NO_CUTS
 from engine.timed_text.lines import Choice, TextOptions
 
 if TYPE_CHECKING:
@@ -173,9 +174,12 @@ class Captioner:
             try:
                 with mute_progress():
                     # Features that stay on the GPU are checked only as their batch is searched.
-                    return self._pipeline.read(
+                    clip = self._pipeline.read(
                         source, keep_on_gpu=not return_errors, options=options
                     )
+                if options.shots and clip.cues is None:
+                    raise BadInput(NO_CUTS)
+                return clip
             except BadInput as error:
                 if not return_errors:
                     raise
