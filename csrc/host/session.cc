@@ -27,9 +27,10 @@ int Session::add_rows(const float* rows, int count) {
   return taken;
 }
 
-void Session::repeat_frame_until(size_t stop) {
+void Session::add_sample(const Sample& sample) {
+  const size_t stop = rows_ + sample.rows;
   if (stop == rows_) return;
-  const std::vector<uint8_t> pixels = clock_.resized(model->folder.picture_size);
+  const std::vector<uint8_t>& pixels = *sample.pixels;
   FrameSelector selector = selector_;  // kept only if the backbone succeeds
   std::vector<float> row, rows;
   if (selector.add(pixels.data(), model->folder.picture_size)) {
@@ -51,9 +52,10 @@ void Session::add_frame(const Frame& frame) {
           "a frame lasts for hours; are its times in seconds?");
   request_.poll();
   if (input_ == Input::kNone) model->load_backbone();
-  repeat_frame_until(clock_.rows_before(start, rows_));  // the last thing that can fail
+  FrameClock clock = clock_;
+  for (const Sample& sample : clock.show(frame)) add_sample(sample);
   input_ = Input::kFrames;
-  clock_.show(frame);
+  clock_ = std::move(clock);
 }
 
 void Session::add_features(const float* features, size_t frames, size_t width) {
@@ -65,15 +67,14 @@ void Session::add_features(const float* features, size_t frames, size_t width) {
 }
 
 void Session::finish() {
-  if (clock_.duration)
-    repeat_frame_until(clock_.rows_before(clock_.duration, std::max<size_t>(rows_, 1)));
+  for (const Sample& sample : clock_.finish()) add_sample(sample);
   const double duration = clock_.duration ? clock_.duration : rows_ / request_.config.fps;
   timeline_.end(duration);
   search();
   timeline_ = Timeline(request_, nullptr);
   selector_ = FrameSelector(std::max(model->effort, Effort::kCareful));
-  clock_.origin += duration;
-  clock_.duration = clock_.newest_start = 0;
+  clock_.duration = duration;
+  clock_.restart();
   rows_ = 0;
 }
 

@@ -22,14 +22,14 @@ class Session {
 
   void search();
   int add_rows(const float* rows, int count);
-  void repeat_frame_until(size_t stop);
+  void add_sample(const Sample& sample);
 
   Request request_;
   Input input_ = Input::kNone;
   Timeline timeline_{request_, nullptr};
   // The quick effort would wait for later frames.
   FrameSelector selector_{std::max(model->effort, Effort::kCareful)};
-  FrameClock clock_{model->folder.fps};
+  FrameClock clock_{model->folder.fps, model->folder.picture_size};
   size_t rows_ = 0;
 };
 

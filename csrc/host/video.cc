@@ -3,6 +3,14 @@
 #include <cmath>
 
 namespace ec {
+namespace {
+
+template <class T>
+void append(std::vector<T>& all, const std::vector<T>& added) {
+  all.insert(all.end(), added.begin(), added.end());
+}
+
+}  // namespace
 
 ec_span Clip::span(eventcap_segment segment) const {
   const auto [start, end] = segment;
@@ -32,7 +40,7 @@ Clip Clip::fitted(int most) const {
   return {pooled({0, frames}, most), std::min(frames, most), duration};
 }
 
-double FrameClock::check(const Frame& frame) {
+double FrameClock::check(const Frame& frame) const {
   const auto& [rgb, width, height, stride, time, length] = frame;
   require(rgb, "rgb is null");
   require(std::min(width, height) >= 1 && std::max(width, height) <= EC_LONGEST_SIDE,
@@ -43,30 +51,77 @@ double FrameClock::check(const Frame& frame) {
   require(std::isfinite(time) && start >= newest_start,
           "frames must come in the order of their times");
   require(length > 0, "a frame's length must be a positive number of seconds");
-  rgb_.reserve(3 * width * height);
   return start;
 }
 
-void FrameClock::show(const Frame& frame) {
+// The newest frame's picture is made only if it has rows or may begin a shot.
+void FrameClock::hold(double until, size_t least) {
+  size_t rows = least;
+  while ((static_cast<double>(rows_ + rows) + 0.5) / fps_ < until) ++rows;
+  if (!rows && !suspected_ && frames_ != 1) return;
+  const auto& [rgb, width, height] = newest_;
+  const auto pixels = std::make_shared<std::vector<uint8_t>>(3 * size_ * size_);
+  checked(ec_resize(rgb->data(), height, width, 3LL * width, size_, pixels->data()), "resize");
+  const Sample sample{pixels, rows, suspected_, newest_};
+  if (rows || suspected_) {
+    waiting_.push_back(sample);
+  } else {
+    opening_ = sample;
+  }
+  rows_ += rows;
+}
+
+std::vector<Sample> FrameClock::ready(bool ended) {
+  std::vector<Sample> samples;
+  for (; !waiting_.empty(); waiting_.pop_front()) {
+    Sample& sample = waiting_.front();
+    const int verdict = sample.cut ? detector_.verdict(ended) : EC_NO_CUT;
+    if (verdict == EC_UNDECIDED) break;
+    if (verdict == EC_CUT) {
+      if (opening_) samples.push_back(*opening_);
+      opening_ = sample;
+    }
+    if (!sample.rows) continue;
+    sample.cut = opening_ ? opening_->cut : std::nullopt;
+    samples.push_back(sample);
+    opening_.reset();
+  }
+  return samples;
+}
+
+std::vector<Sample> FrameClock::show(const Frame& frame) {
   const auto& [rgb, width, height, stride, time, length] = frame;
-  rgb_.clear();
+  const auto copy = std::make_shared<std::vector<uint8_t>>();
+  copy->reserve(3 * width * height);
   for (size_t y = 0; y < height; ++y)
-    rgb_.insert(rgb_.end(), rgb + y * stride, rgb + y * stride + 3 * width);
-  width_ = static_cast<int>(width), height_ = static_cast<int>(height);
-  if (!duration) origin = time;
+    copy->insert(copy->end(), rgb + y * stride, rgb + y * stride + 3 * width);
+  const Picture picture{copy, static_cast<int>(width), static_cast<int>(height)};
+  const ec_plane plane{copy->data(), 3 * picture.width, picture.width, picture.height, 3, 8};
+  Sketch sketch;
+  checked(ec_sketch(&plane, 1, sketch.data()), "sketch");
+
+  if (!frames_) origin = time;
   newest_start = time - origin;
   duration = newest_start + length;
+  hold(newest_start, 0);
+  newest_ = picture, ++frames_;
+  suspected_ = detector_.add(sketch, newest_start) ? std::optional(newest_start) : std::nullopt;
+  return ready(false);
 }
 
-size_t FrameClock::rows_before(double seconds, size_t least) const {
-  while ((static_cast<double>(least) + 0.5) / fps_ < seconds) ++least;
-  return least;
+std::vector<Sample> FrameClock::finish() const {
+  if (!frames_) return {};
+  FrameClock ended = *this;
+  ended.hold(duration, !rows_);  // even the shortest video has a row
+  std::vector<Sample> samples = ended.ready(true);
+  if (ended.opening_) samples.push_back(*ended.opening_);
+  return samples;
 }
 
-std::vector<uint8_t> FrameClock::resized(int size) const {
-  std::vector<uint8_t> pixels(3 * size * size);
-  checked(ec_resize(rgb_.data(), height_, width_, 3LL * width_, size, pixels.data()), "resize");
-  return pixels;
+void FrameClock::restart() {
+  const double end = origin + duration;
+  *this = FrameClock(fps_, size_);
+  origin = end;
 }
 
 Video::Video(std::shared_ptr<Model> owner, const float* features, size_t frames, size_t width,
@@ -95,10 +150,14 @@ Video::Video(std::shared_ptr<Model> owner) : model(std::move(owner)), takes_fram
   model->load_backbone();
 }
 
+std::vector<float> Video::embed(const Pixels& pixels) const {
+  return model->with_runner([&](ModelRunner& runner) { return runner.embed(*pixels); });
+}
+
 void Video::embed_wanted(SamplingState& sampling, std::vector<float>& features) const {
   for (int frame; (frame = sampling.selector.wanted()) >= 0;) {
     if (const auto& pixels = sampling.pictures.at(frame); pixels != sampling.embedded) {
-      sampling.row = model->with_runner([&](ModelRunner& runner) { return runner.embed(*pixels); });
+      sampling.row = embed(pixels);
       sampling.embedded = pixels;
     }
     sampling.selector.give(frame, sampling.row.data(), static_cast<int>(sampling.row.size()));
@@ -107,12 +166,20 @@ void Video::embed_wanted(SamplingState& sampling, std::vector<float>& features) 
   sampling.pictures.erase(sampling.pictures.begin(), sampling.pictures.lower_bound(sampling.rows));
 }
 
-void Video::sample(SamplingState& sampling, size_t frames, std::vector<float>& features) const {
-  if (sampling.frames >= frames) return;
+void Video::take(const Sample& sample, SamplingState& sampling, std::vector<float>& features,
+                 Cues& cues) const {
   const int size = model->folder.picture_size;
-  const auto pixels = std::make_shared<std::vector<uint8_t>>(clock_.resized(size));
-  for (; sampling.frames < frames; ++sampling.frames) {
-    if (sampling.selector.add(pixels->data(), size)) sampling.pictures[sampling.frames] = pixels;
+  if (sample.cut) cues.cuts.push_back(*sample.cut);
+  if (!sample.rows) {
+    cues.brief_starts.push_back(sample.cut.value_or(0));
+    return append(cues.brief_features, embed(sample.pixels));
+  }
+  std::vector<uint8_t> thumbnail(3 * EC_THUMBNAIL_SIDE * EC_THUMBNAIL_SIDE);
+  checked(ec_thumbnail(sample.pixels->data(), size, thumbnail.data()), "thumbnail");
+  for (size_t row = 0; row < sample.rows; ++row, ++sampling.frames) {
+    append(cues.thumbnails, thumbnail);
+    if (sampling.selector.add(sample.pixels->data(), size, !row && sample.cut))
+      sampling.pictures[sampling.frames] = sample.pixels;
     embed_wanted(sampling, features);
   }
 }
@@ -122,29 +189,39 @@ void Video::add_frame(const Frame& frame) {
   const double start = clock_.check(frame);
   require((start + frame.length) * model->folder.fps <= int{EC_MOST_FRAMES},
           "the video is too long; are its times in seconds?");
-  if (const size_t frames = clock_.rows_before(start, sampling_.frames);
-      frames > sampling_.frames) {
+  FrameClock clock = clock_;
+  if (const std::vector<Sample> samples = clock.show(frame); !samples.empty()) {
     SamplingState sampling = sampling_;
-    std::vector<float> added;
-    sample(sampling, frames, added);
-    features_.insert(features_.end(), added.begin(), added.end());  // the last thing that can fail
+    std::vector<float> features;
+    Cues cues;
+    for (const Sample& sample : samples) take(sample, sampling, features, cues);
+    const auto each_pair = [&](auto apply) {
+      apply(features_, features), apply(cues_.thumbnails, cues.thumbnails);
+      apply(cues_.cuts, cues.cuts), apply(cues_.brief_starts, cues.brief_starts);
+      apply(cues_.brief_features, cues.brief_features);
+    };
+    each_pair([](auto& all, const auto& added) {  // the last thing that can fail
+      const size_t needed = all.size() + added.size();
+      if (needed > all.capacity()) all.reserve(2 * needed);
+    });
+    each_pair([](auto& all, const auto& added) { append(all, added); });
     sampling_ = std::move(sampling);
   }
-  clock_.show(frame);
+  clock_ = std::move(clock);
 }
 
 Clip Video::clip() const {
   require(clock_.duration > 0, "the video has no frames");
-  std::vector<float> features = features_;
+  Clip clip{features_, 0, clock_.duration};
   if (takes_frames_) {
     SamplingState sampling = sampling_;
-    sample(sampling, clock_.rows_before(clock_.duration, std::max<size_t>(sampling.frames, 1)),
-           features);
+    clip.cues = cues_;
+    for (const Sample& sample : clock_.finish()) take(sample, sampling, clip.features, *clip.cues);
     sampling.selector.end();
-    embed_wanted(sampling, features);
+    embed_wanted(sampling, clip.features);
   }
-  const int frames = static_cast<int>(features.size() / model->folder.sizes.features);
-  return {std::move(features), frames, clock_.duration};
+  clip.frames = static_cast<int>(clip.features.size() / model->folder.sizes.features);
+  return clip;
 }
 
 }  // namespace ec

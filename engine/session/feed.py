@@ -61,8 +61,7 @@ class Feed:
 
     def add(self, frame: Any, time: float | None) -> list[LiveSample]:
         is_first = not self._sampler.end
-        sampled = self._sampler.add(frame, time)
-        samples = [Sample(*sampled)] if sampled else []
+        samples = self._sampler.add(frame, time)
         if samples or is_first:
             arrived = self._sampler.origin + self._sampler.end if time is None else float(time)
             self._epoch = self._clock.epoch(arrived)
@@ -70,8 +69,7 @@ class Feed:
 
     def finish(self) -> tuple[list[LiveSample], float]:
         """The last samples, and the seconds since the origin. The next frame is a new origin."""
-        sampled = self._sampler.finish()
-        last = list(map(self._shrunk, [Sample(*sampled)] if sampled else [])), self._sampler.end
+        last = list(map(self._shrunk, self._sampler.finish())), self._sampler.end
         self._sampler.restart()
         self._clock = WallClock()
         return last

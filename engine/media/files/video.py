@@ -23,7 +23,8 @@ from engine.media.files.demuxer import Demuxer
 from engine.media.files.parallel_gops import Convert, ParallelGopDecoder
 from engine.media.files.sampler import Sampler
 from engine.media.pictures.rgb import RgbConverter
-from engine.media.samples import Sample
+from engine.media.pictures.sketch import frame_sketch
+from engine.media.samples import Sample, ShotSampler
 
 _log = logging.getLogger("eventcap")
 
@@ -198,10 +199,26 @@ class VideoReader:
             _log.warning("%s: %s", self._name, self.damage)
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        for sample in self.samples():
+        for sample in self._without_cuts():
             yield from repeat(sample.picture, sample.rows)
 
     def samples(self) -> Iterator[Sample]:
+        if self._decoders:
+            yield from self._without_cuts()
+            return
+        sampler, shots, frame = self._start(), ShotSampler(), None
+        for frame in Decoder(self._note_damage).frames(self._demuxer.packets()):
+            rows = sampler.advance(frame.pts, frame.duration, frame.time_base)
+            picture = partial(self._pictures, frame, self._crop_of(self.stream))
+            yield from shots.add(rows, sampler.newest, frame_sketch(frame, self._pictures), picture)
+        if frame is None:
+            cause = f" ({self._damage[1]})" if self._damage else ""
+            raise BadInput(f"{self._name}: no frame of this video decodes{cause}")
+        yield from shots.finish(sampler.finish())
+        self.duration = self._sampler.end
+        self._warn_of_damage()
+
+    def _without_cuts(self) -> Iterator[Sample]:
         for frame, samples in self._sampled():
             if isinstance(frame, frame_skip.ConvertedFrame):
                 picture, on_gpu = cast(np.ndarray, frame.picture), frame.was_on_gpu

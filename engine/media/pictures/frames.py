@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass
 from fractions import Fraction
+from functools import partial
 from numbers import Real
 from typing import Any, Self
 
@@ -13,7 +14,8 @@ import numpy as np
 from engine.base.constants import EC
 from engine.base.errors import BadInput
 from engine.base.limits import check_length, check_picture_size
-from engine.media.samples import Sample
+from engine.kernels.shots import rgb_sketch
+from engine.media.samples import Sample, ShotSampler
 
 NAME = "the frames"
 
@@ -87,6 +89,7 @@ def _checked(frame: Any) -> Any:
 class FrameSampler:
     """Takes frames one by one, and gives the one on show in the middle of each 1/`fps` seconds.
 
+    It finds cuts too, so the samples just after a suspected one come a few frames late.
     `rate` is that of frames which come without a time. `side` and `fast` are as for RgbConverter.
     """
 
@@ -99,10 +102,10 @@ class FrameSampler:
     ) -> None:
         self._fps, self._rate, self._shrinking = fps, rate, (side, fast)
         self._pictures: Any = None
-        self._shown: Any = None
+        self._shots, self._begun = ShotSampler(), False
         self._count = self._taken = 0
         self._shift = 0.0  # of PyAV's times, after they have jumped
-        self.origin = self._newest = self.end = 0.0  # the other two count from the origin
+        self.origin = self.newest = self.end = 0.0  # the other two count from the origin
 
     def _rgb(self, frame: Any) -> np.ndarray:
         if _is_a(frame, "av", "VideoFrame"):
@@ -131,47 +134,59 @@ class FrameSampler:
             return float(self._count / self._rate), length
         if not _is_a(frame, "av", "VideoFrame") or frame.time is None:
             raise BadInput(f"{NAME} have no clock: give their fps, or their times in seconds")
-        ahead = frame.time + self._shift - self.origin - self._newest
-        if self._shown is not None and not -1 <= ahead <= EC.LONGEST_PAUSE:  # joined recordings
+        ahead = frame.time + self._shift - self.origin - self.newest
+        if self._begun and not -1 <= ahead <= EC.LONGEST_PAUSE:  # joined recordings
             self._shift = self.origin + self.end - frame.time
         length = float((frame.duration or 0) * frame.time_base)
         start = frame.time + self._shift
-        if self._shown is not None:
-            start = max(start, self.origin + self._newest)
+        if self._begun:
+            start = max(start, self.origin + self.newest)
         return start, length if 0 < length <= EC.LONGEST_PAUSE else None
 
-    def _take(self, before: float, least: int = 0) -> tuple[np.ndarray, int] | None:
+    def _sketch(self, frame: Any) -> np.ndarray:
+        if _is_a(frame, "av", "VideoFrame"):
+            from engine.media.pictures.sketch import frame_sketch
+
+            return frame_sketch(frame, self._rgb)
+        if _is_a(frame, "PIL.Image", "Image"):  # only the lines that a sketch reads are converted
+            frame = frame.resize((frame.width, EC.SKETCH_LINES), resample=0)
+        return rgb_sketch(self._rgb(frame))
+
+    def _rows(self, before: float, least: int = 0) -> int:
         count = least
         while (self._taken + count + 0.5) / self._fps < before:
             count += 1
-        if not count:
-            return None
-        picture = self._rgb(self._shown)
-        self._taken += count
-        return picture, count
+        return count
 
-    def add(self, frame: Any, time: float | None = None) -> tuple[np.ndarray, int] | None:
-        """Returns the previous frame and its count, if it is sampled. An error changes no state."""
+    def add(self, frame: Any, time: float | None = None) -> list[Sample]:
+        """Returns the samples of earlier frames that are ready. An error changes no state."""
         frame = _checked(frame)
         time, length = self._timing(frame, time)
-        origin = time if self._shown is None else self.origin
-        step = time - origin - self._newest
+        origin = self.origin if self._begun else time
+        step = time - origin - self.newest
         if not -1e-9 <= step <= EC.LONGEST_PAUSE:
             fault = "they must be in order" if step < 0 else "are their times in seconds?"
-            raise BadInput(f"{NAME}: {time:g} s follows {origin + self._newest:g} s; {fault}")
-        sampled = self._take(time - origin)
-        self._shown, self._count, self.origin = frame, self._count + 1, origin
-        self._newest = time - origin
-        self.end = self._newest + (length or (step if step > 0 else 1 / self._fps))
-        return sampled
+            raise BadInput(f"{NAME}: {time:g} s follows {origin + self.newest:g} s; {fault}")
+        rows, picture = self._rows(time - origin), partial(self._rgb, frame)
+        samples = self._shots.add(rows, time - origin, self._sketch(frame), picture)
+        self._begun, self._count, self._taken = True, self._count + 1, self._taken + rows
+        self.origin, self.newest = origin, time - origin
+        self.end = self.newest + (length or (step if step > 0 else 1 / self._fps))
+        return samples
 
-    def finish(self) -> tuple[np.ndarray, int] | None:
-        """Like `add`, for the last frame. Even the shortest video is sampled once."""
-        return None if self._shown is None else self._take(self.end, int(not self._taken))
+    def finish(self) -> list[Sample]:
+        """The rest of the samples. Even the shortest video has one."""
+        if not self._begun:
+            return []
+        rows = self._rows(self.end, int(not self._taken))
+        samples = self._shots.finish(rows)
+        self._taken += rows
+        return samples
 
     def restart(self) -> None:
         """The next frame is a new origin."""
-        self._shown, self._taken, self._newest, self.end = None, 0, 0.0, 0.0
+        self._shots, self._begun = ShotSampler(), False
+        self._taken, self.newest, self.end = 0, 0.0, 0.0
 
 
 class FrameReader:
@@ -207,11 +222,10 @@ class FrameReader:
 
     def samples(self) -> Iterator[Sample]:
         for frame, time in self._timed():
-            if sampled := self._feed.add(frame, time):
+            if samples := self._feed.add(frame, time):
                 check_length(self._feed.end, self._fps, NAME)
-                yield Sample(*sampled)
+                yield from samples
         if not self._feed.end:
             raise BadInput(f"{NAME}: there are none")
-        if sampled := self._feed.finish():
-            yield Sample(*sampled)
+        yield from self._feed.finish()
         self.duration = self._feed.end
