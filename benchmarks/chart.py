@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from benchmarks.results import FEATURES, HD_VIDEOS, NATURAL, ROUND, VIDEOS, Results, best_batch
+from benchmarks import results as named
+from benchmarks.results import Results, best_batch
 from benchmarks.tables import duration
 from engine.base.errors import Unavailable
 
@@ -10,7 +11,7 @@ _OURS, _PEER = "#1f6feb", "#a8b1ba"
 
 
 def charted(results: Results) -> list[str]:
-    names = NATURAL, VIDEOS, HD_VIDEOS[720], ROUND, FEATURES
+    names = named.PHONE, named.PHONE_4K, named.WEB, named.NATURAL, named.ROUND, named.FEATURES
     return [name for name in names if results.contenders(name)]
 
 

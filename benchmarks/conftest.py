@@ -14,7 +14,7 @@ import pytest
 import torch
 from pytest_benchmark.plugin import get_cpu_info
 
-from benchmarks import backbones, footage
+from benchmarks import backbones, camera_files, footage
 from benchmarks.harness import run_comparison
 from benchmarks.reference_model import SIZES, write_reference_model
 from benchmarks.reference_round import PROPOSALS, engine_round, fresh_features
@@ -41,6 +41,7 @@ def pytest_addoption(parser):
     add("--threads", type=int, help="for every contender (default: one a core)")
     add("--headline", action="store_true", help="only the work and contenders behind the targets")
     add("--data", type=Path, metavar="DIR", help="as for benchmarks.natural, or only its msrvtt")
+    add("--vlogs", type=Path, metavar="DIR", help="as for benchmarks.truth, for the camera files")
     add(
         "--work", type=Path, default=Path("build/natural"), metavar="DIR", help="keeps what is made"
     )
@@ -120,6 +121,20 @@ def reference_model(request, work):
 @pytest.fixture(scope="session")
 def data(request):
     return request.config.getoption("--data") or pytest.skip("needs --data")
+
+
+@pytest.fixture(scope="session")
+def vlogs(request):
+    return request.config.getoption("--vlogs") or pytest.skip("needs --vlogs")
+
+
+@pytest.fixture
+def phone_videos(vlogs, work, quick, tmp_path):
+    def phone_videos(phone, count):
+        paths = camera_files.phone_videos(vlogs, phone, 1 if quick else count, work)
+        return [footage.write_start(each, 2, tmp_path) for each in paths] if quick else paths
+
+    return phone_videos
 
 
 @pytest.fixture(scope="session")

@@ -12,7 +12,6 @@ from engine.base.storage import atomic
 from engine.cli.demo import demo_videos
 from engine.media.files.video import VideoReader
 
-HD_RATE = 30
 CARS = ((4.5, 8.5), (14.5, 18.5), (25.5, 28.0))  # the passes in car-detection.mp4, model-labelled
 
 
@@ -30,26 +29,6 @@ def write_h264(
             scaled.pict_type = av.video.frame.PictureType.NONE  # not the source's choice
             container.mux(stream.encode(scaled))
         container.mux(stream.encode())
-    return path
-
-
-def _moving_frames() -> Iterator[av.VideoFrame]:
-    """Every frame of the demo's clips, and then their mirror images, so that none comes twice."""
-    for mirrored in (False, True):
-        for path in demo_videos():
-            with av.open(path) as container:
-                for frame in container.decode(video=0):
-                    if mirrored:
-                        picture = np.array(frame.to_ndarray(format="rgb24")[:, ::-1], np.uint8)
-                        frame = av.VideoFrame.from_ndarray(picture, format="rgb24")
-                    yield frame
-
-
-def hd_video(folder: Path, height: int, seconds: int) -> Path:
-    """Encodes the demo's clips at this height, unless `folder` already has the file."""
-    if not (path := folder / f"{height}p-{seconds}s.mp4").exists():
-        frames = islice(_moving_frames(), seconds * HD_RATE)
-        write_h264(path, frames, HD_RATE, (height * 16 // 9, height))
     return path
 
 
@@ -75,6 +54,23 @@ def write_start(source: Path, seconds: int, folder: Path) -> Path:
         for packet in islice(filter(lambda each: each.size, whole.demux(video=0)), count):
             packet.stream = stream
             start.mux(packet)
+    return path
+
+
+def write_loop(source: Path, times: int, folder: Path) -> Path:
+    """A video over and over, packet for packet."""
+    path = folder / f"{times}-{source.stem}.mp4"
+    with av.open(source) as once, av.open(path, "w") as looped:
+        own = once.streams.video[0]
+        stream = looped.add_stream_from_template(own)
+        for turn in range(times):
+            once.seek(0)
+            for packet in once.demux(own):
+                if packet.pts is not None and packet.dts is not None and own.duration:
+                    packet.pts += turn * own.duration
+                    packet.dts += turn * own.duration
+                    packet.stream = stream
+                    looped.mux(packet)
     return path
 
 

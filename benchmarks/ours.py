@@ -12,8 +12,9 @@ from unittest.mock import patch
 
 import numpy as np
 
+from benchmarks.floor import Decoded, backbone_gflop, count_decoded, decoding_seconds
 from benchmarks.harness import Run
-from benchmarks.results import EMBEDDED, STAGES
+from benchmarks.results import DECODED, DECODING, EMBEDDED, GFLOP, STAGES
 from engine import Captioner, Event
 from engine.base.batching import batched
 from engine.base.options import Runtime, SearchOptions
@@ -43,9 +44,9 @@ def features_to_events(precision: str | None, threads: int) -> Run:
     return run
 
 
-def captioning(sources: Sequence[Source], threads: int) -> Run:
+def captioning(sources: Sequence[Source], threads: int, effort: str) -> Run:
     """Captions its own `sources`, unless it is given others."""
-    captioner = Captioner(None, "ort", threads=threads, effort="full")
+    captioner = Captioner(None, "ort", threads=threads, effort=effort)
     return lambda given, _: captioner.caption_many(given or sources)
 
 
@@ -72,8 +73,10 @@ def extractor(precision: str, threads: int) -> Run:
 class VideoTiming:
     """What a video gave, and the seconds of CPU that it took."""
 
+    path: Path
     clip: Clip
     events: list[Event]
+    decoded: Decoded
     embedded: int  # frames
     backbone: float
     reading: float  # with the backbone's
@@ -105,26 +108,30 @@ def videos_to_events(threads: int, effort: str) -> Run:
     captioner = Captioner(None, "ort", device="cpu", threads=threads, effort=effort)
 
     def one(path: Path) -> VideoTiming:
-        with _backbone_calls(threads // cpu_workers(threads)) as calls:
+        with _backbone_calls(threads // cpu_workers(threads)) as calls, count_decoded() as decoded:
             started = time.process_time()
             clip = pipeline_of(captioner).read(path)
             read = time.process_time()
         events, (frames, seconds) = captioner.caption(clip), map(sum, zip(*calls, strict=True))
-        return VideoTiming(
-            clip, events, frames, seconds, read - started, time.process_time() - read
-        )
+        spent = seconds, read - started, time.process_time() - read
+        return VideoTiming(path, clip, events, decoded, frames, *spent)
 
     return lambda paths, _: list(map(one, paths))
 
 
 def profile(found: Sequence[VideoTiming]) -> dict[str, float]:
-    """The share of frames that went through the backbone, and each stage's share of the CPU."""
+    """Each stage's share of the CPU, and the work that sets the floor."""
     embedded, frames, backbone, reading, search = np.sum(
         [(e.embedded, len(e.clip.features), e.backbone, e.reading, e.search) for e in found], axis=0
     ).tolist()
     stages = reading - backbone, backbone, search
     shares = {name: 100 * own / sum(stages) for name, own in zip(STAGES, stages, strict=True)}
-    return shares | {EMBEDDED: 100 * embedded / frames}
+    return shares | {
+        EMBEDDED: 100 * embedded / frames,
+        GFLOP: backbone_gflop() * embedded / frames,
+        DECODED: sum(each.decoded.total() for each in found) / frames,
+        DECODING: sum(decoding_seconds(each.path, each.decoded) for each in found) / frames,
+    }
 
 
 def clip_to_sentence(runtime: Runtime) -> Run:
@@ -150,3 +157,9 @@ def command(*flags: str) -> Run:
         ]
 
     return run
+
+
+def search_command(*flags: str) -> Run:
+    """`python -m engine.locate`, from the start of its process to the end. Gives what it prints."""
+    line = [sys.executable, "-m", "engine.locate", *flags]
+    return lambda sentence, _: subprocess.check_output([*line, sentence], text=True)

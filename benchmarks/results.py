@@ -17,22 +17,25 @@ _JSON_KEYS = {"workload": "contest", "timings": "turns"}  # where they differ fr
 # The workloads that targets and the chart refer to.
 ROUND = "Reference round"
 FEATURES = "Stitched features"
+PHONE, PHONE_4K, WEB = "Phone 1080p", "Phone 4K", "Web 1080p"
 NATURAL = "Natural videos"
 REPEATED = "Natural videos of repeated stills"
 ALL_NATURAL = "Both kinds of natural video"
 VIDEOS = "Stitched videos"
-HD_VIDEOS = {720: "720p, 30 fps", 1080: "1080p, 30 fps"}
 FIXED_CAMERA = "Fixed camera"
 CLIPS = "Single clips"
 BACKBONE = "backbone"
 START_UP = "Features file"
 VIDEO_START_UP = "Video file of two frames"
 LONG_VIDEO = "A video file"
-MEMORY = "720p file"
+LONG_PHONE = "A phone's file"
+MEMORY = "4K file"
+COLD_SEARCH = "Search of a cache"
 
 # And the contenders.
 BASELINE = "batched PyTorch"
 TRANSFORMERS, OPENVINO = "transformers, fp32", "OpenVINO, int8"
+CAREFUL = "FFmpeg into OpenVINO, int8"
 FP32, INT8 = "eventcap, fp32", "eventcap, int8"
 DEFAULT, EVERY_FRAME = "eventcap, default", "eventcap, every frame"
 
@@ -41,6 +44,8 @@ EMBEDDED, COSINE, F1, LIKENESS, MIOU = "% embedded", "Cosine", "F1", "Likeness",
 AGREEMENT, PASSES = "F1 against every frame", "Passes"
 SCORES = (EMBEDDED, COSINE, F1, LIKENESS, MIOU, "CIDEr", AGREEMENT, PASSES)
 STAGES = ("% decoding and choosing frames", "% backbone", "% features to events")
+# For each second of video: frames, FFmpeg's seconds of CPU for them, and the backbone's products.
+DECODED, DECODING, GFLOP = "Frames decoded a second", "FFmpeg's seconds", "GFLOP"
 
 # The tables, in their order on the page.
 ROUND_TABLE, FEATURES_TABLE, VIDEO_TABLE = (
@@ -126,6 +131,10 @@ class Row:
     def median(self) -> float:
         return self.percentile(50)
 
+    @property
+    def mean(self) -> float:
+        return sum(each.seconds for each in self.timings) / sum(each.units for each in self.timings)
+
     def speedup(self, other: "Row") -> float:
         """Times as fast as `other`, compared within rounds, so that the machine's drift cancels."""
         theirs = {each.round: each.seconds / each.units for each in other.timings}
@@ -178,6 +187,13 @@ class Results:
             and row.precision == precision
         ]
         return max(rates, default=None)
+
+    def floor(self, row: Row) -> float | None:
+        """The least seconds for a unit: its products at the peak, and a video's decoding."""
+        gflop, peak = row.quality.get(GFLOP, row.workload.gflop), self.peak(row.precision)
+        if not (gflop and peak):
+            return None
+        return gflop / peak + row.quality.get(DECODING, 0) / self.machine.threads
 
 
 def read_results(path: Path) -> Results:

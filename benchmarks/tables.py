@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from benchmarks.results import (
+    DECODED,
     PEAK_TABLE,
     SCALING_TABLE,
     SCORES,
@@ -120,14 +121,21 @@ def _peaks(results: Results) -> str:
     return _markdown(lines)
 
 
+def _profile_line(results: Results, row: Row) -> Cells:
+    floor = results.floor(row)
+    return {
+        "Work": row.workload.name,
+        "Contender": row.name,
+        **{stage: f"{row.quality[stage]:.1f}" for stage in STAGES},
+        DECODED: figure(row.quality[DECODED]) if DECODED in row.quality else "",
+        "Times real time": figure(1 / row.mean),
+        "Floor": duration(floor) if floor else "",
+        "Share of the floor": f"{floor / row.mean:.0%}" if floor else "",
+    }
+
+
 def _profile(results: Results) -> Iterator[str]:
-    lines = [
-        {"Work": row.workload.name, "Contender": row.name}
-        | {stage: f"{row.quality[stage]:.1f}" for stage in STAGES}
-        for row in results.rows
-        if STAGES[0] in row.quality
-    ]
-    if lines:
+    if lines := [_profile_line(results, row) for row in results.rows if STAGES[0] in row.quality]:
         yield from ("### Where the CPU's time goes", _markdown(lines))
 
 

@@ -8,6 +8,14 @@ from benchmarks import results as named
 from benchmarks.results import FP32, INT8, Results, Row, best_batch
 from engine.kinds.registry import DENSEVIDCAP, VSA
 
+# With an instruction for int8 dot products, such as VNNI, and without.
+_TIMES_TRANSFORMERS = {
+    named.PHONE: (12, 6),
+    named.PHONE_4K: (8, 6.5),
+    named.WEB: (9, 4),
+    named.NATURAL: (20, 8),
+}
+
 
 @dataclass(frozen=True)
 class Target:
@@ -50,6 +58,9 @@ def _round(results: Results) -> Iterator[Target]:
             _against(best, list(map(best_batch, peers))),
             1,
         )
+    own = found[INT8][0] if INT8 in found else None
+    share = 100 * floor / own.median if own and (floor := results.floor(own)) else None
+    yield Target("Reference round in int8, share of its floor", share, 60, "%")
 
 
 def _regions(results: Results) -> Iterator[Target]:
@@ -74,13 +85,14 @@ def _speedup(results: Results, workload: str, peers: Callable[[Row], bool]) -> f
 
 
 def _videos(results: Results) -> Iterator[Target]:
-    bounds = {named.NATURAL: 10, named.ALL_NATURAL: 10, named.VIDEOS: 6, named.HD_VIDEOS[720]: 5}
-    for workload, bound in bounds.items():
+    has_dots = results.machine.kernels.endswith(("vnni", "dot"))
+    for workload, (with_dots, without) in _TIMES_TRANSFORMERS.items():
         found = _speedup(results, workload, lambda row: row.name == named.TRANSFORMERS)
-        yield Target(f"{workload}, against `transformers` extracting features", found, bound)
-    for workload in (named.NATURAL, named.ALL_NATURAL):
-        found = _speedup(results, workload, lambda row: row.peer and row.precision == "int8")
-        yield Target(f"{workload}, against the fastest int8 peer", found, 3)
+        claim = f"{workload}, against `transformers` extracting features"
+        yield Target(claim, found, with_dots if has_dots else without)
+    for workload in _TIMES_TRANSFORMERS:
+        found = _speedup(results, workload, lambda row: row.name == named.CAREFUL)
+        yield Target(f"{workload}, against the careful peer", found, 1)
 
     def quality(workload: str, name: str) -> dict[str, float]:
         return next((row.quality for row in results.contenders(workload).get(name, [])), {})
@@ -94,10 +106,14 @@ def _videos(results: Results) -> Iterator[Target]:
 
 
 def _processes(results: Results) -> Iterator[Target]:
-    started, hd = _default(results, named.START_UP), _default(results, named.MEMORY)
-    claim = "A features file, from the start of the process"
-    yield Target(claim, started.median if started else None, 1, " s", True)
-    yield Target("Peak memory on a 720p file", hd.megabytes if hd else None, 1000, " MB", True)
+    for workload, what, bound in (
+        (named.START_UP, "A features file", 1),
+        (named.COLD_SEARCH, "A search", 0.55),
+    ):
+        seconds = row.median if (row := _default(results, workload)) else None
+        yield Target(f"{what}, from the start of the process", seconds, bound, " s", True)
+    megabytes = row.megabytes if (row := _default(results, named.MEMORY)) else None
+    yield Target("Peak memory on a 4K file", megabytes, 700, " MB", True)
 
 
 def _scaling(results: Results) -> Iterator[Target]:
@@ -106,7 +122,11 @@ def _scaling(results: Results) -> Iterator[Target]:
         for row in tenfold:
             pair = f"{row.name}, against {once.name}"
             yield Target(f"Time for {pair}", once.speedup(row), 11, "x", True)
-            if once.megabytes and row.megabytes and scaling.name == named.LONG_VIDEO:
+            if (
+                once.megabytes
+                and row.megabytes
+                and scaling.name in (named.LONG_VIDEO, named.LONG_PHONE)
+            ):
                 yield Target(f"Memory for {pair}", row.megabytes / once.megabytes, 1.1, "x", True)
     if not results.workloads(named.SCALING_TABLE):
         yield Target("Time for ten times the work", None, 11, "x", True)

@@ -6,19 +6,13 @@ import numpy as np
 import pytest
 
 from benchmarks import backbones, ours
+from benchmarks.floor import backbone_gflop
 from benchmarks.harness import Contender, Schedule
 from benchmarks.peers.runtimes import onnx_runtime
 from benchmarks.quality import centred_cosine
 from benchmarks.results import BACKBONE, COSINE, FRAME_TABLE, INT8, Workload
-from engine.graphs.backbones.tower import TowerConfig
 from engine.graphs.pretrained import SIGLIP, backbone_graph
 from engine.kernels.ops import resize
-
-
-def backbone_gflop(tower):
-    tokens, width = (tower.image_size // tower.patch_size) ** 2, tower.hidden_size
-    block = 12 * width * width + 2 * tokens * width
-    return 2e-9 * tokens * (tower.num_hidden_layers * block + 3 * tower.patch_size**2 * width)
 
 
 def plain_runtime(threads):
@@ -38,10 +32,10 @@ def contenders(work, threads, headline):
     onednn = partial(backbones.transformers, threads, "int8")
     yield Contender("transformers, oneDNN int8", onednn, swept, "int8", peer=True, extra=True)
     plain = partial(plain_runtime, threads)
-    yield Contender("our int8 graph on ONNX Runtime", plain, swept, "int8", peer=True)
+    yield Contender("our int8 graph on ONNX Runtime", plain, swept, "int8", peer=True, extra=True)
     yield Contender("eventcap, fp32", partial(ours.extractor, "fp32", threads), extra=True)
     shared = partial(ours.backbone_graph, "int8", threads)
-    yield Contender("eventcap, int8, threads sharing a frame", shared, precision="int8")
+    yield Contender("eventcap, int8, threads sharing a frame", shared, precision="int8", extra=True)
     yield Contender(INT8, partial(ours.extractor, "int8", threads), precision="int8", default=True)
 
 
@@ -61,7 +55,7 @@ def test_backbone(compare, pictures, golden, work, quick, headline, threads):
 
     sample = "SigLIP, on pictures already at its size"
     compare(
-        Workload(FRAME_TABLE, BACKBONE, "frame", sample, gflop=backbone_gflop(TowerConfig())),
+        Workload(FRAME_TABLE, BACKBONE, "frame", sample, gflop=backbone_gflop()),
         contenders(work, threads, headline),
         Schedule(3, lambda *_: (small, len(small)), check, score, processes=False),
     )

@@ -13,6 +13,7 @@ import pytest
 import torch
 from onnx import helper
 
+from benchmarks import HELD_TO_AVX2
 from benchmarks.harness import Contender, Schedule
 from benchmarks.peers.runtimes import onnx_runtime
 from benchmarks.results import PEAK_TABLE, Workload
@@ -36,6 +37,7 @@ def onednn(matrix):
 
 
 @pytest.mark.headline
+@pytest.mark.skipif(HELD_TO_AVX2, reason="ONNX Runtime cannot be held to AVX2")
 @pytest.mark.parametrize("precision", PRODUCTS)
 def test_peak(compare, precision, threads, tmp_path):
     operator, left, right, result = PRODUCTS[precision]

@@ -1,11 +1,11 @@
-"""`python -m engine.run` from start to end with warm caches: its time, and its memory."""
+"""The commands from start to end, with warm caches: their time, and their memory."""
 
 from functools import partial
 
 import numpy as np
 import pytest
 
-from benchmarks import footage, ours
+from benchmarks import camera_files, ours
 from benchmarks import results as named
 from benchmarks.harness import Contender, Schedule
 from benchmarks.results import PROCESS_TABLE, Workload
@@ -42,14 +42,31 @@ def test_start_up_on_a_video(compare, commands, short_video, threads):
     compare(
         Workload(PROCESS_TABLE, named.VIDEO_START_UP, "process"),
         commands,
-        Schedule(4, lambda *_: (short_video, 1), same_as_in_python(short_video, threads)),
+        Schedule(3, lambda *_: (short_video, 1), same_as_in_python(short_video, threads)),
     )
 
 
-def test_memory(compare, commands, short_video, work, quick, threads):
-    video = footage.hd_video(work, 720, 2 if quick else 30)
+def test_memory(compare, commands, short_video, phone_videos, threads):
+    (video,) = phone_videos(camera_files.PHONE_4K, 1)
     compare(
         Workload(PROCESS_TABLE, named.MEMORY, "process"),
         commands,
         Schedule(1, lambda *_: (video, 1), same_as_in_python(short_video, threads)),
+    )
+
+
+def test_cold_search(compare, default_precision, short_video, threads, tmp_path):
+    captioner, sentence = Captioner(threads=threads, cache=tmp_path), "traffic in a street"
+    captioner.caption(short_video)
+    captioner.search(sentence)  # the first search prepares the text tower and the compact copy
+    flags = f"--cache={tmp_path}", f"--threads={threads}", "--min-confidence=0"
+    command = partial(ours.search_command, *flags)
+
+    def check(_, __, run):
+        assert short_video.stem in run(sentence)
+
+    compare(
+        Workload(PROCESS_TABLE, named.COLD_SEARCH, "process", "one video, and a new sentence"),
+        [Contender(named.DEFAULT, command, precision=default_precision, default=True)],
+        Schedule(5, lambda at, _: (f"{at + 2} cars in a street", 1), check),
     )

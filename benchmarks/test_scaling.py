@@ -1,21 +1,21 @@
-"""The same work once and ten times over. No frame is skipped, which would favour a loop."""
+"""The same work once and ten times over."""
 
 from functools import partial
 
 import numpy as np
 import pytest
 
-from benchmarks import footage, ours
+from benchmarks import camera_files, footage, ours
 from benchmarks.harness import Contender, Schedule
-from benchmarks.results import LONG_VIDEO, SCALING_TABLE, Workload
+from benchmarks.results import LONG_PHONE, LONG_VIDEO, SCALING_TABLE, Workload
 from engine import Captioner
 
 
 @pytest.fixture
 def scale(compare, default_precision, threads):
-    def scale(name, sample, sources, known, rounds):
+    def scale(name, sample, sources, known, rounds, effort="full"):
         """`sources` has the small work and then the large, by name."""
-        wanted = Captioner(None, "ort", threads=threads, effort="full").caption_many(known)
+        wanted = Captioner(None, "ort", threads=threads, effort=effort).caption_many(known)
 
         def check(_, __, run):
             assert all(wanted) and run(known) == wanted
@@ -23,7 +23,11 @@ def scale(compare, default_precision, threads):
         compare(
             Workload(SCALING_TABLE, name, "call", sample),
             [
-                Contender(size, partial(ours.captioning, own, threads), precision=default_precision)
+                Contender(
+                    size,
+                    partial(ours.captioning, own, threads, effort),
+                    precision=default_precision,
+                )
                 for size, own in sources.items()
             ],
             Schedule(rounds, lambda *_: (None, 1), check),
@@ -55,6 +59,17 @@ def test_videos(scale, demo_features, quick):
 
 
 @pytest.mark.headline
+def test_a_phones_file(scale, phone_videos, short_video, tmp_path):
+    (video,) = phone_videos(camera_files.PHONE_1080P, 1)
+    seconds = footage.seconds_of(video)
+    sources = {
+        f"{times * seconds} s of 1080p": [footage.write_loop(video, times, tmp_path)]
+        for times in (1, 10)
+    }
+    scale(LONG_PHONE, "in a loop, with the default effort", sources, [short_video], 2, "quick")
+
+
+# No frame is skipped, which could favour a loop.
 def test_frames_of_video(scale, pictures, short_video, quick, tmp_path):
     few = pictures[: 1 if quick else None]
     sources = {

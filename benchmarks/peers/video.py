@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from PIL import Image
 
+from benchmarks import HELD_TO_AVX2
 from benchmarks.harness import Run
 from engine.base.batching import batched
 from engine.graphs.pretrained import SIGLIP, download
@@ -48,7 +49,7 @@ def _set_up(threads: int) -> None:
 def has_bf16() -> bool:
     """Whether the CPU has bf16 instructions. Without them, bf16 is slower than fp32."""
     info = Path("/proc/cpuinfo")
-    return info.exists() and "bf16" in info.read_text()
+    return not HELD_TO_AVX2 and info.exists() and "bf16" in info.read_text()
 
 
 def pictures_to_features(threads: int, precision: str = "fp32") -> Run:

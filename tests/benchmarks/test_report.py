@@ -11,9 +11,10 @@ from benchmarks.harness import Contender, Schedule, run_comparison
 from benchmarks.results import MachineInfo, Row, Timing, Workload
 
 ROUND = Workload(results.ROUND_TABLE, results.ROUND, "video", "made up", gflop=10.0)
-VIDEOS = Workload(results.VIDEO_TABLE, results.VIDEOS, "second", varied=True)
+VIDEOS = Workload(results.VIDEO_TABLE, results.WEB, "second", varied=True)
 NATURAL = Workload(results.VIDEO_TABLE, results.ALL_NATURAL, "second", varied=True)
 PROFILE = dict(zip(results.STAGES, (8, 90, 2), strict=True))
+PROFILE |= {results.DECODED: 30, results.DECODING: 0.04, results.GFLOP: 10}
 SCALING = Workload(results.SCALING_TABLE, "Many videos", "call")
 PEAK = Workload(results.PEAK_TABLE, "a product", "product", gflop=2.0)
 MACHINE = MachineInfo("Some CPU", "avx2", 2, 2, False, {"torch": "9.9"})
@@ -31,9 +32,9 @@ ROWS = [
     row(ROUND, "eventcap, fp32", 0.1, 0.2, 0.1, megabytes=1234.0),
     row(ROUND, "eventcap, fp32", 0.08, 0.16, 0.08, batch=4),
     row(VIDEOS, results.TRANSFORMERS, 1.0, 1.0, 1.0, peer=True),
+    row(VIDEOS, results.CAREFUL, 0.2, 0.2, 0.2, peer=True, precision="int8"),
     row(VIDEOS, "eventcap, default", 0.1, 0.1, 1.0, default=True, quality={"CIDEr": 51.26}),
     row(NATURAL, results.TRANSFORMERS, 1.2, peer=True),
-    row(NATURAL, results.OPENVINO, 0.25, peer=True, precision="int8"),
     row(NATURAL, results.EVERY_FRAME, 0.2, precision="int8", quality={"F1": 30, "mIoU": 30}),
     row(NATURAL, results.DEFAULT, 0.1, default=True, quality={"F1": 28, "mIoU": 30.5} | PROFILE),
     row(SCALING, "1 video", 0.1),
@@ -70,13 +71,13 @@ def run(tmp_path, capsys):
         "2 peers in fp32, each at its best batch | at least 1x | 0.500x | **missed** |",
         "in int8, against batched PyTorch | at least 14x |  | not measured |",
         # By the totals: the two easy videos of three would make the median 10.
-        "extracting features | at least 6x | 2.50x | **missed** |",
-        "natural video, against `transformers` extracting features | at least 10x | 12.0x | met |",
-        "natural video, against the fastest int8 peer | at least 3x | 2.50x | **missed** |",
+        "extracting features | at least 4x | 2.50x | **missed** |",
+        "Web 1080p, against the careful peer | at least 1x | 0.500x | **missed** |",
         "F1 lost on natural videos, against every frame | at most 1 | 2.00 | **missed** |",
         "mIoU lost on natural videos, against every frame | at most 1 | -0.500 | met |",
         "Likeness lost on natural videos, against every frame | at most 1 |  | not measured |",
-        "| eventcap, default | 8.0 | 90.0 | 2.0 |",
+        # 10 GFLOP at 200 a second, and 40 ms of decoding on two threads.
+        "| eventcap, default | 8.0 | 90.0 | 2.0 | 30.0 | 10.0 | 70.0 ms | 70% |",
         "Time for 10 videos, against 1 video | at most 11x | 12.0x | **missed** |",
         "| eventcap, fp32 | 100 ms | 190 ms | 3 | 8.00 | 4 of 1, 4 | 80.0 ms | 10.0 | 1,234 |",
         "| OpenVINO | 200 ms | 380 ms | 3 | 4.00 | 4 of 1, 4 | 40.0 ms | 20.0 |",
@@ -87,6 +88,10 @@ def run(tmp_path, capsys):
 )
 def test_the_tables_follow_from_the_timings(run, wanted):
     assert wanted in run(stored())[1]
+
+
+def test_a_cpu_with_vnni_has_higher_targets(run):
+    assert "at least 9x | 2.50x" in run(stored(machine=replace(MACHINE, kernels="avxvnni")))[1]
 
 
 def test_a_row_keeps_its_stored_keys():
