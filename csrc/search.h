@@ -76,10 +76,10 @@ EC_KERNEL int ec_segment_search_new(const ec_search_config* config, int frames,
                                     const ec_span* segments, int count, ec_search** search);
 
 /* Returns 1 if the seconds from `start` to `end` lie within one of several shots. Such a segment is
- * encoded by itself: from row `brief` of the brief shots' features, or if that is -1, from `span`,
- * which is narrowed to the shot's rows. */
-EC_KERNEL int ec_narrow_to_shot(const ec_cues* cues, int frames, double duration, double fps,
-                                double start, double end, ec_span* span, int* brief);
+ * encoded by itself: from row `brief` of the brief shots' features, or if that is -1, from the
+ * video's rows `span`. */
+EC_KERNEL int ec_rows_in_shot(const ec_cues* cues, int frames, double duration, double fps,
+                              double start, double end, ec_span* span, int* brief);
 
 /* Cuts a video's features into windows for the host to search, and joins and times what it finds.
  *

@@ -3,28 +3,39 @@
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from safetensors.numpy import load_file
 
-from benchmarks.footage import CARS
 from benchmarks.natural import shots
 from benchmarks.natural.bench import Bench, Features, with_interval
-from engine import Captioner, SearchOptions
+from engine import Captioner, EventcapError, SearchOptions
+from engine.captioner import pipeline_of
+from engine.extraction.clip import Clip
 from engine.kernels.ops import change_points
 from engine.kinds.registry import open_model
 from engine.model.folder import WEIGHTS
 from training.recipes.starter.stitched import events_of
-from training.scoring.events import Segments, best_equal_parts, one_to_one_f1, tiou
+from training.scoring.events import Segments, best_equal_parts, one_to_one_f1
 from training.scoring.files import segments_of
 
-_NOISES = (2, 5, 10)  # standard deviations, in levels of 255
 _CHANGE_PENALTY = 3.0  # of the baseline, in squared error
 
 
-def _detect(captioner: Captioner, videos: Features, **options: Any) -> Segments:
+Clips = dict[str, Clip]
+
+
+def clips_of(bench: Bench, videos: Features, folder: str) -> Clips:
+    """The features that were kept in this folder, with their cues."""
+    read = pipeline_of(bench.captioner).read
+    clips = {name: read(bench.work / folder / f"{name}.npy") for name in videos}
+    if not all(each.cues for each in clips.values()):
+        raise EventcapError(f"{bench.work / folder}: its features have no cuts; remove it")
+    return clips
+
+
+def _detect(captioner: Captioner, videos: Clips, **options: Any) -> Segments:
     found = captioner.caption_many(videos.values(), options=SearchOptions(**options))
     return {
         name: [(each.start, each.end) for each in own]
@@ -41,19 +52,22 @@ def _first_cuts(bench: Bench) -> Captioner:
     return Captioner(replace(model, manifest=manifest), "ort", threads=bench.threads)
 
 
-def _contenders(bench: Bench, videos: Features, truth: Segments) -> dict[str, Segments]:
+def _contenders(bench: Bench, videos: Clips, truth: Segments) -> dict[str, Segments]:
     model = open_model(bench.model)
     mean = load_file(model.path / WEIGHTS)["feature_mean"]
-    unit = {name: own - mean for name, own in videos.items()}
+    unit = {name: own.features - mean for name, own in videos.items()}
     unit = {name: own / np.linalg.norm(own, axis=1)[:, None] for name, own in unit.items()}
     return {
         "eventcap": _detect(bench.captioner, videos),
         "equal parts of the best length": best_equal_parts(
-            {name: len(own) for name, own in videos.items()}, truth
+            {name: own.duration for name, own in videos.items()}, truth
         ),
         "change points alone": {
             name: change_points(own, _CHANGE_PENALTY) for name, own in unit.items()
         },
+        "without cuts or thumbnails": _detect(
+            bench.captioner, {name: replace(own, cues=None) for name, own in videos.items()}
+        ),
         "without the localizer": _detect(_first_cuts(bench), videos, rounds=0),
         "--no-change-points": _detect(bench.captioner, videos, change_points=False),
     }
@@ -88,22 +102,22 @@ def _table(
 
 
 def _edited(bench: Bench) -> Iterator[str]:
-    truth = segments_of(bench.references)
-    contenders = _contenders(bench, bench.features, truth)
+    truth, clips = segments_of(bench.references), clips_of(bench, bench.features, "natural")
+    contenders = _contenders(bench, clips, truth)
     for part, names in bench.parts.items():
         yield from _table(f"whole videos, {part}", contenders, truth, names)
     started = time.process_time()
-    _detect(bench.captioner, bench.features)
+    _detect(bench.captioner, clips)
     yield f"features to events: {time.process_time() - started:.2f} s of CPU for them all"
 
 
 def _uncut(bench: Bench) -> Iterator[str]:
-    videos, truth = {}, {}
+    videos, truth, clips = {}, {}, clips_of(bench, bench.features, "natural")
     for name, events in segments_of(bench.references).items():
         for shot in shots.detect_shots(bench.video(name)):
             for first, stop in shots.stretches(shot):
                 if within := shots.events_within(events, first, stop):
-                    videos[f"{name}@{first}"] = bench.features[name][first:stop]
+                    videos[f"{name}@{first}"] = shots.part_of(clips[name], first, stop)
                     truth[f"{name}@{first}"] = within
     several = {name: own for name, own in truth.items() if len(own) > 1}
     for title, chosen in (("with two events or more", several), ("with any event", truth)):
@@ -112,29 +126,12 @@ def _uncut(bench: Bench) -> Iterator[str]:
             yield from _table(f"uncut stretches {title}, {part}", contenders, chosen, names)
 
 
-def _fixed_camera(bench: Bench) -> Iterator[str]:
-    cars = bench.data / "fixed-camera" / "car-detection.mp4"
-    found = _detect(bench.captioner, bench.features_of([cars], "fixed-camera"))[cars.stem]
-    overlaps = ", ".join(f"{max(tiou(car, each) for each in found):.2f}" for car in CARS)
-    yield f"{cars.name}: {len(found)} events; the three passes at tIoU {overlaps}"
-    stills: list[Path] = []
-    for source in (cars, *map(bench.video, bench.parts["all"][:3])):
-        for noise in _NOISES:
-            stills.append(bench.work / "still-videos" / f"{source.stem}-{noise}.mp4")
-            if not stills[-1].exists():
-                shots.write_still(source, noise, stills[-1])
-    counts = [
-        len(own) for own in _detect(bench.captioner, bench.features_of(stills, "stills")).values()
-    ]
-    yield f"still scenes with noise: {counts.count(1)} of {len(counts)} give one event"
-
-
 def _stitched(bench: Bench) -> Iterator[str]:
     truth = {name: events_of(pieces) for name, pieces in bench.plan.items()}
-    contenders = _contenders(bench, bench.stitched, truth)
+    contenders = _contenders(bench, clips_of(bench, bench.stitched, "stitched"), truth)
     yield from _table("stitched videos, whose hard cuts are easy", contenders, truth, list(truth))
 
 
 def report(bench: Bench) -> Iterator[str]:
-    for group in (_edited, _uncut, _fixed_camera, _stitched):
+    for group in (_edited, _uncut, _stitched):
         yield from group(bench)

@@ -1,7 +1,7 @@
 """Played as live streams: how soon events are given, and their F1 beside the offline search's.
 
-The clock is the video's own. A session is given each second's features when that second is over,
-and the time that its search takes is added.
+The clock is the video's own. A live timeline is given each second's features and cues when that
+second is over, and the time that its search takes is added.
 """
 
 import time
@@ -9,23 +9,37 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from benchmarks.footage import CARS
-from benchmarks.natural.bench import Bench, Features, with_interval
-from training.scoring.events import Segments, one_to_one_f1, tiou
+from benchmarks.natural.bench import Bench, with_interval
+from benchmarks.natural.events import Clips, clips_of
+from engine import SearchOptions
+from engine.captioner import pipeline_of
+from engine.kernels.cues import Cues
+from engine.kinds.ecsl.kind import EcslKind
+from engine.search.timeline import Timeline
+from training.scoring.events import Segments, one_to_one_f1
 from training.scoring.files import segments_of
 
 
-def _replay(bench: Bench, videos: Features) -> tuple[Segments, dict[str, list[float]]]:
+def _replay(bench: Bench, videos: Clips) -> tuple[Segments, dict[str, list[float]]]:
     """The delays leave out what the end of a video closes, which a stream would not have."""
     found: dict[str, list[tuple[float, float]]] = {name: [] for name in videos}
     delays: dict[str, list[float]] = {name: [] for name in videos}
-    for name, rows in videos.items():
-        session, events = bench.captioner.session(), []
-        for now, row in enumerate(rows, 1):
-            started = time.process_time()
-            events += (closed := session.add_features(row[None]))
-            delays[name] += [now + time.process_time() - started - each.end for each in closed]
-        found[name] = [(each.start, each.end) for each in events + session.finish()]
+    kind, options = pipeline_of(bench.captioner).kind, SearchOptions()
+    assert isinstance(kind, EcslKind)
+    for name, clip in videos.items():
+        assert clip.cues
+        cuts, starts, briefs, thumbnails = clip.cues
+        timeline = Timeline(None, kind.model.manifest, options)
+        for row, features in enumerate(clip.features):
+            started, shown = time.process_time(), cuts[(row - 0.5 < cuts) & (cuts <= row + 0.5)]
+            timeline.add(features[None], Cues(shown, starts[:0], briefs[:0], thumbnails[row, None]))
+            while kind.search_next_windows([timeline], options):
+                for each in timeline.take():
+                    found[name].append((each.start, each.end))
+                    delays[name].append(row + 1 + time.process_time() - started - each.end)
+        timeline.end(clip.duration)
+        while kind.search_next_windows([timeline], options):
+            found[name] += [(each.start, each.end) for each in timeline.take()]
     return dict(found), delays
 
 
@@ -37,10 +51,10 @@ def _delay_summary(delays: list[float]) -> str:
 
 
 def report(bench: Bench) -> Iterator[str]:
-    truth, videos = segments_of(bench.references), bench.features
+    truth, videos = segments_of(bench.references), clips_of(bench, bench.features, "natural")
     started = time.process_time()
     live, delays = _replay(bench, videos)
-    share = (time.process_time() - started) / sum(map(len, videos.values()))
+    share = (time.process_time() - started) / sum(each.duration for each in videos.values())
     offline = {
         name: [(each.start, each.end) for each in events]
         for name, events in zip(videos, bench.captioner.caption_many(videos.values()), strict=True)
@@ -63,16 +77,3 @@ def report(bench: Bench) -> Iterator[str]:
         )
         yield f"  {_delay_summary([each for name in names for each in delays[name]])}"
     yield f"the search takes {share:.1%} of a core"
-
-    fixed = bench.features_of(sorted((bench.data / "fixed-camera").glob("*.mp4")), "fixed-camera")
-    live, delays = _replay(bench, fixed)
-    for name, rows in fixed.items():
-        whole = [(each.start, each.end) for each in bench.captioner.caption(rows)]
-        delay = _delay_summary(delays[name])
-        yield f"{name}: {len(live[name])} events live, {len(whole)} offline; {delay}"
-        if name == "car-detection":
-            for who, found in (("live", live[name]), ("offline", whole)):
-                best = [
-                    f"{max((tiou(car, each) for each in found), default=0):.2f}" for car in CARS
-                ]
-                yield f"  {who}: the three passes at tIoU {', '.join(best)}"

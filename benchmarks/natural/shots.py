@@ -1,13 +1,13 @@
-"""Uncut footage: stretches of the natural videos' single shots, and still scenes with noise."""
+"""Uncut footage: stretches of the natural videos' single shots."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice, pairwise
+from itertools import pairwise
 from pathlib import Path
 
-import av
 import numpy as np
 
-from engine.base.storage import atomic
+from engine.extraction.clip import Clip
+from engine.kernels.cues import Cues
 from engine.kernels.ops import resize
 from engine.media.files.video import VideoReader
 from training.scoring.events import Segment
@@ -45,15 +45,10 @@ def events_within(events: Sequence[Segment], first: int, stop: int) -> list[Segm
     return sorted(each for each in cut if each[1] - each[0] >= _SHORTEST_EVENT)
 
 
-def write_still(source: Path, noise: float, path: Path, seconds: int = 30) -> None:
-    """The source's tenth second, held, with fresh noise of this many levels in each frame."""
-    with VideoReader(source, 0.1) as pictures:
-        picture = resize(next(islice(pictures, 1, None)), 448)
-    random = np.random.default_rng(0)
-    with atomic(path) as scratch, av.open(scratch, "w") as container:
-        stream = container.add_stream("h264", 2, {"preset": "veryfast"}, width=448, height=448)
-        assert isinstance(stream, av.VideoStream)
-        for _ in range(2 * seconds):
-            noisy = np.clip(picture + random.normal(0, noise, picture.shape), 0, 255)
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(noisy.astype(np.uint8))))
-        container.mux(stream.encode())
+def part_of(clip: Clip, first: int, stop: int) -> Clip:
+    """Whole seconds of a clip, with their cuts but without any brief shots' features."""
+    assert clip.cues
+    cuts, starts, features, thumbnails = clip.cues
+    within = cuts[(first + 0.5 < cuts) & (cuts <= stop - 0.5)] - first
+    cues = Cues(within, starts[:0], features[:0], thumbnails[first:stop])
+    return Clip(clip.features[first:stop], stop - first, cues=cues)

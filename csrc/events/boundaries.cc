@@ -2,11 +2,13 @@
 // video. `spread` is the frames' variance. The constants are in squared error of unit features.
 #include "boundaries.h"
 
+#include "costs.h"
+#include "motion.h"
 #include "passes.h"
 
 namespace {
 
-using ec::length, ec::Spans;
+using ec::Costs, ec::length, ec::Spans;
 
 constexpr double kStrongCuts = 0.6;  // times the root of the frames: the video's strongest changes
 constexpr double kShare = 0.65;      // of what those save on average, which is the penalty of a cut
@@ -18,87 +20,11 @@ constexpr double kShortCost = 1;         // over its frames: what an event pays 
 constexpr double kMontageSpread = 0.55;  // from here on the shots are of unrelated things
 constexpr int kLongClip = 20;            // frames; a shorter montage may well be one event
 
-// What each span costs: how unlike its frames are, less how well one sentence fits them all.
-class Costs {
- public:
-  Costs(const ec::Gram& gram, const ec_boundary_args& a)
-      : frames_(a.frames), costs_((frames_ + 1) * frames_, 0.0) {
-    std::vector<double> sums(frames_ + 1, 0.0);
-    for (int sentence = 0; sentence < a.sentences; ++sentence) {
-      const float* fit = a.fit + sentence * frames_;
-      // A general sentence fits nothing very well, and would lose its frames to its neighbours'.
-      const double peak = std::max(*std::max_element(fit, fit + frames_), 1e-6f);
-      for (size_t t = 0; t < frames_; ++t) sums[t + 1] = sums[t] + a.fit_weight * fit[t] / peak;
-      each([&](ec_span span, double& cost) {
-        cost = std::min(cost, sums[span.first] - sums[span.stop]);
-      });
-    }
-    each([&](ec_span span, double& cost) { cost += gram.error(span); });
-  }
-
-  template <class Change>
-  void each(Change change) {
-    for (int stop = 1; stop <= static_cast<int>(frames_); ++stop) {
-      for (int first = 0; first < stop; ++first)
-        change({first, stop}, costs_[stop * frames_ + first]);
-    }
-  }
-
-  double of(ec_span span) const { return costs_[span.stop * frames_ + span.first]; }
-
-  double of(const Spans& spans) const {
-    double total = 0;
-    for (const ec_span span : spans) total += of(span);
-    return total;
-  }
-
-  Spans with_penalty(ec_span whole, double penalty) const {
-    Row row(whole);
-    for (int stop = whole.first + 1; stop <= whole.stop; ++stop)
-      extend(row, row, whole, stop, penalty);
-    Spans spans;
-    for (int stop = whole.stop; stop > whole.first; stop = row.last_start[stop])
-      spans.push_back({row.last_start[stop], stop});
-    return {spans.rbegin(), spans.rend()};
-  }
-
-  Spans in_parts(ec_span whole, double wanted) const {
-    const int parts = static_cast<int>(std::clamp<double>(std::round(wanted), 1, length(whole)));
-    std::vector<Row> rows(parts + 1, Row(whole));
-    for (int part = 1; part <= parts; ++part) {
-      rows[part].best[whole.first] = INFINITY;
-      for (int stop = whole.first + part; stop <= whole.stop; ++stop)
-        extend(rows[part], rows[part - 1], whole, stop, 0);
-    }
-    Spans spans(parts);
-    for (int part = parts, stop = whole.stop; part > 0; stop = spans[--part].first)
-      spans[part - 1] = {rows[part].last_start[stop], stop};
-    return spans;
-  }
-
- private:
-  struct Row {  // for each stop, the best way to it
-    explicit Row(ec_span whole) : best(whole.stop + 1, INFINITY), last_start(whole.stop + 1) {
-      best[whole.first] = 0;
-    }
-    std::vector<double> best;
-    std::vector<int> last_start;
-  };
-
-  void extend(Row& row, const Row& before, ec_span whole, int stop, double penalty) const {
-    double best = INFINITY;
-    for (int first = whole.first; first < stop; ++first) {
-      if (const double cost = before.best[first] + of({first, stop}); cost < best) {
-        best = cost;
-        row.last_start[stop] = first;
-      }
-    }
-    row.best[stop] = best + penalty;
-  }
-
-  size_t frames_;
-  std::vector<double> costs_;
-};
+// With thumbnails and cuts.
+constexpr double kMotion = 0.3;      // its variance, in a long take in which something keeps moving
+constexpr double kShortMotion = 12;  // times that, beside kShortCost: a gesture is no event
+constexpr double kPerLog =
+    0.6;  // of the spread: a hard cut's penalty grows with the log of the frames
 
 struct Part {
   ec_span span;
@@ -122,18 +48,47 @@ std::vector<Part> parts_of(const ec::Gram& gram, const uint8_t* marks) {
   return parts;
 }
 
+// Returns the variance that it adds.
+double add_motion(Costs& costs, const ec_window& window) {
+  const ec::Gram motion(ec::motion_features(window).data(), window.frames, ec::kMotionWidth);
+  costs.each([&](ec_span span, double& cost) { cost += kMotion * motion.error(span); });
+  return kMotion * motion.error({0, window.frames}) / window.frames;
+}
+
+// A boundary on a hard cut pays `share` of its penalty. One beside it, which would give an event a
+// glimpse of its neighbour's shot, pays `beside` more.
+void prefer_cuts(Costs& costs, const ec_window& window, double share, double beside) {
+  const auto is_cut = [&](int row) {
+    return 0 < row && row < window.frames && (window.marks[row] & EC_AFTER_CUT);
+  };
+  for (int row = 1; row < window.frames; ++row) {
+    if (is_cut(row)) costs.discount(row, share);
+  }
+  costs.each([&](ec_span span, double& cost) {
+    if (!is_cut(span.first) && (is_cut(span.first - 1) || is_cut(span.first + 1))) cost += beside;
+  });
+}
+
 Spans divide(const ec_boundary_args& a, const ec_window& window) {
   const ec_span whole{0, a.frames};
   const ec::Gram gram(a.features, a.frames, a.width);
   Costs costs(gram, a);
   const double spread = gram.error(whole) / a.frames;
+  const double stir = window.marks ? add_motion(costs, window) : 0;
   const double strong = std::max(std::round(kStrongCuts * std::sqrt(a.frames)), 2.0);
   const double saving = (costs.of(whole) - costs.of(costs.in_parts(whole, strong + 1))) / strong;
-  const double least = std::min(std::max(kAboveSpread * spread, kLeastPenalty), a.penalty);
+  const double least = std::min(std::max(kAboveSpread * (spread + stir), kLeastPenalty), a.penalty);
   const double edited = a.penalty * std::pow(spread / kEditedSpread, 2);
   const double relative = std::max(kShare * saving, least);
   const double penalty = std::min(std::max(relative, edited), a.penalty);
-  costs.each([](ec_span span, double& cost) { cost += kShortCost / length(span); });
+  costs.each([&](ec_span span, double& cost) {
+    cost += (kShortCost + kShortMotion * stir) / length(span);
+  });
+  if (window.marks) {
+    const double at_cut =
+        std::max((spread + stir) * (1 + kPerLog * std::log(a.frames)), kLeastPenalty);
+    prefer_cuts(costs, window, at_cut < penalty ? at_cut / penalty : 1, penalty);
+  }
 
   const std::vector<Part> parts = parts_of(gram, window.marks);
   const bool passes = parts.size() > 1 || parts[0].is_stay;

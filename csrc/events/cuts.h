@@ -33,12 +33,13 @@ class Cuts {
   double operator[](int cut) const { return times_[cut - forgotten_]; }
   int row(int cut) const { return row_after((*this)[cut], fps_); }
 
-  // The cut that is nearest to the start of `row`, if one falls within `rows` of it.
-  std::optional<double> at(int row, int rows = 0) const {
-    const auto is_early = [&](double time) { return row_after(time, fps_) < row - rows; };
+  // The cut that is nearest to the start of `row`, if there is one. Where rows are averaged
+  // `stride` at a time, each cut belongs to the nearest such start.
+  std::optional<double> at(int row, int stride = 1) const {
+    const auto is_early = [&](double time) { return row_after(time, fps_) < row - stride / 2; };
     std::optional<double> nearest;
     for (auto each = std::partition_point(times_.begin(), times_.end(), is_early);
-         each != times_.end() && row_after(*each, fps_) <= row + rows; ++each) {
+         each != times_.end() && row_after(*each, fps_) <= row + (stride - 1) / 2; ++each) {
       if (!nearest || std::fabs(*each * fps_ - row) < std::fabs(*nearest * fps_ - row))
         nearest = *each;
     }

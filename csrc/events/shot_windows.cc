@@ -87,8 +87,8 @@ std::unique_ptr<Windows> shot_windows(const ec_search_config& config, const Cuts
 
 }  // namespace ec
 
-int ec_narrow_to_shot(const ec_cues* cues, int frames, double duration, double fps, double start,
-                      double end, ec_span* span, int* brief) {
+int ec_rows_in_shot(const ec_cues* cues, int frames, double duration, double fps, double start,
+                    double end, ec_span* span, int* brief) {
   constexpr double kRounding = 0.051;  // of times that were printed to a tenth of a second
   const double slack = std::min(kRounding, (end - start) / 4);
   const double *cuts = cues->cuts, *last = cuts + cues->cut_count;
@@ -102,7 +102,7 @@ int ec_narrow_to_shot(const ec_cues* cues, int frames, double duration, double f
   const int first = std::min(ec::row_after(begins, rate), frames - 1);
   const int stop =
       std::clamp(next == last ? frames : ec::row_after(*next, rate), first + 1, frames);
-  span->first = std::clamp(span->first, first, stop - 1);
-  span->stop = std::clamp(span->stop, span->first + 1, stop);
+  span->first = std::clamp(ec::row_after(start, rate), first, stop - 1);
+  span->stop = std::clamp(ec::row_after(end, rate), span->first + 1, stop);
   return 1;
 }

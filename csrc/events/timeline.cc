@@ -3,8 +3,8 @@
 #include <map>
 #include <numeric>
 
-#include "background.h"
 #include "common.h"
+#include "window_marks.h"
 
 namespace {
 
@@ -42,7 +42,7 @@ struct ec_timeline {
         duration_(duration),
         rate_(ec::row_rate(frames, duration, c_.fps)),
         cuts_(rate_),
-        background_(rate_) {
+        marks_(cuts_, rate_) {
     if (c_.shots) {
       windows_ = ec::shot_windows(c_, cuts_);
     } else if (live) {
@@ -58,10 +58,7 @@ struct ec_timeline {
       return EC_BAD_ARGUMENT;
     if (count && added_ && has_cues_ != (cues != nullptr)) return EC_BAD_ARGUMENT;
     if (count) has_cues_ = cues;
-    if (cues && !c_.shots && !c_.paper) {
-      thumbnails_.insert(thumbnails_.end(), cues->thumbnails,
-                         cues->thumbnails + size_t{EC_THUMBNAIL_BYTES} * count);
-    }
+    if (cues && !c_.shots && !c_.paper) marks_.add(cues->thumbnails, count);
     added_ += count;
     if (!windows_) return EC_OK;
     for (int i = 0; cues && i < cues->brief_count; ++i)
@@ -82,7 +79,8 @@ struct ec_timeline {
     if (!due()) return 0;
     if (windows_) windows_->copy(rows);
     const ec_span source = windows_ ? windows_->source() : ec_span{0, added_};
-    if (has_cues_ && !c_.paper && ec::length(source)) window->marks = mark(source);
+    if (has_cues_ && !c_.paper && ec::length(source))
+      marks_.describe(source, stride(), source.stop == added_ && (ended_ || !windows_), *window);
     return due();
   }
 
@@ -96,8 +94,10 @@ struct ec_timeline {
     if (!due()) return EC_BAD_ARGUMENT;
     ended_ |= !windows_;
     for (const ec_event& each : windows_ ? windows_->report(events, unit) : events) {
-      if (each.confidence >= c_.min_confidence && !is_background(each.span)) final_.push_back(each);
-      background_.forget_before(each.span.first - c_.window);
+      // A window in which nothing happens gives an event: the camera may not be known as fixed.
+      if (each.confidence >= c_.min_confidence && marks_.scene_of(each.span) != EC_BACKGROUND)
+        final_.push_back(each);
+      marks_.forget_before(each.span.first - c_.window);
       if (live_) newest_start_ = timed(each).start;
     }
     return EC_OK;
@@ -125,33 +125,6 @@ struct ec_timeline {
 
   int stride() const { return windows_ ? windows_->stride() : 1; }
 
-  std::optional<double> cut_at(int row) const { return cuts_.at(row, (stride() - 1) / 2); }
-
-  // The background sees no further than the window, however many rows have been added.
-  const uint8_t* mark(ec_span source) {
-    for (uint8_t thumbnail[EC_THUMBNAIL_BYTES]; background_.rows() < source.stop;) {
-      std::copy_n(thumbnails_.begin(), sizeof thumbnail, thumbnail);
-      thumbnails_.erase(thumbnails_.begin(), thumbnails_.begin() + sizeof thumbnail);
-      background_.add(thumbnail);
-    }
-    if (source.stop == added_ && (ended_ || !windows_)) background_.end();
-    marks_.clear();
-    for (int row = source.first; row < source.stop; row += stride()) {
-      int scene = background_.mark(row);
-      for (int next = row + 1;
-           scene == EC_BACKGROUND && next < std::min(row + stride(), source.stop);)
-        scene = background_.mark(next++);
-      marks_.push_back(static_cast<uint8_t>(scene | (cut_at(row) ? EC_AFTER_CUT : 0)));
-    }
-    return marks_.data();
-  }
-
-  // A window in which nothing happens gives an event, since the camera may not be known as fixed.
-  bool is_background(ec_span span) const {
-    while (span.first < span.stop && background_.mark(span.first) == EC_BACKGROUND) ++span.first;
-    return span.first == span.stop;
-  }
-
   Events result() const {
     Events events = final_;
     const auto outer_first = [](const ec_event& a, const ec_event& b) {
@@ -170,8 +143,8 @@ struct ec_timeline {
     double seconds[] = {first / c_.fps, stop == frames_ ? duration_ : stop / c_.fps};
     if (frames_ && !live_)
       ec_span_seconds(&event.span, frames_, duration_, c_.window, c_.fps, seconds);
-    if (first) seconds[0] = cut_at(first).value_or(seconds[0]);
-    if (stop != frames_) seconds[1] = cut_at(stop).value_or(seconds[1]);
+    if (first) seconds[0] = cuts_.at(first, stride()).value_or(seconds[0]);
+    if (stop != frames_) seconds[1] = cuts_.at(stop, stride()).value_or(seconds[1]);
     return {seconds[0], seconds[1], event.sentence, event.confidence};
   }
 
@@ -181,9 +154,7 @@ struct ec_timeline {
   double duration_;
   const double rate_;  // rows a second
   ec::Cuts cuts_;
-  ec::Background background_;
-  std::deque<uint8_t> thumbnails_;  // that it has not seen yet
-  std::vector<uint8_t> marks_;
+  ec::WindowMarks marks_;
   bool has_cues_ = false;
   double newest_start_ = 0;               // of a live video's closed events
   std::unique_ptr<ec::Windows> windows_;  // null if the video is one window

@@ -133,8 +133,8 @@ TimedEvents caption_segments(Model& model, const Clip& clip,
   for (size_t at = 0; at < segments.size(); ++at) {
     ec_span span = spans[at];
     int brief = -1;
-    const bool in_shot = ec_narrow_to_shot(&cues, clip.frames, clip.duration, config.fps,
-                                           segments[at].start, segments[at].end, &span, &brief);
+    const bool in_shot = ec_rows_in_shot(&cues, clip.frames, clip.duration, config.fps,
+                                         segments[at].start, segments[at].end, &span, &brief);
     if (brief >= 0) {
       const float* row = cues.brief_features + static_cast<size_t>(brief) * config.width;
       caption({row, row + config.width}, {{0, 1}}, &at);

@@ -37,11 +37,10 @@ def seconds(span: Span, frames: int, duration: float, manifest: Manifest) -> tup
 
 def rows_in_shot(clip: Clip, start: float, end: float, fps: float) -> np.ndarray | None:
     """The features of a segment that lies within one of several shots."""
-    span, brief = struct("span")(*clip.span(start, end)), c_int()
+    span, brief = struct("span")(), c_int()
     video = len(clip.features), clip.duration, fps
     if not (
-        clip.cues
-        and call("narrow_to_shot", clip.cues.view(), *video, start, end, span, byref(brief))
+        clip.cues and call("rows_in_shot", clip.cues.view(), *video, start, end, span, byref(brief))
     ):
         return None
     if brief.value < 0:

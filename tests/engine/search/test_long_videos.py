@@ -96,9 +96,9 @@ def test_other_calls_may_come_between_a_streams_events(captioner):
 
 
 def test_a_file_is_decoded_only_as_far_as_its_events_are_taken(viewer, tmp_path, monkeypatch):
-    path, decoded, frames = slides(tmp_path / "a.mkv", 900), [], VideoReader.__iter__
+    path, decoded, frames = slides(tmp_path / "a.mkv", 900), [], VideoReader.samples
     monkeypatch.setattr(
-        VideoReader, "__iter__", lambda self: (decoded.append(self) or f for f in frames(self))
+        VideoReader, "samples", lambda self: (decoded.append(self) or f for f in frames(self))
     )
     events = viewer.stream(path)
     next(events)
@@ -111,7 +111,7 @@ def test_a_file_is_decoded_only_as_far_as_its_events_are_taken(viewer, tmp_path,
 def test_a_streamed_file_gives_the_events_of_its_saved_features(viewer, tmp_path, seconds):
     path = slides(tmp_path / "a.mkv", seconds)
     clip = pipeline_of(viewer).read(path)
-    wanted = viewer.caption(clip.features, duration=clip.duration)
+    wanted = viewer.caption(clip)
     assert sorted(viewer.stream(path), key=lambda e: (e.start, -e.end)) == wanted
     assert viewer.caption(path) == wanted and wanted[-1].end == clip.duration != len(clip.features)
 
