@@ -74,7 +74,7 @@ class Job:
         )
 
     def captioner(self, model: ModelFolder) -> Captioner:
-        chosen = asdict(self.runtime) | (asdict(self.text) if self.text else {})
+        chosen = asdict(self.runtime) | asdict(self.text)
         return Captioner(
             model, **chosen, backbone=self.backbone, detector=self.detector, cache=self.cache
         )

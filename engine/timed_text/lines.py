@@ -16,6 +16,7 @@ class Word(NamedTuple):
     at: int  # its first character's place in the line
     start: float
     end: float
+    confidence: float = 1.0
 
 
 class Layout(NamedTuple):

@@ -9,7 +9,7 @@ from rapidfuzz import process
 from rapidfuzz.distance import Levenshtein
 
 from engine.base.events import Event
-from engine.timed_text.lines import SAID, WRITTEN, Line, Track
+from engine.timed_text.lines import SAID, WRITTEN, Line, Track, Word
 from engine.timed_text.tokens import (
     FUNCTION_WORDS,
     NEGATIONS,
@@ -19,7 +19,9 @@ from engine.timed_text.tokens import (
     tokenize,
 )
 
-_VOWELS = str.maketrans("eiou", "aaaa")
+_ALIKE = str.maketrans("eioudbgnv", "aaaatpkmf")  # one for another is half an error
+_UNSURE, _LIKELY_ERROR = 0.7, 0.5  # below this confidence in a word, an error counts this much
+_MOST_OF_A_WORD = 0.34
 _PAUSE = 4.0  # seconds of silence that no phrase runs over
 _LONGEST = 64  # tokens of a phrase
 # Confidences. Whoever types one or two everyday words more likely means the picture.
@@ -29,12 +31,7 @@ _EXACT, _INFLECTED, _NEAREST, _FARTHEST, _SCATTERED, _EVERYDAY = 1.0, 0.97, 0.95
 class _Placed(NamedTuple):
     token: Token
     line: int
-
-
-def _distance(one: str, other: str) -> float:
-    """Between sounds. Another vowel is half an error."""
-    flat = one.translate(_VOWELS), other.translate(_VOWELS)
-    return (Levenshtein.distance(one, other) + Levenshtein.distance(*flat)) / 2
+    word: Word  # with its times. Of a subtitle or a line on the screen, they are the line's.
 
 
 def _numbers(words: Sequence[str]) -> str:
@@ -46,22 +43,24 @@ def _follows(before: Line, line: Line) -> bool:
     return line.start < before.end + (0 if line.layout else _PAUSE)
 
 
+def _word(line: Line, token: Token) -> Word:
+    if not line.words:
+        return Word(0, line.start, line.end)
+    first, last = (
+        line.words[max(bisect_right(line.words, at, key=lambda each: each.at) - 1, 0)]
+        for at in (token.at, token.last)
+    )
+    return first._replace(end=last.end)
+
+
 def _runs(track: Track) -> Iterator[list[_Placed]]:
     run: list[_Placed] = []
     for at, line in enumerate(track):
         if at and not _follows(track[at - 1], line):
             yield run
             run = []
-        run += [_Placed(each, at) for each in tokenize(line.text)]
+        run += [_Placed(each, at, _word(line, each)) for each in tokenize(line.text)]
     yield run
-
-
-def _times(line: Line, token: Token) -> tuple[float, float]:
-    if not line.words:
-        return line.start, line.end
-    places = [each.at for each in line.words]
-    first, last = (line.words[max(bisect_right(places, at) - 1, 0)] for at in token[1:])
-    return first.start, last.end
 
 
 class Phrase:
@@ -83,46 +82,55 @@ class Phrase:
         rate, length = (0.125, 0.2, 0.25)[min(len(self.content), 3) - 1], len(self._sound)
         self._allowed = rate * length if length > 4 else 0.0
 
-    def _keeps_each_word(self, heard: str) -> bool:
-        """Errors are spread thinly. If they take up most of one word, that is another word."""
-        ends, errors = list(accumulate(map(len, self._sounds))), [0.0] * len(self.words)
-        for operation, at, other in Levenshtein.editops(self._sound, heard):
-            pair = self._sound[at : at + 1] + heard[other : other + 1]
-            is_vowel = operation == "replace" and pair.translate(_VOWELS) == "aa"
-            errors[min(bisect_right(ends, at), len(ends) - 1)] += 0.5 if is_vowel else 1
-        share = 0.5 if len(self.content) > 2 else 0.4
-        return all(
-            word not in self.content or count <= share * len(own)
-            for word, own, count in zip(self.words, self._sounds, errors, strict=True)
-        )
+    def _errors(self, heard: Sequence[_Placed]) -> list[float]:
+        """For each of its words."""
+        sounds = [sound(each.token.text) for each in heard]
+        other, errors = "".join(sounds), [0.0] * len(self.words)
+        own_ends, other_ends = (list(accumulate(map(len, s))) for s in (self._sounds, sounds))
+        for operation, at, there in Levenshtein.editops(self._sound, other):
+            is_alike = (
+                operation == "replace"
+                and len({*(self._sound[at] + other[there]).translate(_ALIKE)}) == 1
+            )
+            word = heard[min(bisect_right(other_ends, there), len(heard) - 1)].word
+            cost = (0.5 if is_alike else 1) * (_LIKELY_ERROR if word.confidence < _UNSURE else 1)
+            errors[min(bisect_right(own_ends, at), len(errors) - 1)] += cost
+        return errors
 
-    def _likeness(self, words: list[str]) -> float:
+    def _likeness(self, heard: Sequence[_Placed]) -> float:
         """The confidence that these words are the phrase, or 0."""
+        words = [each.token.text for each in heard]
         if _numbers(words) != _numbers(self.words) or (
             NEGATIONS.intersection(words) != NEGATIONS.intersection(self.words)
         ):
             return 0.0
         if words == self.words:
             return _EXACT
-        is_respaced = "".join(words) == "".join(self.words) and len(self._sound) > 3
+        joined = "".join(self.words)
+        is_respaced = "".join(words) == joined and len(joined) > (2 if joined.isdecimal() else 3)
         if is_respaced or list(map(stem, words)) == list(map(stem, self.words)):
             return _INFLECTED
-        errors = _distance(self._sound, heard := "".join(map(sound, words)))
-        if not self._allowed or errors > self._allowed or not self._keeps_each_word(heard):
+        errors = self._errors(heard)
+        # Errors of recognition are spread thinly. Many in one word make it another word.
+        is_another = any(
+            word in self.content and count > _MOST_OF_A_WORD * len(own)
+            for word, own, count in zip(self.words, self._sounds, errors, strict=True)
+        )
+        if is_another or not self._allowed or sum(errors) > self._allowed:
             return 0.0
-        return _NEAREST - (_NEAREST - _FARTHEST) * errors / self._allowed
+        return _NEAREST - (_NEAREST - _FARTHEST) * sum(errors) / self._allowed
 
-    def _in_order(self, words: list[str]) -> Iterator[tuple[float, int, int]]:
+    def _in_order(self, run: list[_Placed]) -> Iterator[tuple[float, int, int]]:
         """A recognizer also splits and joins words, so stretches are compared without spaces."""
-        sounds = list(map(sound, words))
+        sounds = [sound(each.token.text) for each in run]
         joined, starts = "".join(sounds), [0, *accumulate(map(len, sounds))]
-        count, most = len(self.words), int(2 * self._allowed) + 2
+        count, most = len(self.words), int(1.5 * self._allowed) + 2
         for length in range(1 if count < 12 else count - 6, count + 3):
             stretches = [joined[a:b] for a, b in zip(starts, starts[length:], strict=False)]
             for _, _, at in process.extract(
                 self._sound, stretches, scorer=Levenshtein.distance, score_cutoff=most, limit=None
             ):
-                if likeness := self._likeness(words[at : at + length]):
+                if likeness := self._likeness(run[at : at + length]):
                     yield likeness, at, at + length
 
     def _scattered(self, words: list[str]) -> Iterator[tuple[float, int, int]]:
@@ -145,10 +153,7 @@ class Phrase:
                 return None
             shown = {"speech": "", "screen_text": text, "evidence": WRITTEN}
         else:
-            start, end = (
-                _times(lines[0], placed[0].token)[0],
-                _times(lines[-1], placed[-1].token)[1],
-            )
+            start, end = placed[0].word.start, placed[-1].word.end
             shown = {"speech": text, "screen_text": "", "evidence": SAID}
         return Event(start, max(end, start + 0.1), self.sentence, confidence, **shown)
 
@@ -156,6 +161,6 @@ class Phrase:
         """Its places, which may overlap. Each holds the lines that it was found in."""
         for run in _runs(track) if self.words else ():
             words = [each.token.text for each in run]
-            for confidence, first, stop in (*self._in_order(words), *self._scattered(words)):
+            for confidence, first, stop in (*self._in_order(run), *self._scattered(words)):
                 if hit := self._hit(track, run[first:stop], confidence):
                     yield hit

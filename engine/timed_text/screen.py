@@ -78,10 +78,11 @@ class _Tracked:
 
 def _reading_order(lines: list[_Tracked]) -> Iterator[_Tracked]:
     """Down each column, so that a line is followed by the one that it wraps onto."""
-    left = sorted(lines, key=lambda each: (each.box[1], each.box[0]))
-    line = None
+    left, line = sorted(lines, key=lambda each: each.box[1]), None
     while left:
-        line = next((each for each in left if line and _follows(line.box, each.box)), left[0])
+        top_row = (each for each in left if 2 * each.box[1] < left[0].box[1] + left[0].box[3])
+        first = min(top_row, key=lambda each: each.box[0])
+        line = next((each for each in left if line and _follows(line.box, each.box)), first)
         left.remove(line)
         yield line
 
@@ -119,6 +120,7 @@ class _Tracker:
             inside, here = _inside(box), [s for s in self._shown if _overlap(s.box, box) > 0.5]
             if np.count_nonzero(changed[inside]) < 4:
                 continue
+            self._read[inside] = view.gray[inside]
             text, confidence = self._ocr.read(view.picture, corners)
             if confidence < _SURE or sum(map(str.isalnum, text)) < 2:
                 continue
@@ -150,8 +152,8 @@ class _Tracker:
             if (ink_changed := line.changed(view)).sum() > _GONE * len(ink_changed):
                 self._shown.remove(line)
                 self._hidden.append(line)
-                if line.shape == view.gray.shape:  # so that it is new if it comes back
-                    self._read[_inside(line.box)] = view.gray[_inside(line.box)]
+                if line.shape == view.gray.shape:  # whatever comes there next is new
+                    self._read[_inside(line.box)] = view.gray[_inside(line.box)] ^ 128
         self._retire(start - _RETURNS)
         changed = cv2.absdiff(view.gray, self._read) > CHANGED
         rows = unread_rows(view.edges & steady, changed)

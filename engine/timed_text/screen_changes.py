@@ -30,7 +30,8 @@ class View(NamedTuple):
             half = cv2.resize(half, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
         small = cv2.resize(half, size)
         gray = cv2.cvtColor(small, cv2.COLOR_RGB2GRAY)
-        gradient = cv2.morphologyEx(gray, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+        # Along the rows, since letters have upright strokes and a frame or a rule has few.
+        gradient = cv2.morphologyEx(gray, cv2.MORPH_GRADIENT, np.ones((1, 3), np.uint8))
         plain = np.count_nonzero(gradient <= _EVEN) / gray.size
         return View(picture, small, gray, gradient > _EDGE, plain)
 

@@ -14,6 +14,8 @@ _PLAIN = 0.7  # of a slide's picture is of an even colour
 _STILL = 0.99  # of a photograph behind a heading does not move
 _LARGE = 0.06  # of the picture's height, for a title over footage
 _SMALLEST = 0.03  # and for any heading
+_TOP = 0.22  # of the height, above which a heading usually begins
+_BULLETS = "•·▪■●○◦►➢✓*-"
 _STANDS_OUT = 1.1  # times the other lines
 _SHORTEST, _TRANSITION, _LONGEST_OVERLAY, _LONGEST_FIRST = 1.5, 2.5, 15.0, 60.0  # seconds
 _LONGEST_HEADING = 120  # characters
@@ -67,13 +69,16 @@ def _is_on_a_slide(line: _Shown) -> bool:
 
 
 def _heading(shown: list[_Shown], lasting: set[_Shown]) -> list[_Shown]:
-    """Its parts. It is large and high up, and no logo or running title, which outlast slides."""
-
-    def prominence(line: _Shown) -> float:
-        return line.size * (1.4 if line.box.top < 0.25 else 1) * (0.6 if line in lasting else 1)
-
+    """Its parts. A fair size at the top wins over a large figure below it. A logo or a running
+    title, which outlasts slides, comes last."""
     worded = [each for each in shown if each.has_words]
-    if not (candidates := list(filter(_is_on_a_slide, worded))):
+    usual = median(sorted(each.size for each in worded)[:-1] or [0])
+
+    def prominence(line: _Shown) -> tuple[bool, float]:
+        is_on_top = line.box.top < _TOP and line.size >= max(usual, 0.8 * _LARGE)
+        return is_on_top and line not in lasting, line.size * (0.6 if line in lasting else 1)
+
+    if not (candidates := [s for s in worded if _is_on_a_slide(s) and s.text[0] not in _BULLETS]):
         return []
     parts = [max(candidates, key=prominence)]
     while before := next((s for s in shown if s not in parts and _continues(s, parts[0])), None):
@@ -82,7 +87,7 @@ def _heading(shown: list[_Shown], lasting: set[_Shown]) -> list[_Shown]:
         parts.append(after)
     others = [each.size for each in worded if each not in parts]
     stands_out = len(others) < 2 or max(each.size for each in parts) > _STANDS_OUT * median(others)
-    is_on_top = parts[0].box.top < 0.2 and all(
+    is_on_top = parts[0].box.top < _TOP and all(
         each in parts or each in lasting or each.box.top > parts[-1].box.bottom for each in worded
     )
     is_short = sum(len(each.text) for each in parts) <= _LONGEST_HEADING
@@ -117,7 +122,7 @@ def find_slides(screen: Track) -> list[Slide]:
     views = list(_views(lines))
     firsts = {parts[0] for _, _, shown in views if (parts := _heading(shown, set()))}
     large = {each for each in lines if each.has_words and each.size >= _SMALLEST} | firsts
-    tops = [each for each in large if each.box.top < 0.25]
+    tops = [each for each in large if each.box.top < _TOP]
     lasting = {
         line
         for line in large

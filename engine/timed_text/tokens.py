@@ -39,7 +39,8 @@ _IRREGULAR = {"men": "man", "women": "woman", "children": "child", "feet": "foot
 }  # fmt: skip
 _PLURAL = re.compile(r"(?<=..)ies$|(?<=\w[sxzo])es$|(?<=[cs]h)es$|(?<=..[^su])s$")
 _SOUNDS = (
-    ("ph", "f"), ("c(?=[eiy])|z", "s"), ("qu", "kw"), ("ck|c(?!h)|q|ch(?=[rl])", "k"), ("x", "ks"),
+    ("^wr", "r"), ("^kn", "n"), ("(?<=[iu])gh", ""), ("ph", "f"),
+    ("c(?=[eiy])|z", "s"), ("qu", "kw"), ("ck|c(?!h)|q|ch(?=[rl])", "k"), ("x", "ks"),
     ("y|ee|ea", "i"), ("oo", "u"), ("(?<=[^cs])h", ""), (r"([^\W\d])\1", r"\1"), ("re$", "er"),
 )  # fmt: skip
 
@@ -66,7 +67,8 @@ def _folded(word: str) -> tuple[str, ...]:
 
 def _digits(number: str) -> list[str]:
     whole, *decimals = re.split("[.,]", re.sub(r"[,\s](?=\d{3}(?!\d))", "", number))
-    parts = [whole, "point", *decimals] if decimals else [whole]
+    # Two decimals are as likely a time or a price, which is said without a "point".
+    parts = [whole, *["point"] * any(len(each) != 2 for each in decimals), *decimals]
     return ["".join(str(unicodedata.digit(d, d)) for d in each) for each in parts]
 
 
