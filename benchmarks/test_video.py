@@ -171,7 +171,7 @@ def test_web_1080p(compare_on_camera, vlogs, quick, tmp_path):
     every = camera_files.web_videos(vlogs)
     videos = every[:: -(-len(every) // WEB_VIDEOS)]
     if quick:
-        videos = [footage.write_start(videos[0], 2, tmp_path)]
+        videos = [footage.write_start(videos[0], 4, tmp_path)]  # with a key frame
     compare_on_camera(named.WEB, videos, f"spread evenly over the {len(every)} test vlogs in 1080p")
 
 

@@ -167,7 +167,8 @@ class Tower final : public ec_tower {
   }
 
   void measure(Levels& x, int depth) {
-    if (kHasShortSums && !dot_) pool_.run(depth / kSide, [&](int block, int) { x.measure(block); });
+    if (kHasShortSums && !dot_)
+      pool_.run(depth / kSide, [&](int block, int) { ShortSums::measure(x, block); });
   }
 
   static void gather_peaks(Pass& pass) {

@@ -22,25 +22,7 @@ struct Levels : Blocks<uint8_t> {
   Levels(int least_rows, int columns)
       : Blocks(least_rows, columns), squares(tiles_of(rows) * count) {}
 
-  // To be called once a block is written, if the product is in short sums.
-  EC_TARGET void measure(int block) {
-    for (int tile = 0; tile < tiles_of(rows); ++tile) {
-      const uint8_t* line = (*this)(block, top_of(tile, rows));
-      int most = 0;
-      for (int row = 0; row < kShortRows; ++row, line += kSide) {
-        int sum = 0;
-#pragma GCC unroll 1  // left as a loop, it is vectorized
-        for (int i = 0; i < kSide; ++i) {
-          const auto level = static_cast<int16_t>(line[i] - kInputZero);
-          sum += level * level;
-        }
-        most = std::max(most, sum);
-      }
-      squares[tile * count + block] = most;
-    }
-  }
-
-  std::vector<int> squares;  // (tiles, blocks): the largest squared norm of a line
+  std::vector<int> squares;  // (tiles, blocks): the largest squared norm of a sum's inputs
 };
 
 #if defined(__x86_64__) && EC_LANES == 8
@@ -49,6 +31,22 @@ constexpr bool kHasShortSums = true;
 class ShortSums {
  public:
   explicit ShortSums(int most_depth) : terms_(most_depth / kSide) {}
+
+  // To be called once a block of `x` is written.
+  static EC_TARGET void measure(Levels& x, int block) {
+    for (int tile = 0; tile < tiles_of(x.rows); ++tile) {
+      float most = 0;
+      EC_EACH(r, kShortRows) {
+        const Shorts pairs = read<Shorts>(x(block, top_of(tile, x.rows) + r));
+        const Shorts low = (pairs & 255) - kInputZero, high = (pairs >> 8) - kInputZero;
+        const Bits squares = Bits(low * low + high * high);
+        const Vec first[] = {__builtin_convertvector(Ints(squares & 0xffff), Vec)};
+        const Vec second[] = {__builtin_convertvector(Ints(squares >> 16), Vec)};
+        most = std::max({most, sum_of(first), sum_of(second)});
+      }
+      x.squares[tile * x.count + block] = static_cast<int>(most);
+    }
+  }
 
   // As `multiply_panel`, but with kInputZero already taken off the inputs.
   EC_TARGET void operator()(const Levels& x, int depth, const int8_t* panel, float* sums,
@@ -85,7 +83,7 @@ class ShortSums {
 
   struct Terms {
     uint32_t starts[kSide];  // two for each column, which cancel kInputZero
-    int most_squares;        // of a line of inputs that cannot overflow with these weights
+    int most_squares;        // of inputs that cannot overflow with these weights
   };
 
   static EC_INLINE Bits zeros() { return Bits{} + 0x01010101u * kInputZero; }
@@ -155,6 +153,7 @@ constexpr bool kHasShortSums = false;
 
 struct ShortSums {
   explicit ShortSums(int) {}
+  static void measure(Levels&, int) {}
   void operator()(const Levels&, int, const int8_t*, float*, const int8_t*) {}
 };
 #endif
