@@ -124,7 +124,7 @@ def compare_on_videos(compare, contenders, check, quick, tmp_path):
 @pytest.fixture
 def make_scorer(work, threads):
     """Scores against the references. Every frame's features are kept in a feature cache."""
-    every_frame = Captioner(None, "ort", threads=threads, effort="full", cache=work / "every-frame")
+    every_frame = Captioner(None, "ort", threads=threads, effort="full", cache=work / "full-cache")
     read = pipeline_of(every_frame).read
 
     def make_scorer(references):

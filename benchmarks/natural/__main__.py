@@ -12,6 +12,7 @@ from engine.cli.command import Parser, run_command
 # Modules of this package, each with a `report(bench)` that yields lines.
 GROUPS = (
     "events",
+    "fixed_camera",
     "sentences",
     "locating",
     "effort",
