@@ -13,11 +13,12 @@ constexpr int kSubstantial = 8;  // and a stay reaches this
 constexpr int kStirring = 4;
 
 constexpr double kClearer = 1.25;  // times the contrast: the picture that holds the thing
-constexpr double kInPlace = 0.6;   // of a thing's cells, while somebody has a hand on it
-constexpr double kMoment = 3;      // seconds in which a hand lets go and is gone
-constexpr double kLong = 60;       // seconds, after which what lies still belongs to the scene
-constexpr int kManyStays = 3;      // for each other change
-constexpr size_t kRecent = 256;    // rows that can be judged again
+constexpr double kFarClearer = 2.5;
+constexpr double kInPlace = 0.6;  // of a thing's cells, while somebody has a hand on it
+constexpr double kMoment = 3;     // seconds in which a hand lets go and is gone
+constexpr double kLong = 60;      // seconds, after which what lies still belongs to the scene
+constexpr int kManyStays = 3;     // for each other change
+constexpr size_t kRecent = 256;   // rows that can be judged again
 
 template <class Change>
 bool is_added(const Change& change) {
@@ -25,8 +26,8 @@ bool is_added(const Change& change) {
 }
 
 template <class Change>
-bool is_removed(const Change& change) {
-  return change.contrast_before > kClearer * change.contrast_after;
+bool is_removed(const Change& change, double clearer = kClearer) {
+  return change.contrast_before > clearer * change.contrast_after;
 }
 
 int rows_in(double seconds, double fps) {
@@ -35,28 +36,29 @@ int rows_in(double seconds, double fps) {
 
 }  // namespace
 
-Background::Background(double fps) : moment_(rows_in(kMoment, fps)), long_(rows_in(kLong, fps)) {}
+Background::Background(double fps)
+    : moment_(rows_in(kMoment, fps)), long_(rows_in(kLong, fps)), held_before_(moment_) {}
 
+// Things take time to come and go, while a slide, a title or a menu is there at once. And a slow
+// camera gives each picture more than once, so one rests only if it outlasts the picture before.
 void Background::add(const uint8_t* thumbnail) {
-  Row row{planar(thumbnail), false, false, false};
+  Row row{planar(thumbnail), Step::kStirred, false};
   if (rows_) {
     const Difference step(recent_.back().picture, row.picture);
-    row.has_changed = step.outline >= kFaint;
-    row.is_calm = !row.has_changed && step.stirred < kStirring;
-    // Things take time to come and go, while a slide, a title or a menu is there at once. A slow
-    // camera gives each of its pictures more than once.
-    int fresh = rows_ - 1;
-    while (fresh > std::max(oldest(), rows_ - moment_) &&
-           at(fresh).picture == at(fresh - 1).picture)
-      --fresh;
-    row.is_moving = row.has_changed && at(fresh).has_changed;
+    const int held = rows_ - rest_;
+    if (step.outline >= kFaint) {
+      row.step = Step::kChanged;
+      row.is_moving = held <= moment_ && at(rest_).step == Step::kChanged;
+    } else if (step.stirred < kStirring) {
+      row.step = held < held_before_ ? Step::kRepeated : Step::kCalm;
+    }
+    if (row.step >= Step::kStirred) held_before_ = std::min(held, moment_), rest_ = rows_;
   }
-  if (!row.is_calm) rest_ = rows_;
   if (recent_.size() == kRecent) recent_.pop_front();
   recent_.push_back(row);
   ++rows_;
   if (views_.empty()) {
-    if (row.is_calm || returned_to()) begin_view();
+    if (row.step == Step::kCalm || returned_to()) begin_view();
   } else if (const Difference change = follow(rows_ - 1); open_) {
     reconsider(change);
   }
@@ -71,7 +73,7 @@ bool Background::is_fixed(const View& view, bool with_open) const {
   int balance = view.stays - view.other_changes;
   if (with_open && open_) {
     const bool is_coming = open_->moved_in && is_added(*open_) && !open_->is_faint();
-    balance += open_->is_cutaway() ? -1 : is_coming && !ended_ && length(open_->span) < long_;
+    balance += open_->is_cutaway() ? -1 : is_coming && !ended_ && open_->span.first > oldest();
   }
   const bool is_plain = view.stays >= kManyStays * (view.other_changes + 1);
   return is_plain || (balance > 0 && 2 * view.restless <= view.calm);
@@ -83,10 +85,10 @@ Difference Background::follow(int row) {
   View& view = views_.back();
   view.span.stop = row + 1;
   if (change.outline < kFaint) {
-    if (!open_ && row > view.span.first && !at(row).has_changed)
-      ++(at(row).is_calm ? view.calm : view.restless);
+    if (!open_ && row > view.span.first)
+      view.calm += at(row).step == Step::kCalm, view.restless += at(row).step == Step::kStirred;
     close(row, false);
-    if (at(row).is_calm || !change.outline) background_ = at(row).picture;
+    if (at(row).step < Step::kStirred || !change.outline) background_ = at(row).picture;
     return change;
   }
   if (!open_) open_ = {{row, row}};
@@ -119,21 +121,24 @@ void Background::close(int stop, bool is_proven) {
 void Background::reconsider(const Difference& change) {
   const Thumbnail& picture = recent_.back().picture;
   const int rested = rows_ - std::max(rest_, open_->span.first), since = rows_ - rested;
+  const bool is_calm = recent_.back().step == Step::kCalm;
   const bool is_sure = is_fixed(views_.back());
   if (change.is_other_view()) {
-    if (rested > (is_sure ? moment_ : 1) || returned_to()) begin_view();
+    if ((is_calm && rested > (is_sure ? moment_ : 1)) || returned_to()) begin_view();
     return;
   }
-  const ec_span last{std::max(since - moment_, open_->span.first), since};
-  if (rested == 2 && is_handled(last, picture, change)) {
+  const ec_span last{std::max(since - moment_ * held_before_, open_->span.first), since};
+  const bool has_settled = is_calm && rested > 1 && at(rows_ - 2).step != Step::kCalm;
+  if (has_settled && is_handled(last, picture, change, is_removed(change, kFarClearer))) {
     // The recording may have begun with somebody standing there, who has now gone.
     const ec_span first{open_->span.first, std::min(open_->span.first + moment_, since)};
-    const bool was_somebody = is_removed(change) && !is_handled(first, background_, change);
+    const bool was_somebody = is_removed(change) && !is_handled(first, background_, change, false);
     if (was_somebody && !is_sure) return begin_view();
     close(since, true);
     return adopt(since);
   }
-  if (rested >= (open_->is_faint() ? moment_ : long_)) return adopt(std::max(since, oldest()));
+  if (is_calm && rested >= (open_->is_faint() ? moment_ : long_))
+    return adopt(std::max(since, oldest()));
   // Somebody who sits there comes back too, whenever another has passed. A bag is smaller.
   const bool may_be_somebody = is_sure ? !is_removed(change) : is_added(change);
   if (const std::optional<int> row = returned_to(may_be_somebody ? 2 * change.area() : 0)) {
@@ -144,13 +149,13 @@ void Background::reconsider(const Difference& change) {
 
 // Whether, in one of these rows, the cells that have changed are as they are in `beside`, and
 // something else of their size is there too. So a thing that was put down is told from somebody
-// who has come and stands still.
-bool Background::is_handled(ec_span rows, const Thumbnail& beside, const Difference& change) const {
+// who has come and stands still. What plainly `is_gone` need not be in its place.
+bool Background::is_handled(ec_span rows, const Thumbnail& beside, const Difference& change,
+                            bool is_gone) const {
   for (int row = std::max(rows.first, oldest()); row < rows.stop; ++row) {
     const Difference extra(beside, at(row).picture);
     const double area = change.area();
     const double displaced = static_cast<double>((extra.cells & change.cells).count());
-    const bool is_gone = &beside != &background_ && is_removed(change);
     if ((is_gone || displaced <= (1 - kInPlace) * area) && extra.outline >= kSubstantial &&
         extra.area() - displaced >= area / 3)
       return true;
@@ -161,7 +166,7 @@ bool Background::is_handled(ec_span rows, const Thumbnail& beside, const Differe
 // An earlier row that the newest repeats, now that something of `area` has been in front of it.
 std::optional<int> Background::returned_to(int area) const {
   const Thumbnail& newest = recent_.back().picture;
-  if (!recent_.back().has_changed) return std::nullopt;
+  if (recent_.back().step != Step::kChanged) return std::nullopt;
   int nearest = 0, least = INT_MAX;
   for (int row = oldest(); row < rows_ - 2; ++row) {
     if (const int each = distance(at(row).picture, newest); each <= least)
@@ -175,7 +180,7 @@ std::optional<int> Background::returned_to(int area) const {
     return std::nullopt;
   for (int row = nearest + 1; row < rows_ - 1; ++row) {
     const Difference between(newest, at(row).picture);
-    if (between.outline >= kSubstantial && between.contrast_before > 2 * between.contrast_after)
+    if (between.outline >= kSubstantial && is_removed(between, kFarClearer))
       return std::nullopt;  // that row was emptier
   }
   return nearest;

@@ -26,11 +26,11 @@ class Background {
   void forget_before(int row);
 
  private:
+  enum class Step { kCalm, kRepeated, kStirred, kChanged };  // from the row before
   struct Row {
     Thumbnail picture;
-    bool has_changed;  // since the row before
-    bool is_calm;      // nothing at all has stirred since then
-    bool is_moving;    // it has changed, and so had the picture before it
+    Step step;
+    bool is_moving;  // it has changed, and so had the picture before it
   };
   // Rows in which the background is not all that there is to see.
   struct Intrusion {
@@ -56,13 +56,15 @@ class Background {
   Difference follow(int row);
   void close(int stop, bool is_proven);
   void reconsider(const Difference& change);
-  bool is_handled(ec_span rows, const Thumbnail& beside, const Difference& change) const;
+  bool is_handled(ec_span rows, const Thumbnail& beside, const Difference& change,
+                  bool is_gone) const;
   std::optional<int> returned_to(int area = 0) const;
   void adopt(int from);
   void begin_view();
 
   const int moment_, long_;  // in rows
-  int rows_ = 0, rest_ = 0;  // `rest_` is where the newest run of calm rows began
+  int rows_ = 0, rest_ = 0;  // `rest_` is where the newest picture began to be held
+  int held_before_;          // rows, of the picture before it
   bool ended_ = false;
   std::deque<Row> recent_;
   std::deque<View> views_;  // the last is the current one

@@ -24,6 +24,17 @@ class Cues(NamedTuple):
     def joined(parts: Sequence["Cues"]) -> "Cues":
         return Cues(*map(np.concatenate, zip(*parts, strict=True)))
 
+    def belong_to(self, features: np.ndarray) -> bool:
+        """Whether their shapes, types and order are what the kernels take with these features."""
+        (rows, width), briefs = features.shape, self.brief_starts.size
+        shapes = (self.cuts.size,), (briefs,), (briefs, width), (rows, *THUMBNAIL)
+        types = np.float64, np.float64, np.float32, np.uint8
+        return (
+            [(each.shape, each.dtype) for each in self] == list(zip(shapes, types, strict=True))
+            and all((np.diff(times, prepend=0) >= 0).all() for times in self[:2])
+            and all(np.isfinite(each).all() for each in self[:3])
+        )
+
     def view(self) -> Any:
         """An `ec_cues` that is valid for as long as these arrays live."""
         addresses = (each.ctypes.data for each in self)

@@ -80,6 +80,15 @@ def test_a_talking_head_is_no_background(sway, repeats):
     assert stays(filmed(pictures)[::repeats].repeat(repeats, axis=0), 1.0) == []
 
 
+@pytest.mark.parametrize("repeats", [2, 3])
+def test_a_slow_cameras_repeats_are_not_taken_for_rest(repeats):
+    pictures = room(30)
+    for second, picture in enumerate(pictures):  # somebody who is always there, and waves
+        draw(picture, 50 + second % 7, 70, 20, 45)
+        draw(picture, 12, 130 - 30 * (second % 4), 8, 14)
+    assert stays(filmed(pictures).repeat(repeats, axis=0), 1.0) == []
+
+
 def test_slides_are_no_background_though_they_come_back():
     pictures = np.full((120, 112, 112, 3), 240.0)
     for second, lines in enumerate(np.repeat([1, 2, 3, 1, 4, 1, 2, 1], 15)):

@@ -117,6 +117,15 @@ def test_a_segment_within_a_shot_is_described_from_that_shot_alone(captioner):
     ]
 
 
+def test_cues_of_another_shape_or_order_do_not_belong_to_the_features():
+    cues, features = (clip := reel(BRIEF)).cues, clip.features
+    assert cues.belong_to(features)
+    for name, array in cues._asdict().items():
+        wrong = array[::-1] if name == "cuts" else array[1:]
+        assert not cues._replace(**{name: wrong}).belong_to(features)
+        assert not cues._replace(**{name: array.astype(np.float16)}).belong_to(features)
+
+
 def test_shots_are_refused_without_cuts(captioner):
     with pytest.raises(EventcapError, match="no cuts"):
         captioner.caption(film([9]).features, options=SHOTS)
