@@ -21,10 +21,11 @@ from engine.base.storage import locked
 from engine.base.watch import check_cancelled
 from engine.timed_text.lines import Line, Track
 from engine.timed_text.phrases import Phrase
+from engine.timed_text.sidecars import settled_change
 from engine.timed_text.store import SIDECARS, TextStore
 from engine.timed_text.tokens import sound, tokenize
 
-_NAME = "index-1.sqlite"  # with the version of its tables and of `sound`
+_NAME = "1.sqlite"  # with the version of its tables and of `sound`
 _STRIDE, _OVERLAP = 60, 24  # tokens of a passage, and those that it shares with the next
 _MOST_READ = 400  # passages that one way of looking may give
 _MOST_VARIANTS, _MOST_WORDS = 24, 8
@@ -35,6 +36,7 @@ CREATE TABLE IF NOT EXISTS passages(id INTEGER PRIMARY KEY, file, terms, lines);
 CREATE INDEX IF NOT EXISTS passages_by_file ON passages(file);
 CREATE VIRTUAL TABLE IF NOT EXISTS search USING fts5(
     terms, content=passages, content_rowid=id, tokenize=ascii, columnsize=0);
+CREATE TABLE IF NOT EXISTS folder(changed);
 CREATE TABLE IF NOT EXISTS terms(length, term, PRIMARY KEY(length, term)) WITHOUT ROWID;
 """
 
@@ -60,7 +62,8 @@ def _quoted(*terms: str) -> str:
 
 class TextIndex:
     def __init__(self, store: TextStore) -> None:
-        self._store, self._path = store, writable_folder(store.folder) / _NAME
+        self._store = store
+        self._path = writable_folder(store.folder.with_name("text-index")) / _NAME
 
     def delete(self) -> None:
         with locked(self._path.parent):
@@ -85,6 +88,9 @@ class TextIndex:
 
     def _update(self, db: sqlite3.Connection) -> None:
         db.executescript(_TABLES)
+        changed = settled_change(self._store.folder)  # every file is put there by a rename
+        if changed and db.execute("SELECT 1 FROM folder WHERE changed = ?", [changed]).fetchone():
+            return
         states = {
             key: f"{(own := file.stat()).st_size} {own.st_mtime_ns}"
             for key, file in self._store.listed().items()
@@ -106,6 +112,7 @@ class TextIndex:
             for (content, source), state in progress_bar(states.items(), "indexing", "text"):
                 check_cancelled()
                 self._add(db, content, source, state)
+            db.execute("REPLACE INTO folder(rowid, changed) VALUES(1, ?)", [changed])
 
     def _run(self, work: Callable[[sqlite3.Connection], None]) -> None:
         """Our own lock stands in for SQLite's, which network file systems do not always keep."""

@@ -116,8 +116,9 @@ class _Tracker:
 
     def _read_rows(self, view: View, rows: tuple[int, int], steady: np.ndarray, at: float) -> None:
         changed, new = cv2.absdiff(view.gray, self._read) > CHANGED, list[_Tracked]()
+        old = self._shown[:]  # the boxes of slanted lines overlap, and must not end each other
         for box, corners in self._boxes(view, rows):
-            inside, here = _inside(box), [s for s in self._shown if _overlap(s.box, box) > 0.5]
+            inside, here = _inside(box), [each for each in old if _overlap(each.box, box) > 0.5]
             if np.count_nonzero(changed[inside]) < 4:
                 continue
             self._read[inside] = view.gray[inside]
@@ -132,6 +133,7 @@ class _Tracker:
             elif (len(text), confidence) > (len(line.text), line.confidence):
                 line.text, line.confidence = text, confidence
             line.box, line.patch, line.shape = box, patch, view.gray.shape
+            old = [each for each in old if each not in here]
             self._hidden = [each for each in (*self._hidden, *here) if each is not line]
             self._shown = [*(each for each in self._shown if each not in here), line]
         for line in _reading_order(new):

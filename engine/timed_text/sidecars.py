@@ -33,19 +33,24 @@ def _by_video(folder: str) -> dict[str, list[str]]:
 
 
 @lru_cache(4096)
-def _remembered(folder: str, changed: tuple[int, int]) -> dict[str, list[str]]:
+def _remembered(folder: str, changed: str) -> dict[str, list[str]]:
     return _by_video(folder)
+
+
+def settled_change(folder: str | os.PathLike[str]) -> str | None:
+    """It tells whether a folder's names have changed. None if another change could pass unseen."""
+    with suppress(OSError, ValueError):
+        if abs(time.time() - (status := os.stat(folder)).st_ctime) > _SETTLED:
+            return f"{status.st_ino} {status.st_mtime_ns} {status.st_ctime_ns}"
+    return None
 
 
 def listing(folder: str) -> dict[str, list[str]]:
     """The names of a folder's subtitle files, by the name of their video."""
-    try:
-        status = os.stat(folder or os.sep)
-        if abs(time.time() - status.st_ctime) <= _SETTLED:
-            return _by_video(folder or os.sep)
-        return _remembered(folder or os.sep, (status.st_ino, status.st_ctime_ns))
-    except (OSError, ValueError):
-        return {}
+    with suppress(OSError, ValueError):
+        changed = settled_change(folder := folder or os.sep)
+        return _remembered(folder, changed) if changed else _by_video(folder)
+    return {}
 
 
 def sidecars_of(

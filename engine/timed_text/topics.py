@@ -14,8 +14,8 @@ from engine.timed_text.tokens import FUNCTION_WORDS, stem, tokenize
 
 SHORTEST = 20.0  # seconds
 _LONGEST = 1200.0
-_CONCENTRATION = 100.0  # how many of its own words a topic needs, to count as much as the rest
-_BOUNDARY_COST = 2.0  # in nats
+_CONCENTRATION = 1000.0  # how many of its own words a topic needs, to count as much as the rest
+_BOUNDARY_COST = 4.0  # in nats
 _KEYWORDS = 3
 _COMMON = FUNCTION_WORDS.union(
     "about actually after again all almost also always another any around back because before "  # noqa: SIM905

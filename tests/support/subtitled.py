@@ -1,8 +1,10 @@
 """Subtitles, and videos that carry them."""
 
 from fractions import Fraction
+from pathlib import Path
 
 import av
+import numpy as np
 
 from engine.timed_text.lines import Line
 from tests.support import media
@@ -46,4 +48,26 @@ def write_with_track(path, cues=CUES):
             muxed.mux(packet)
     sidecar.unlink()
     plain.unlink()
+    return path
+
+
+def voice():
+    """ "Good morning, and welcome to the course", by eSpeak: 3 s at 16 kHz."""
+    resampler = av.AudioResampler("flt", "mono", 16000)
+    with av.open(Path(__file__).with_name("welcome.ogg")) as file:
+        frames = [each for frame in file.decode() for each in resampler.resample(frame)]
+    return np.concatenate([each.to_ndarray()[0] for each in frames])
+
+
+def write_with_sound(path, samples):
+    with av.open(path, "w") as container:
+        video = container.add_stream("mpeg4", 1, width=48, height=32)
+        audio = container.add_stream("aac", 16000, layout="mono")
+        for at in range(len(samples) // 16000):
+            container.mux(video.encode(av.VideoFrame(48, 32, "yuv420p")))
+            second = samples[None, 16000 * at : 16000 * (at + 1)].astype(np.float32)
+            frame = av.AudioFrame.from_ndarray(second, "flt", "mono")
+            frame.rate, frame.pts = 16000, 16000 * at
+            container.mux(audio.encode(frame))
+        container.mux([*video.encode(), *audio.encode()])
     return path

@@ -86,5 +86,5 @@ def test_the_index_follows_its_files_and_survives_damage(tmp_path):
     for text, wanted in (("green turtles", {"a"}), ("grey seals", set())):
         store.write("a", SPEECH, Stored("", [[Line(0, 1, text)]]))
         assert set(TextIndex(store).find(Phrase("turtle"), {"a"}, 9)) == wanted
-    next(store.folder.glob("*.sqlite")).write_bytes(b"not a database" * 999)
+    next(tmp_path.rglob("*.sqlite")).write_bytes(b"not a database" * 999)
     assert set(TextIndex(store).find(Phrase("seal"), {"a"}, 9)) == {"a"}

@@ -1,0 +1,1 @@
+"""How well, and how fast, speech and the text on slides are found."""
