@@ -21,17 +21,21 @@ struct eventcap_video {
 };
 
 struct eventcap_session {
-  ec::Session session;
+  std::unique_ptr<ec::Session> session;
   eventcap_search_options options;
 };
 
 struct eventcap_events {
-  std::list<std::string> sentences;  // a list, so that none moves
+  std::list<ec::Report> reports;  // a list, so that none moves
   std::vector<eventcap_event> events;
 
-  void add(eventcap_segment when, std::string sentence, double confidence) {
-    events.push_back(
-        {when.start, when.end, sentences.emplace_back(std::move(sentence)).c_str(), confidence});
+  const eventcap_event& add(ec::Report given) {
+    const auto& [when, sentence, confidence, wall, alert, query, snapshot] =
+        reports.emplace_back(std::move(given));
+    return events.emplace_back(
+        eventcap_event{when.start, when.end, sentence.c_str(), confidence, wall.start, wall.end,
+                       alert, query, snapshot ? snapshot->rgb.data() : nullptr,
+                       snapshot ? snapshot->width : 0, snapshot ? snapshot->height : 0});
   }
 };
 
@@ -129,6 +133,9 @@ ec::Request request_of(const eventcap_search_options& o, const ec::Folder& folde
           "event_length must be a positive number of seconds, or 0");
   require(!o.event_length || (search == "dense" && !o.no_change_points),
           "event_length needs the dense search, with its change points");
+  require(!o.shots || (search == "dense" && !o.no_change_points && !o.no_windows &&
+                       !o.event_length && !o.overlaps),
+          "shots takes no event_length, overlaps, paper search, no_change_points or no_windows");
   const auto poll = [o] {
     if (o.cancel && o.cancel(o.cancel_data)) throw ec::Failure(EVENTCAP_CANCELLED, "cancelled");
   };
@@ -138,6 +145,7 @@ ec::Request request_of(const eventcap_search_options& o, const ec::Folder& folde
   config.rounds = o.rounds ? std::max(o.rounds, 0) : EC_DEFAULT_ROUNDS;
   config.top_k = o.top_k, config.no_overlaps = o.no_overlaps;
   config.min_confidence = o.min_confidence, config.event_length = o.event_length;
+  config.overlaps = o.overlaps, config.shots = o.shots;
   return {config, o.beam ? o.beam : EC_DEFAULT_BEAM, !o.no_windows, poll};
 }
 
@@ -153,7 +161,7 @@ eventcap_status search_video(const eventcap_video* handle, const eventcap_search
     request.poll();
     eventcap_events events;
     for (const ec::TimedEvent& each : search(*video.model, video.clip(), request))
-      events.add(each.when, sentence ? sentence : folder.decode(each.words), each.confidence);
+      events.add({each.when, sentence ? sentence : folder.decode(each.words), each.confidence});
     return events;
   });
 }
@@ -165,11 +173,10 @@ eventcap_status step_session(eventcap_session* handle, eventcap_events** closed,
   eventcap_events* events = nullptr;
   const eventcap_status status = produce(&events, [&] {
     auto& [session, options] = present(handle, "session");
-    step(session);
+    step(*session);
     eventcap_events found;
-    for (const ec::TimedEvent& each : session.closed)
-      found.add(each.when, session.model->folder.decode(each.words), each.confidence);
-    session.closed.clear();
+    for (const ec::Report& each : session->found) found.add(each);
+    session->found.clear();
     for (const eventcap_event& event : found.events) {
       if (options.on_event) options.on_event(&event, options.on_event_data);
     }
@@ -224,14 +231,13 @@ eventcap_status eventcap_caption(const eventcap_video* video,
                                  const eventcap_search_options* options, eventcap_events** events) {
   return search_video(
       video, options, events, nullptr, [&](auto& model, const auto& clip, const auto& request) {
-        return ec::caption_clip(model, clip, request,
-                                [&, o = read_options(options)](const ec::TimedEvent& each) {
-                                  if (!o.on_event) return;
-                                  const std::string sentence = model.folder.decode(each.words);
-                                  const eventcap_event event{each.when.start, each.when.end,
-                                                             sentence.c_str(), each.confidence};
-                                  o.on_event(&event, o.on_event_data);
-                                });
+        const auto tell = [&, o = read_options(options)](const ec::TimedEvent& each) {
+          if (!o.on_event) return;
+          eventcap_events one;
+          o.on_event(&one.add({each.when, model.folder.decode(each.words), each.confidence}),
+                     o.on_event_data);
+        };
+        return ec::caption_clip(model, clip, request, tell);
       });
 }
 
@@ -261,7 +267,21 @@ eventcap_status eventcap_session_new(const eventcap_model* model,
   return produce(session, [&] {
     const eventcap_search_options o = read_options(options);
     const auto& owner = present(model, "model").model;
-    return eventcap_session{{owner, request_of(o, owner->folder)}, o};
+    return eventcap_session{ec::event_session(owner, request_of(o, owner->folder)), o};
+  });
+}
+
+eventcap_status eventcap_alert_session_new(const eventcap_model* model,
+                                           const eventcap_query* queries, size_t count,
+                                           const eventcap_search_options* options,
+                                           eventcap_session** session) {
+  return produce(session, [&] {
+    const eventcap_search_options o = read_options(options);
+    const auto& owner = present(model, "model").model;
+    require(queries || !count, "queries is null");
+    return eventcap_session{ec::alert_session(owner, request_of(o, owner->folder),
+                                              {queries, queries + count}, o.thumbnails),
+                            o};
   });
 }
 

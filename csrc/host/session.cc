@@ -1,48 +1,55 @@
 #include "session.h"
 
+#include <chrono>
+
 namespace ec {
 
-Session::Session(std::shared_ptr<Model> owner, Request request)
-    : model(std::move(owner)), request_(std::move(request)) {
+Session::Session(std::shared_ptr<Model> model, Request request, Effort effort)
+    : model_(std::move(model)), request_(std::move(request)), effort_(effort) {
   const ec_search_config& config = request_.config;
   require(!config.paper && !config.top_k && request_.windows,
           "a session never sees the whole video, so it takes no top_k, no_windows or paper search");
-  require(2 * (config.event_length * config.fps) <= config.window,
-          "a session's event_length can be at most half of the model's window");
 }
 
-void Session::search() {
-  while (timeline_.search_window(*model))
-    for (TimedEvent& each : timeline_.take(false)) {
-      each.when = {clock_.origin + each.when.start, clock_.origin + each.when.end};
-      closed.push_back(std::move(each));
-    }
+// Buffers only ever delay a frame, so the one that came soonest tells the time best. Only recent
+// ones count, since the two clocks drift apart, and the system's may be set.
+void Session::note_arrival(double time) {
+  constexpr size_t kRecent = 30;
+  const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
+  epochs_.push_back(now.count() - time);
+  if (epochs_.size() > kRecent) epochs_.pop_front();
 }
 
-int Session::add_rows(const float* rows, int count) {
-  const int taken = std::min(count, request_.config.window);
-  timeline_.add(rows, taken);
-  rows_ += taken;
-  search();
-  return taken;
+Report Session::report(eventcap_segment when, std::string sentence, double confidence) const {
+  const double epoch = *std::min_element(epochs_.begin(), epochs_.end());
+  when = {clock_.origin + when.start, clock_.origin + when.end};
+  return {when, std::move(sentence), confidence, {epoch + when.start, epoch + when.end}};
 }
 
-void Session::add_sample(const Sample& sample) {
-  const size_t stop = rows_ + sample.rows;
-  if (stop == rows_) return;
-  const std::vector<uint8_t>& pixels = *sample.pixels;
+std::vector<float> Session::features_of(const Sample& sample,
+                                        const std::vector<uint8_t>& thumbnail) {
+  std::vector<float> row(request_.config.width);
+  const bool is_known = ec_views_find(views_.get(), thumbnail.data(), row.data());
+  if (is_known && !sample.cut && model_->effort != Effort::kFull) return row;
   FrameSelector selector = selector_;  // kept only if the backbone succeeds
-  std::vector<float> row, rows;
-  if (selector.add(pixels.data(), model->folder.picture_size)) {
-    const auto embedding =
-        model->with_runner([&](ModelRunner& runner) { return runner.embed(pixels); });
-    selector.give(selector.wanted(), embedding.data(), request_.config.width);
+  if (selector.add(sample.pixels->data(), model_->folder.picture_size, sample.cut.has_value())) {
+    row = model_->with_runner([&](ModelRunner& runner) { return runner.embed(*sample.pixels); });
+    selector.give(selector.wanted(), row.data(), request_.config.width);
+    checked(ec_views_add(views_.get(), thumbnail.data(), row.data()), "views");
   }
+  row.clear();
   selector.take(row, 1);
   selector_ = std::move(selector);
-  const size_t most = std::min<size_t>(stop - rows_, request_.config.window);
-  for (size_t i = 0; i < most; ++i) rows.insert(rows.end(), row.begin(), row.end());
-  while (rows_ < stop) add_rows(rows.data(), static_cast<int>(std::min(stop - rows_, most)));
+  return row;
+}
+
+void Session::show(const std::vector<Sample>& samples) {
+  for (const Sample& each : samples) {
+    std::vector<uint8_t> thumbnail(3 * EC_THUMBNAIL_SIDE * EC_THUMBNAIL_SIDE);
+    checked(ec_thumbnail(each.pixels->data(), model_->folder.picture_size, thumbnail.data()),
+            "thumbnail");
+    add_sample(each, features_of(each, thumbnail), thumbnail);
+  }
 }
 
 void Session::add_frame(const Frame& frame) {
@@ -51,31 +58,33 @@ void Session::add_frame(const Frame& frame) {
   require(std::max(frame.length, start - clock_.newest_start) <= int{EC_LONGEST_PAUSE},
           "a frame lasts for hours; are its times in seconds?");
   request_.poll();
-  if (input_ == Input::kNone) model->load_backbone();
-  FrameClock clock = clock_;
-  for (const Sample& sample : clock.show(frame)) add_sample(sample);
+  if (input_ == Input::kNone) model_->load_backbone();
   input_ = Input::kFrames;
-  clock_ = std::move(clock);
+  const std::vector<Sample> samples = clock_.show(frame);
+  if (!samples.empty() || epochs_.empty()) note_arrival(frame.time);
+  show(samples);
 }
 
 void Session::add_features(const float* features, size_t frames, size_t width) {
   require(input_ != Input::kFrames, "this session has been given frames, so takes no features");
-  const Clip clip = Video(model, features, frames, width, 0).clip();  // which checks them
+  require(!request_.config.shots, "features hold no cuts, which shots needs; give frames");
+  const Clip clip = Video(model_, features, frames, width, 0).clip();  // which checks them
   request_.poll();
   input_ = Input::kFeatures;
-  for (int at = 0; at < clip.frames;) at += add_rows(&clip.features[at * width], clip.frames - at);
+  rows_ += frames;
+  note_arrival(clock_.origin + rows_ / request_.config.fps);
+  add_rows(clip.features.data(), clip.frames);
 }
 
 void Session::finish() {
-  for (const Sample& sample : clock_.finish()) add_sample(sample);
-  const double duration = clock_.duration ? clock_.duration : rows_ / request_.config.fps;
-  timeline_.end(duration);
-  search();
-  timeline_ = Timeline(request_, nullptr);
-  selector_ = FrameSelector(std::max(model->effort, Effort::kCareful));
-  clock_.duration = duration;
+  if (clock_.duration) show(clock_.finish());
+  const double of_features = rows_ / request_.config.fps;
+  close(clock_.duration + of_features);
   clock_.restart();
+  clock_.origin += of_features;
+  selector_ = FrameSelector(effort_);
   rows_ = 0;
+  epochs_.clear();
 }
 
 }  // namespace ec

@@ -64,10 +64,19 @@ typedef struct {
   const char* effort; /* how many frames are embedded: "quick" (the default), "careful", "full" */
 } eventcap_model_options;
 
+enum { EVENTCAP_ALERT_BEGIN = 1, EVENTCAP_ALERT_END = 2 };
+
+/* Only the library makes these, so later versions may add fields at the end. */
 typedef struct {
   double start, end;
-  const char* sentence; /* valid until its events are freed */
+  const char* sentence; /* valid until its events are freed, like `thumbnail` */
   double confidence;    /* from 0 to 1 */
+  /* Only a session sets the rest. */
+  double wall_start, wall_end; /* in Unix time, judged by when its frames were added */
+  int32_t alert;               /* EVENTCAP_ALERT_BEGIN or _END, or 0 if it is no alert */
+  int32_t query;               /* the index of an alert's query */
+  const uint8_t* thumbnail;    /* dense RGB of an alert's best frame so far, or null */
+  size_t thumbnail_width, thumbnail_height;
 } eventcap_event;
 
 #define EVENTCAP_NO_ROUNDS (-1)
@@ -91,11 +100,21 @@ typedef struct {
   void* on_event_data;
   double event_length; /* about how many seconds an event should last; by default as the video
                           suggests */
+  int32_t overlaps;    /* nonzero adds long events that span shorter ones */
+  int32_t shots;       /* nonzero gives one event for each shot; it needs frames, not features */
+  int64_t thumbnails;  /* nonzero gives each alert a thumbnail */
 } eventcap_search_options;
 
 typedef struct {
   double start, end;
 } eventcap_segment;
+
+/* A sentence, or else a picture as eventcap_video_add_frame takes it, which `sentence` may name. */
+typedef struct {
+  const char* sentence;
+  const uint8_t* rgb;
+  size_t width, height, stride;
+} eventcap_query;
 
 /* Such as "0.1.0". */
 EVENTCAP_API const char* eventcap_version(void);
@@ -161,6 +180,14 @@ EVENTCAP_API eventcap_status eventcap_session_new(const eventcap_model* model,
                                                   const eventcap_search_options* options,
                                                   eventcap_session** session);
 
+/* A session whose events are alerts: one when a query's match begins, with `end` as far as it has
+ * been seen, and one when it ends. A sentence needs the text tower. Of the options it reads
+ * min_confidence (by default 0.5), thumbnails and the callbacks. */
+EVENTCAP_API eventcap_status eventcap_alert_session_new(const eventcap_model* model,
+                                                        const eventcap_query* queries, size_t count,
+                                                        const eventcap_search_options* options,
+                                                        eventcap_session** session);
+
 /* As eventcap_video_add_frame, but events are on the clock of `time` itself. */
 EVENTCAP_API eventcap_status eventcap_session_add_frame(eventcap_session* session,
                                                         const uint8_t* rgb, size_t width,
@@ -172,7 +199,7 @@ EVENTCAP_API eventcap_status eventcap_session_add_features(eventcap_session* ses
                                                            const float* features, size_t frames,
                                                            size_t width, eventcap_events** closed);
 
-/* Closes the events that are open. More may be added, as after a camera was off. */
+/* Ends the events or matches that are open. More may be added, as after a camera was off. */
 EVENTCAP_API eventcap_status eventcap_session_finish(eventcap_session* session,
                                                      eventcap_events** closed);
 

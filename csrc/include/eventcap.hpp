@@ -28,6 +28,16 @@ struct Event {
   double start, end;
   std::string sentence;
   double confidence;
+  double wall_start = 0, wall_end = 0;
+  int alert = 0, query = 0;
+  std::vector<uint8_t> thumbnail = {};
+  size_t thumbnail_width = 0, thumbnail_height = 0;
+};
+
+struct Query : eventcap_query {
+  Query(const char* text) : eventcap_query{text, nullptr, 0, 0, 0} {}
+  Query(const uint8_t* pixels, size_t wide, size_t high, size_t row_bytes)
+      : eventcap_query{nullptr, pixels, wide, high, row_bytes} {}
 };
 
 namespace detail {
@@ -51,7 +61,10 @@ std::vector<Event> events(Search search, Arguments... arguments) {
   const auto found = make(eventcap_events_free, search, arguments...);
   std::vector<Event> copied;
   while (const eventcap_event* each = eventcap_events_get(found.get(), copied.size())) {
-    copied.push_back({each->start, each->end, each->sentence, each->confidence});
+    const size_t width = each->thumbnail_width, height = each->thumbnail_height;
+    const std::vector<uint8_t> rgb(each->thumbnail, each->thumbnail + 3 * width * height);
+    copied.push_back({each->start, each->end, each->sentence, each->confidence, each->wall_start,
+                      each->wall_end, each->alert, each->query, rgb, width, height});
   }
   return copied;
 }
@@ -101,11 +114,18 @@ class Video {
   detail::Owned<eventcap_video> video_;
 };
 
-// Each call returns the events that it closed.
+// Each call returns the events that it closed, or the alerts that it raised.
 class Session {
  public:
   explicit Session(const Model& model, const SearchOptions& options = {})
       : session_(detail::make(eventcap_session_free, eventcap_session_new, model.get(), &options)) {
+  }
+
+  static Session alerts(const Model& model, const std::vector<Query>& queries,
+                        const SearchOptions& options = {}) {
+    const std::vector<eventcap_query> plain(queries.begin(), queries.end());
+    return Session(detail::make(eventcap_session_free, eventcap_alert_session_new, model.get(),
+                                plain.data(), plain.size(), &options));
   }
 
   std::vector<Event> add_frame(const uint8_t* rgb, size_t width, size_t height, size_t stride,
@@ -121,6 +141,8 @@ class Session {
   std::vector<Event> finish() { return detail::events(eventcap_session_finish, session_.get()); }
 
  private:
+  explicit Session(detail::Owned<eventcap_session> made) : session_(std::move(made)) {}
+
   detail::Owned<eventcap_session> session_;
 };
 

@@ -63,8 +63,7 @@ class Feed:
         is_first = not self._sampler.end
         samples = self._sampler.add(frame, time)
         if samples or is_first:
-            arrived = self._sampler.origin + self._sampler.end if time is None else float(time)
-            self._epoch = self._clock.epoch(arrived)
+            self._epoch = self._clock.epoch(self._sampler.origin + self._sampler.newest)
         return list(map(self._shrunk, samples))
 
     def finish(self) -> tuple[list[LiveSample], float]:

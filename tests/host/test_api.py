@@ -57,6 +57,7 @@ def edit_manifest(folder, edit):
         "cancelling",
         "long_video",
         "session",
+        "alerts",
         "video_outlives_model",
     ],
 )

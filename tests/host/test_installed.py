@@ -16,7 +16,8 @@ from tests.support import media, planted
 from tests.support.events import assert_same_events
 from tests.support.films import film, flicker
 from tests.support.host import PROGRAMS, ROOT, Host, compile_against, install, run
-from tests.support.reading import footage
+from tests.support.reading import SENTENCES, footage
+from tests.support.streams import visitor_of
 
 VIDEOS = [video.features for video in planted.videos(5, seed=11)]
 VIDEOS += [VIDEOS[0][:1], np.concatenate(VIDEOS)]  # one frame, and more than the model takes
@@ -49,6 +50,13 @@ def example(prefix):
     run("cmake", "-S", ROOT / "examples" / "caption", "-B", build, f"-DCMAKE_PREFIX_PATH={prefix}")
     run("cmake", "--build", build)
     return build / "caption"
+
+
+@pytest.fixture(scope="module")
+def reading(reading_model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("reading")
+    assert export([*reading_model.flags[1:], "--self-contained", "--output", str(folder)]) == 0
+    return folder
 
 
 def same(found, wanted):
@@ -84,6 +92,7 @@ def test_long_videos_give_the_same_events_as_they_are_found(drive, model, durati
             SearchOptions(),
             SearchOptions(no_overlaps=True, min_confidence=middle - 1e-4),
             SearchOptions(top_k=4),
+            SearchOptions(overlaps=True),
             SearchOptions(event_length=100),
         ):
             same(host.caption(options), python.caption(video, duration=duration, options=options))
@@ -95,11 +104,10 @@ def test_long_videos_give_the_same_events_as_they_are_found(drive, model, durati
             )
 
 
-def test_any_words_are_found_as_in_python(drive, reading_model, tmp_path):
-    assert export([*reading_model.flags[1:], "--self-contained", "--output", str(tmp_path)]) == 0
-    python = Captioner(tmp_path, "ort")
+def test_any_words_are_found_as_in_python(drive, reading):
+    python = Captioner(reading, "ort")
     video = footage(python, (90, None), (40, 2, 0.1), (200, None), (9, 0, 0.12), (30, 2, 0.08))
-    with Host(drive, tmp_path) as host:
+    with Host(drive, reading) as host:
         host.features(video)
         for sentence in ("A Dog  chases, the ball!", "FORKLIFT", "É ball " * 40):
             for windows in (True, False):
@@ -166,6 +174,64 @@ def test_a_session_closes_the_same_events_at_the_same_moments(drive, portable):
     for found, wanted in calls:
         if found or wanted:
             same(found, wanted)
+
+
+def reel(lengths):
+    """Shots of so many frames, at 10 a second, in each of which something moves a little."""
+    frames = np.array(media.scene_frames(lengths))
+    for at, frame in enumerate(frames):
+        frame[4:8, at % 40 : at % 40 + 4] = 255
+    return list(frames)
+
+
+REEL = [93, 4, 121, 12, 140, 55]  # the second is too brief for a row
+
+
+@pytest.mark.parametrize("options", [SearchOptions(), SearchOptions(shots=True)])
+def test_cuts_give_the_same_events_and_hits(drive, reading, tmp_path, options):
+    python, frames = Captioner(reading, "ort"), reel(REEL)
+    video = media.write_video(tmp_path / "a.mkv", frames, 10, "ffv1", stream={"pix_fmt": "bgr0"})
+    with Host(drive, reading) as host:
+        same(host.frames(video).caption(options), events := python.caption(video, options=options))
+        for sentence in SENTENCES:
+            same(host.locate(sentence, 3), python.locate(video, sentence, top_k=3))
+        host.session(options)
+        session, live = python.session(fps=10, options=options), []
+        for at, frame in enumerate(frames):
+            if (found := host.add(frame, at / 10, 0.1)) + (wanted := session.add(frame)):
+                same(found, wanted)
+                live += wanted
+        same(host.finish(), last := session.finish())
+    cuts = (np.cumsum([0, *REEL[:-1]]) / 10).tolist()
+    for starts in ([round(each.start, 3) for each in own] for own in (events, live + last)):
+        assert starts == cuts or not options.shots
+
+
+def test_a_session_raises_the_same_alerts_at_the_same_moments(drive, reading):
+    python = Captioner(reading, "ort")
+    empty, visitor, threshold = visitor_of(python)
+    rows = footage(python, (5, None), (9, 0), (6, 2), (4, None), (3, 0))
+    frames = [empty] * 33 + [visitor] * 48 + [empty] * 55 + [visitor] * 6  # the last has no row
+    with Host(drive, reading) as host:
+        host.alert_session(visitor, *SENTENCES)
+        session = python.alert_session(visitor, *SENTENCES)
+        calls = [(host.add_features(each), session.add_features(each)) for each in rows[:, None]]
+        calls.append((host.finish(), session.finish()))
+        host.alert_session(visitor, min_confidence=threshold)
+        session = python.alert_session(visitor, fps=10, min_confidence=threshold, thumbnails=True)
+        calls += [
+            (host.add(each, at / 10, 0.1), session.add(each)) for at, each in enumerate(frames)
+        ]
+        calls.append((host.finish(), session.finish()))
+    alerts = [pair for found, wanted in calls for pair in zip(found, wanted, strict=True)]
+    assert [round(each.start, 3) for _, each in alerts[-4:]] == [3.3, 3.3, 13.6, 13.6]
+    assert len(alerts) >= 10
+    for found, wanted in alerts:
+        same([found], [wanted])
+        assert [None, "begin", "end"][found.alert] == wanted.state
+        assert ["the picture", *SENTENCES][found.query] == wanted.sentence
+        assert found.wall_end == pytest.approx(wanted.wall_end.timestamp(), abs=60)
+        assert found.thumbnail == ((0, 0) if wanted.thumbnail is None else (48, visitor.sum()))
 
 
 def test_the_starter_model_on_real_footage(real_siglip, drive, example, eventcap, tmp_path):

@@ -3,12 +3,13 @@
 import os
 import shutil
 import subprocess
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from engine import Event
+from engine import Event, SearchOptions
 
 ROOT = Path(__file__).parents[2]
 PROGRAMS = ROOT / "tests" / "host" / "programs"
@@ -60,6 +61,38 @@ def compile_against(prefix, source, *flags):
     return output
 
 
+@dataclass(frozen=True, kw_only=True)
+class HostEvent(Event):
+    wall_end: float
+    alert: int
+    query: int
+    thumbnail: tuple[int, int]  # its width, and the sum of its bytes
+
+
+def _event(start, end, sentence, confidence, wall_end, *numbers):
+    alert, query, *thumbnail = map(int, numbers)
+    usual = float(start), float(end), sentence, float(confidence)
+    return HostEvent(
+        *usual, wall_end=float(wall_end), alert=alert, query=query, thumbnail=tuple(thumbnail)
+    )
+
+
+def _settings(options):
+    return (
+        options.search,
+        options.rounds or -1,
+        options.beam,
+        options.top_k or 0,
+        int(not options.change_points),
+        options.min_confidence,
+        int(options.no_overlaps),
+        int(not options.windows),
+        options.event_length or 0,
+        int(options.overlaps),
+        int(options.shots),
+    )
+
+
 class Host:
     def __init__(self, program, model, precision="", threads=0, effort="quick"):
         command = [program, model, precision, str(threads), effort]
@@ -81,10 +114,7 @@ class Host:
             self._process.stdout.readline().decode()
             for _ in range(int(self._process.stdout.readline()))
         ]
-        return [
-            Event(float(a), float(b), text, float(c))
-            for a, b, text, c in (line.split("\t") for line in lines)
-        ]
+        return [_event(*line.split("\t")) for line in lines]
 
     def features(self, array, duration=0):
         self._say("features", *array.shape, duration, payload=array.astype(np.float32).tobytes())
@@ -105,23 +135,17 @@ class Host:
         return self
 
     def caption(self, options):
-        settings = (
-            options.search,
-            options.rounds or -1,
-            options.beam,
-            options.top_k or 0,
-            int(not options.change_points),
-            options.min_confidence,
-            int(options.no_overlaps),
-            int(not options.windows),
-            options.event_length or 0,
-        )
-        self._say("caption", *settings)
+        self._say("caption", *_settings(options))
         events, self.heard = self._events(), self._events()  # the second as the callback got them
         return events
 
-    def session(self):
-        self._say("session")
+    def session(self, options=SearchOptions()):  # noqa: B008
+        self._say("session", *_settings(options))
+        return self
+
+    def alert_session(self, picture, *sentences, min_confidence=0):
+        payload = picture.tobytes() + "".join(f"{each}\n" for each in sentences).encode()
+        self._say("alerts", min_confidence, len(sentences), *picture.shape[1::-1], payload=payload)
         return self
 
     def add(self, frame, time, length):

@@ -241,15 +241,22 @@ AT(eventcap_search_options, no_windows, 7.5)
 AT(eventcap_search_options, on_event, 8)
 AT(eventcap_search_options, on_event_data, 9)
 AT(eventcap_search_options, event_length, 10)
+AT(eventcap_search_options, overlaps, 11)
+AT(eventcap_search_options, shots, 11.5)
+AT(eventcap_search_options, thumbnails, 12)
 AT(eventcap_event, end, 1)
 AT(eventcap_event, sentence, 2)
 AT(eventcap_event, confidence, 3)
+AT(eventcap_event, wall_start, 4)
+AT(eventcap_event, alert, 6)
+AT(eventcap_event, thumbnail, 7)
+static_assert(sizeof(eventcap_query) == 40);
 static_assert(sizeof(eventcap_segment) == 16);  // callers pass arrays of them
 #endif
 // A field in what was padding would be read from an older program's uninitialized bytes.
 static_assert(std::has_unique_object_representations_v<eventcap_model_options>);
 static_assert(sizeof(eventcap_search_options) ==
-              offsetof(eventcap_search_options, event_length) + sizeof(double));
+              offsetof(eventcap_search_options, thumbnails) + sizeof(int64_t));
 
 void cancelling() {
   const eventcap::Model model(folder);
@@ -320,6 +327,33 @@ void session() {
   eventcap_session_free(live);
 }
 
+void alerts() {
+  Handles h;
+  std::vector<uint8_t> rgb(3 * 1300 * 7);
+  for (size_t i = 0; i < rgb.size(); ++i) rgb[i] = static_cast<uint8_t>(i / 99);
+  eventcap_query query{"the van", rgb.data(), 1299, 7, 3900}, empty{};
+  eventcap::SearchOptions options;
+  options.thumbnails = 1;
+  eventcap_session* live;
+  REFUSED(eventcap_alert_session_new(h.model, nullptr, 1, nullptr, &live), "queries is null");
+  REFUSED(eventcap_alert_session_new(h.model, &query, 0, nullptr, &live), "need a query");
+  REFUSED(eventcap_alert_session_new(h.model, &empty, 1, nullptr, &live), "or a picture");
+  empty.sentence = "a dog";
+  CHECK(eventcap_alert_session_new(h.model, &empty, 1, nullptr, &live) == EVENTCAP_BAD_MODEL);
+  empty.rgb = rgb.data();
+  REFUSED(eventcap_alert_session_new(h.model, &empty, 1, nullptr, &live), "sides");
+  CHECK(!eventcap_alert_session_new(h.model, &query, 1, &options, &live));
+  CHECK(!eventcap_session_finish(live, nullptr));
+  for (int second = 0; second < 4; ++second)
+    CHECK(!eventcap_session_add_frame(live, rgb.data(), 1299, 7, 3900, 9 + second, 1, nullptr));
+  CHECK(!eventcap_session_finish(live, &h.events));
+  eventcap_session_free(live);  // its events outlive it
+  const eventcap_event& end = *eventcap_events_get(h.events, eventcap_events_count(h.events) - 1);
+  CHECK(end.alert == EVENTCAP_ALERT_END && end.start == 9 && end.end == 13);
+  CHECK(!std::strcmp(end.sentence, "the van") && end.thumbnail_width == 433);
+  CHECK(end.thumbnail_height == 2 && end.thumbnail[3 * 433 * 2 - 1]);
+}
+
 void video_outlives_model() {
   const eventcap::Video video(eventcap::Model(folder), scenes(0).data(), kFrames, kWidth);
   CHECK(!video.caption().empty());
@@ -341,16 +375,11 @@ void load(const char* engine) {
 int main(int, char** argv) {
   folder = argv[2];
   const std::map<std::string, void (*)()> cases = {
-      {"threads", threads},
-      {"forks", forks},
-      {"session", session},
-      {"long_video", long_video},
-      {"null_pointers", null_pointers},
-      {"bad_input", bad_input},
-      {"options_of_other_versions", options_of_other_versions},
-      {"cancelling", cancelling},
-      {"video_outlives_model", video_outlives_model},
-      {"load", [] { load("ort"); }},
-      {"load_trt", [] { load("trt"); }}};
+      {"threads", threads},          {"forks", forks},
+      {"session", session},          {"alerts", alerts},
+      {"long_video", long_video},    {"null_pointers", null_pointers},
+      {"bad_input", bad_input},      {"options_of_other_versions", options_of_other_versions},
+      {"cancelling", cancelling},    {"video_outlives_model", video_outlives_model},
+      {"load", [] { load("ort"); }}, {"load_trt", [] { load("trt"); }}};
   cases.at(argv[1])();
 }

@@ -3,6 +3,7 @@
 #include <eventcap.hpp>
 #include <iomanip>
 #include <iostream>
+#include <numeric>
 #include <optional>
 
 template <class T>
@@ -19,10 +20,36 @@ std::vector<T> raw(size_t count) {
   return values;
 }
 
+eventcap::SearchOptions next_options() {
+  eventcap::SearchOptions options;
+  options.search = next<std::string>() == "paper" ? "paper" : "dense";
+  std::cin >> options.rounds >> options.beam >> options.top_k >> options.no_change_points >>
+      options.min_confidence >> options.no_overlaps >> options.no_windows >> options.event_length >>
+      options.overlaps >> options.shots;
+  return options;
+}
+
+// A picture, and then a sentence on each line.
+eventcap::Session next_alerts(const eventcap::Model& model) {
+  eventcap::SearchOptions options;
+  options.min_confidence = next<double>(), options.thumbnails = 1;
+  std::vector<std::string> sentences(next<size_t>());
+  const auto width = next<size_t>(), height = next<size_t>();
+  const auto rgb = raw<uint8_t>(3 * width * height);
+  std::vector<eventcap::Query> queries = {{rgb.data(), width, height, 3 * width}};
+  for (std::string& each : sentences) {
+    std::getline(std::cin, each);
+    queries.push_back(each.c_str());
+  }
+  return eventcap::Session::alerts(model, queries, options);
+}
+
 void print(const std::vector<eventcap::Event>& events) {
   std::cout << events.size() << '\n' << std::setprecision(17);
   for (const auto& e : events)
-    std::cout << e.start << '\t' << e.end << '\t' << e.sentence << '\t' << e.confidence << '\n';
+    std::cout << e.start << '\t' << e.end << '\t' << e.sentence << '\t' << e.confidence << '\t'
+              << e.wall_end << '\t' << e.alert << '\t' << e.query << '\t' << e.thumbnail_width
+              << '\t' << std::accumulate(e.thumbnail.begin(), e.thumbnail.end(), 0LL) << '\n';
   std::cout.flush();
 }
 
@@ -51,11 +78,7 @@ int main(int, char** argv) {
       const auto time = next<double>(), length = next<double>();
       video->add_frame(raw<uint8_t>(height * stride).data(), width, height, stride, time, length);
     } else if (verb == "caption") {
-      const auto search = next<std::string>();
-      options.search = search.c_str();
-      std::cin >> options.rounds >> options.beam >> options.top_k >> options.no_change_points >>
-          options.min_confidence >> options.no_overlaps >> options.no_windows >>
-          options.event_length;
+      options = next_options();
       std::vector<eventcap::Event> heard;
       options.on_event_data = &heard;
       options.on_event = [](const eventcap_event* e, void* all) {
@@ -65,7 +88,9 @@ int main(int, char** argv) {
       print(video->caption(options));
       print(heard);
     } else if (verb == "session") {
-      session.emplace(model);
+      session.emplace(model, next_options());
+    } else if (verb == "alerts") {
+      session = next_alerts(model);
     } else if (verb == "live_frame") {
       const auto width = next<size_t>(), height = next<size_t>();
       const auto time = next<double>(), length = next<double>();
