@@ -17,6 +17,7 @@ class ShotWindows final : public Windows {
 
   void add(const float* rows, int count) override {
     for (const float* row = rows; count--; row += width_, ++frames_) {
+      newest_.assign(row, row + width_);
       while (closed_ < cuts_.count() && cuts_.row(closed_) <= frames_) close();
       pool(row);
     }
@@ -64,7 +65,7 @@ class ShotWindows final : public Windows {
     for (size_t i = 0; i < rows.size(); ++i)
       rows[i] = static_cast<float>(sums_[i] / counts_[i / width_]);
     if (const auto brief = briefs_.extract(closed_ ? cuts_[closed_ - 1] : 0)) rows = brief.mapped();
-    if (rows.empty()) throw KernelError{EC_BAD_ARGUMENT};  // a brief shot without its features
+    if (rows.empty()) rows = newest_;  // its only row lies on a cut, to within rounding
     ready_.push_back(std::move(rows));
     sums_.clear(), counts_.clear(), stride_ = 1, ++closed_;
   }
@@ -73,7 +74,8 @@ class ShotWindows final : public Windows {
   const Cuts& cuts_;
   int frames_ = 0, closed_ = 0;
   std::map<double, std::vector<float>> briefs_;  // by their starts
-  std::vector<double> sums_;                     // of the open shot's rows, `stride_` at a time
+  std::vector<float> newest_;
+  std::vector<double> sums_;  // of the open shot's rows, `stride_` at a time
   std::vector<int> counts_;
   int stride_ = 1;
   std::deque<std::vector<float>> ready_;
