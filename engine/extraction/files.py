@@ -100,15 +100,15 @@ def _cues_file(features: Path) -> Path:
     return features if features.suffix == CACHED else features.with_suffix(".cues")
 
 
-def read_cues(features: Path, checksum: str | None) -> Cues | None:
+def read_cues(file: Path, features: np.ndarray, checksum: str | None) -> Cues | None:
     """The cues that were written with these features, if the index has a `checksum` for them."""
     if checksum is None:
         return None
-    path = _cues_file(features)
+    path = _cues_file(file)
     try:
         with safe_open(path, "np") as tensors:
             cues = Cues(*map(tensors.get_tensor, Cues._fields))
-        if cues_checksum(cues) == checksum:
+        if cues_checksum(cues) == checksum and cues.belong_to(features):
             return cues
     except (OSError, SafetensorError):
         pass

@@ -195,7 +195,7 @@ class InputReader:
             if duration is None and (entry := self._indexed(path, len(features))):
                 duration, start, damage = entry.duration, entry.start, entry.damage
                 warn_of_damage(path, damage)
-                cues = read_cues(path, entry.cues)
+                cues = read_cues(path, features, entry.cues)
         else:
             require_file(path)
             raise BadInput(f"{path}: holds many videos' features; pass one video's array instead")

@@ -58,7 +58,7 @@ class FeatureStore:
         assert isinstance(features, np.ndarray)
         if entry.checksum not in (None, _checksum(features, entry.duration)):
             return None
-        cues = read_cues(self.file(entry.name), entry.cues)
+        cues = read_cues(self.file(entry.name), features, entry.cues)
         return Clip(features, entry.duration, start=entry.start, damage=entry.damage, cues=cues)
 
     def upgraded(self, entry: IndexEntry, video: Path, content: str) -> IndexEntry:
