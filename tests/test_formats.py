@@ -15,6 +15,7 @@ from engine.extraction.cache import FeatureCache
 from engine.extraction.compact import shards
 from engine.extraction.index import FORMAT as FEATURES_FORMAT
 from engine.extraction.index import read_index
+from engine.extraction.store import FeatureStore
 from engine.graphs import text
 from engine.jobs.job import Job
 from engine.jobs.journal import FORMAT as RESULT_FORMAT
@@ -59,6 +60,13 @@ def test_a_feature_index_keeps_its_clock(version):
         21.25,
     )
     assert index.effort == ("full" if version == 1 else "careful")
+
+
+def test_saved_features_keep_their_cuts_and_frame_rate():
+    index = read_index(SAMPLES / "features-6")
+    cues = FeatureStore(SAMPLES / "features-6", index).read(index.videos["clip"]).cues
+    assert [each.tolist() for each in cues[:3]] == [[0.52, 1], [0.52], [[4, 5]]]
+    assert cues.thumbnails.shape == (2, 28, 28, 3) and index.videos["clip"].media.rate
 
 
 def test_a_stopped_run_of_an_earlier_release_carries_on(eventcap, tmp_path):

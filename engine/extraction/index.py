@@ -25,7 +25,7 @@ from engine.media.info import MediaInfo
 from engine.model.manifest import BackboneSpec, RegionSpec
 
 INDEX, ENTRIES = "eventcap-features.json", "eventcap-features.jsonl"
-FORMAT = 5
+FORMAT = 6
 READING = 2  # goes up when some video's frames or times change, so that its features are stale
 
 

@@ -47,9 +47,11 @@ def test_a_stopped_job_is_reused_whole(eventcap, job, flags):
     for _ in range(2):
         done = eventcap("run", "videos", "saved", *MODEL, *JOBS[job], *flags, "--output=all.json")
         assert "3 of 3 were already done" in done.err and "cut.mkv: damaged at" in done.err
-        assert json.loads(Path("all.json").read_text()) == json.loads(
-            Path(f"{job}.json").read_text()
-        )
+        found, wanted = (json.loads(Path(f"{each}.json").read_text()) for each in ("all", job))
+        for events in wanted["results"].values():
+            for event in events:  # which were rounded to the nearest, and not inwards
+                event["timestamp"] = pytest.approx(event["timestamp"], abs=0.0011)
+        assert found == wanted
 
 
 def test_its_cache_is_searched_offline_and_never_pruned_as_gone(eventcap):
