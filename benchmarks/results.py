@@ -35,7 +35,7 @@ COLD_SEARCH = "Search of a cache"
 # And the contenders.
 BASELINE = "batched PyTorch"
 TRANSFORMERS, OPENVINO = "transformers, fp32", "OpenVINO, int8"
-CAREFUL = "FFmpeg into OpenVINO, int8"
+CAREFUL = "FFmpeg into OpenVINO, int8", "FFmpeg into ONNX Runtime, int8"
 FP32, INT8 = "eventcap, fp32", "eventcap, int8"
 DEFAULT, EVERY_FRAME = "eventcap, default", "eventcap, every frame"
 

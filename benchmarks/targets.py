@@ -91,8 +91,8 @@ def _videos(results: Results) -> Iterator[Target]:
         claim = f"{workload}, against `transformers` extracting features"
         yield Target(claim, found, with_dots if has_dots else without)
     for workload in _TIMES_TRANSFORMERS:
-        found = _speedup(results, workload, lambda row: row.name == named.CAREFUL)
-        yield Target(f"{workload}, against the careful peer", found, 1)
+        found = _speedup(results, workload, lambda row: row.name in named.CAREFUL)
+        yield Target(f"{workload}, against the faster careful peer", found, 1)
 
     def quality(workload: str, name: str) -> dict[str, float]:
         return next((row.quality for row in results.contenders(workload).get(name, [])), {})

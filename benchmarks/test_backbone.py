@@ -32,7 +32,7 @@ def contenders(work, threads, headline):
     onednn = partial(backbones.transformers, threads, "int8")
     yield Contender("transformers, oneDNN int8", onednn, swept, "int8", peer=True, extra=True)
     plain = partial(plain_runtime, threads)
-    yield Contender("our int8 graph on ONNX Runtime", plain, swept, "int8", peer=True, extra=True)
+    yield Contender("our int8 graph on ONNX Runtime", plain, swept, "int8", peer=True)
     yield Contender("eventcap, fp32", partial(ours.extractor, "fp32", threads), extra=True)
     shared = partial(ours.backbone_graph, "int8", threads)
     yield Contender("eventcap, int8, threads sharing a frame", shared, precision="int8", extra=True)

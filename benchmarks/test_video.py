@@ -6,6 +6,7 @@ same, so it is timed on the start of a video, as is eventcap on every frame.
 
 from dataclasses import replace
 from functools import cache, partial
+from itertools import product
 
 import numpy as np
 import pytest
@@ -42,15 +43,18 @@ seconds_of = cache(footage.seconds_of)
 def contenders(measured, default_precision, work, threads):
     """Each is opened once. A peer has its best batch, if the backbone's benchmark has run."""
     found = []  # each with whether it is for camera files, or None if it is for all
+    runtimes = {named.CAREFUL[1]: cache(partial(careful.on_onnx_runtime, threads))}
     for name, precision, embed in backbones.peers(work, threads):
         swept = [row for row in measured if (row.workload.name, row.name) == (named.BACKBONE, name)]
         batch = best_batch(swept).batch if swept else 4 if "transformers" in name else 1
         opened = cache(partial(videos_to_features, embed, threads))
         peer = Contender(name, opened, {batch: 1}, precision, peer=True, short_inputs=True)
         found.append((replace(peer, extra=name == named.OPENVINO), None))
-        for key_frames in (True, False) if name == named.OPENVINO else ():
-            opened = cache(partial(careful.videos_to_features, embed, threads, key_frames))
-            found.append((replace(peer, name=named.CAREFUL, open=opened), key_frames))
+        if name == named.OPENVINO:
+            runtimes = {named.CAREFUL[0]: embed} | runtimes
+    for (name, embed), key_frames in product(runtimes.items(), (True, False)):
+        opened = cache(partial(careful.videos_to_features, embed, threads, key_frames))
+        found.append((Contender(name, opened, {1: 1}, "int8", True, short_inputs=True), key_frames))
     for name, whole in ((EVERY_FRAME, True), (DEFAULT, False)):
         opened = cache(partial(ours.videos_to_events, threads, "full" if whole else "quick"))
         own = Contender(

@@ -1,15 +1,29 @@
 """What a careful engineer would write: FFmpeg decodes only key frames, and shrinks them itself."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import av
 import numpy as np
 
 from benchmarks.harness import Run
+from benchmarks.peers.runtimes import onnx_runtime
 from benchmarks.peers.video import one_a_second
-from engine.graphs.pretrained import SIGLIP
+from engine.graphs.pretrained import SIGLIP, backbone_graph
+
+
+def on_onnx_runtime(threads: int) -> Run:
+    """Our int8 graph, a frame on each thread. Without VNNI it is quicker than OpenVINO's."""
+    session = onnx_runtime(backbone_graph(SIGLIP, None, "int8"), 1)
+
+    def run(pictures: Iterable[np.ndarray], _: int) -> np.ndarray:
+        with ThreadPoolExecutor(threads) as pool:
+            outputs = pool.map(lambda each: session({"pixels": each[None]}), pictures)
+            return np.concatenate([each["features"] for each in outputs])
+
+    return run
 
 
 def _shrunk(frame: av.VideoFrame) -> np.ndarray:

@@ -32,7 +32,8 @@ ROWS = [
     row(ROUND, "eventcap, fp32", 0.1, 0.2, 0.1, megabytes=1234.0),
     row(ROUND, "eventcap, fp32", 0.08, 0.16, 0.08, batch=4),
     row(VIDEOS, results.TRANSFORMERS, 1.0, 1.0, 1.0, peer=True),
-    row(VIDEOS, results.CAREFUL, 0.2, 0.2, 0.2, peer=True, precision="int8"),
+    row(VIDEOS, results.CAREFUL[0], 0.8, 0.8, 0.8, peer=True, precision="int8"),
+    row(VIDEOS, results.CAREFUL[1], 0.2, 0.2, 0.2, peer=True, precision="int8"),
     row(VIDEOS, "eventcap, default", 0.1, 0.1, 1.0, default=True, quality={"CIDEr": 51.26}),
     row(NATURAL, results.TRANSFORMERS, 1.2, peer=True),
     row(NATURAL, results.EVERY_FRAME, 0.2, precision="int8", quality={"F1": 30, "mIoU": 30}),
@@ -72,7 +73,7 @@ def run(tmp_path, capsys):
         "in int8, against batched PyTorch | at least 14x |  | not measured |",
         # By the totals: the two easy videos of three would make the median 10.
         "extracting features | at least 4x | 2.50x | **missed** |",
-        "Web 1080p, against the careful peer | at least 1x | 0.500x | **missed** |",
+        "Web 1080p, against the faster careful peer | at least 1x | 0.500x | **missed** |",
         "F1 lost on natural videos, against every frame | at most 1 | 2.00 | **missed** |",
         "mIoU lost on natural videos, against every frame | at most 1 | -0.500 | met |",
         "Likeness lost on natural videos, against every frame | at most 1 |  | not measured |",
