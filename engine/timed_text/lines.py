@@ -29,6 +29,7 @@ class Layout(NamedTuple):
     size: float  # of its letters, by the shorter side
     plain: float  # of the picture while it is shown, what is of an even colour
     still: float  # and what does not move
+    fixed: bool  # whether the line itself stays exactly in place
 
 
 class Line(NamedTuple):

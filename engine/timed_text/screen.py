@@ -37,6 +37,11 @@ def _overlap(one: Box, other: Box) -> float:
     return math.prod(max(each, 0) for each in sides) / min(areas)
 
 
+def _holds(patch: np.ndarray, steady: np.ndarray) -> bool:
+    """Whether a line's ink is in the same place in the next view."""
+    return bool(steady[own := ink(patch)].sum() > 0.9 * own.sum())
+
+
 @dataclass(eq=False)
 class _Tracked:
     text: str
@@ -49,6 +54,8 @@ class _Tracked:
     seconds: float = 0.0  # for which it was seen, over which the next two are summed
     plain: float = 0.0
     still: float = 0.0
+    views: int = 0
+    held: int = 0  # of those, after which it had not moved
 
     def changed(self, view: View) -> np.ndarray:
         """Of its ink's pixels."""
@@ -72,7 +79,8 @@ class _Tracked:
         size = math.sqrt((bottom - top) * min(2.4 * (right - left) / letters, 1.5 * (bottom - top)))
         sides = left / width, top / height, right / width, bottom / height, size / min(self.shape)
         means = (each / max(self.seconds, 1e-3) for each in (self.plain, self.still))
-        layout = Layout(*(round(float(each), 3) for each in (*sides, *means)))
+        is_fixed = self.held > 0.8 * (self.views - 1)
+        layout = Layout(*(round(float(each), 3) for each in (*sides, *means)), is_fixed)
         return Line(self.start, self.end, self.text, (), layout, round(self.confidence, 3))
 
 
@@ -101,6 +109,7 @@ class _Tracker:
         self._lines: list[Line | _Tracked] = []  # in their order. Ended ones drop their pixels.
         self._places: dict[_Tracked, int] = {}
         self._moving_since: float | None = None
+        self._still = 0.0  # of the last view
 
     def _boxes(self, view: View, rows: tuple[int, int]) -> Iterator[tuple[Box, np.ndarray]]:
         """Each line in those rows, and its corners in the whole picture."""
@@ -126,7 +135,7 @@ class _Tracker:
             if confidence < _SURE or sum(map(str.isalnum, text)) < 2:
                 continue
             patch = view.gray[inside].copy()
-            is_steady = bool(steady[inside][ink(patch)].sum() > 0.9 * ink(patch).sum())
+            is_steady = _holds(patch, steady[inside])
             known = (*here, *self._hidden)
             if not (line := next((s for s in known if s.is_reading(text, box, is_steady)), None)):
                 new.append(line := _Tracked(text, confidence, box, patch, at, at, view.gray.shape))
@@ -167,11 +176,17 @@ class _Tracker:
             rows, self._moving_since = moving, start
         if rows:
             self._read_rows(view, rows, steady, start)
-        still = np.count_nonzero(steady) / steady.size
+        # A slide's last view is unlike the next, and no less still for that.
+        still = max(self._still, now := np.count_nonzero(steady) / steady.size)
+        self._still = now
         for line in self._shown:
             line.end, line.seconds = end, line.seconds + end - start
             line.plain += view.plain * (end - start)
             line.still += still * (end - start)
+            line.views, line.held = (
+                line.views + 1,
+                line.held + _holds(line.patch, steady[_inside(line.box)]),
+            )
 
     def finish(self) -> list[Line]:
         return [each.line() if isinstance(each, _Tracked) else each for each in self._lines]

@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 from engine.timed_text.lines import Layout, Track
 
-_PLAIN = 0.7  # of a slide's picture is of an even colour
-_STILL = 0.99  # of a photograph behind a heading does not move
+# Shares of the picture: of an even colour on a slide, and of what does not move beside a speaker's
+# inset, on a photograph, and at most behind a title over footage.
+_PLAIN, _INSET, _PHOTOGRAPH, _FOOTAGE = 0.85, 0.85, 0.985, 0.75
+_CROWDED = 25  # lines, as on a program's screen
 _LARGE = 0.06  # of the picture's height, for a title over footage
 _SMALLEST = 0.03  # and for any heading
 _TOP = 0.22  # of the height, above which a heading usually begins
@@ -59,13 +61,14 @@ def _continues(heading: _Shown, line: _Shown) -> bool:
 def _is_on_a_slide(line: _Shown) -> bool:
     """Not a sign or a label in the scene, a subtitle or a name at the foot of the picture."""
     box, seconds = line.box, line.end - line.start
-    if box.top > 0.72 or line.size < _SMALLEST or seconds < _SHORTEST:
+    if not box.fixed or not 0 < box.top <= 0.72 or line.size < _SMALLEST or seconds < _SHORTEST:
         return False
-    is_centred = abs(box.left + box.right - 1) < 0.1
-    is_overlay = line.size >= _LARGE and is_centred and seconds <= _LONGEST_OVERLAY
+    if box.still < _FOOTAGE:
+        is_centred = abs(box.left + box.right - 1) < 0.1
+        return line.size >= _LARGE and is_centred and seconds <= _LONGEST_OVERLAY
     was_put_up = line.start > 0 or seconds <= _LONGEST_FIRST  # or else it may be a camera's label
-    is_on_a_photograph = box.still >= _STILL and line.size >= 0.8 * _LARGE and was_put_up
-    return (box.plain >= _PLAIN and box.still >= _PLAIN) or is_on_a_photograph or is_overlay
+    is_on_a_photograph = box.still >= _PHOTOGRAPH and line.size >= 0.8 * _LARGE and was_put_up
+    return is_on_a_photograph or (box.plain >= _PLAIN and box.still >= _INSET)
 
 
 def _heading(shown: list[_Shown], lasting: set[_Shown]) -> list[_Shown]:
@@ -86,7 +89,10 @@ def _heading(shown: list[_Shown], lasting: set[_Shown]) -> list[_Shown]:
     while after := next((s for s in shown if s not in parts and _continues(parts[-1], s)), None):
         parts.append(after)
     others = [each.size for each in worded if each not in parts]
-    stands_out = len(others) < 2 or max(each.size for each in parts) > _STANDS_OUT * median(others)
+    least = (
+        0 if len(others) < 2 else median(others) * (2 if len(others) > _CROWDED else _STANDS_OUT)
+    )
+    stands_out = max(each.size for each in parts) > least
     is_on_top = parts[0].box.top < _TOP and all(
         each in parts or each in lasting or each.box.top > parts[-1].box.bottom for each in worded
     )

@@ -14,8 +14,8 @@ from engine.timed_text.tokens import FUNCTION_WORDS, stem, tokenize
 
 SHORTEST = 20.0  # seconds
 _LONGEST = 1200.0
-_CONCENTRATION = 1000.0  # how many of its own words a topic needs, to count as much as the rest
-_BOUNDARY_COST = 4.0  # in nats
+_PRIOR = 0.2  # what a word elsewhere counts, against one in the topic itself
+_BOUNDARY_COST = 0.8  # times the logarithm of the number of words
 _KEYWORDS = 3
 _COMMON = FUNCTION_WORDS.union(
     "about actually after again all almost also always another any around back because before "  # noqa: SIM905
@@ -53,16 +53,20 @@ def _terms(line: Line) -> list[tuple[str, str]]:
 def _boundaries(terms: list[list[str]], times: list[float], may_begin: list[bool]) -> list[int]:
     """The likeliest division, as places in `times`, which has the lines' starts and the end."""
     counts = Counter(term for line in terms for term in line)
-    prior = {term: _CONCENTRATION * count / counts.total() for term, count in counts.items()}
+    # A word's own use is no evidence for it. Or else any division of any text would gain.
+    terms = [[term for term in line if counts[term] > 1] for line in terms]
+    prior = {term: _PRIOR * (count - 1) for term, count in counts.items()}
+    weight = _PRIOR * (words := sum(map(len, terms)))
+    cost = _BOUNDARY_COST * math.log(words + 1)
     shortest = max(SHORTEST, (times[-1] - times[0]) / 40)
     best = {0: (0.0, 0)}  # the score up to a place, and where its last topic begins
     for first in range(len(terms)):
         if first not in best or not may_begin[first]:
             continue
-        seen, total, score = dict[str, int](), 0, best[first][0] - _BOUNDARY_COST
+        seen, total, score = dict[str, int](), 0, best[first][0] - cost
         for stop in range(first + 1, len(times)):
             for term in terms[stop - 1]:
-                score += math.log((seen.get(term, 0) + prior[term]) / (total + _CONCENTRATION))
+                score += math.log((seen.get(term, 0) + prior[term]) / (total + weight))
                 seen[term], total = seen.get(term, 0) + 1, total + 1
             length = times[stop] - times[first]
             if length >= shortest and score > best.get(stop, (-math.inf, 0))[0]:
@@ -89,7 +93,7 @@ def topics(lines: Track, start: float, end: float) -> list[Topic]:
     terms, times = list(map(_terms, lines)), [start, *(each.start for each in lines[1:]), end]
     ends = [bool(re.search(r"[.?!。]\W*$", each.text)) for each in lines[:-1]]
     may_begin = [True, *ends] if 8 * sum(ends) > len(ends) else [True] * len(lines)
-    places = _boundaries([[term for term, _ in line] for line in terms], times, may_begin)
+    places = _boundaries([list(dict(line)) for line in terms], times, may_begin)
     if len(places) == 2:
         return [Topic(start, end, "")]
     everywhere = Counter(term for line in terms for term, _ in line)

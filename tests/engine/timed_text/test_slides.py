@@ -39,7 +39,9 @@ def test_each_line_is_read_once_and_each_slide_has_its_heading(tmp_path, monkeyp
 
 
 def shown(start, end, text, top=0.05, size=0.07, left=0.05, plain=0.95, still=0.98):
-    return Line(start, end, text, (), Layout(left, top, left + 0.4, top + size, size, plain, still))
+    return Line(
+        start, end, text, (), Layout(left, top, left + 0.4, top + size, size, plain, still, True)
+    )
 
 
 def divided(events, text, **options):
@@ -55,11 +57,13 @@ def divided(events, text, **options):
         ([shown(0, 9, "Part I"), shown(9, 20, "Part II")], ["Part I", "Part II"]),
         ([shown(0, 9, "Crash Recovery"), shown(9, 20, "Crash Recov ry")], ["Crash Recovery"]),
         (
-            [shown(0, 30, "ACME", 0.01, 0.08, 0.55), *(shown(a, a + 10, f"Step {a}") for a in (0, 10, 20))],
+            [shown(0, 30, "ACME", 0.01, 0.08, 0.55),
+             *(shown(a, a + 10, f"Step {a}") for a in (0, 10, 20))],
             ["Step 0", "Step 10", "Step 20"],
         ),
         (
-            [shown(0, 20, "Results"), *(shown(a, a + 10, f"What was found on day {a}", 0.4, 0.04) for a in (0, 10))],
+            [shown(0, 20, "Results"),
+             *(shown(a, a + 10, f"What was found on day {a}", 0.4, 0.04) for a in (0, 10))],
             ["Results", "Results"],
         ),
         ([shown(0, 900, "Camera 4 Lobby", plain=0.4, still=0.995)], []),
