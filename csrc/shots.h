@@ -23,6 +23,13 @@ typedef struct {
 /* Of one plane of RGB or of grey, or of a plane of Y and those of its chroma. */
 EC_KERNEL int ec_sketch(const ec_plane* planes, int count, unsigned char* sketch);
 
+/* As csrc/input/sketch_change.h describes them. */
+typedef struct {
+  int level, detail, colours;
+} ec_change;
+
+EC_KERNEL int ec_sketch_change(const unsigned char* a, const unsigned char* b, ec_change* change);
+
 /* An ec::ShotDetector, which csrc/input/shot_detector.h describes. */
 typedef struct ec_shots ec_shots;
 enum { EC_UNDECIDED = 0, EC_NO_CUT = 1, EC_CUT = 2 };

@@ -1,6 +1,7 @@
 """Finding cuts: csrc/shots.h, over NumPy arrays."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,19 @@ def rgb_sketch(picture: np.ndarray) -> np.ndarray:
     """Of (height, width, 3) of uint8."""
     dense, (height, width, _) = np.ascontiguousarray(picture), picture.shape
     return sketch_of([(dense.ctypes.data, 3 * width, width, height, 3, 8)])
+
+
+class Change(NamedTuple):
+    """Between two sketches (csrc/input/sketch_change.h)."""
+
+    level: int
+    detail: int
+    colours: int
+
+
+def change_between(one: np.ndarray, other: np.ndarray) -> Change:
+    call("sketch_change", one, other, found := struct("change")())
+    return Change(found.level, found.detail, found.colours)
 
 
 class ShotDetector:
