@@ -81,7 +81,8 @@ ShotDetector::Side ShotDetector::side(int at, int step) const {
     const bool is_next = i == at + step;
     if (apart > (step < 0 ? kFarBack : kFarAhead) && !(is_next && apart <= kFarBack)) break;
     if (other.change.is_repeat()) continue;
-    if (!other.follows) break;
+    // A change over frames that were left out is no less than any of theirs.
+    if (!other.follows && (apart > kNear || other.time - seen_[i ? i - 1 : 0]->time > kNear)) break;
     if (apart > kNear) {
       if (found.near.empty()) found.far = &other.change;
       break;

@@ -20,6 +20,11 @@ class Decoder:
         self.retimed = False  # whether a frame's own time or length has been corrected
         self._begin(None)
 
+    @staticmethod
+    def run(decoder: av.VideoCodecContext, packet: av.Packet | None) -> list[av.VideoFrame]:
+        """Every frame of a video is decoded here, so that benchmarks can count them."""
+        return decoder.decode(packet)
+
     def _begin(self, stream: av.VideoStream | None) -> None:
         self._stream = stream
         # AVI, and what is copied out of it, stamps frames in the order that they are decoded.
@@ -59,7 +64,7 @@ class Decoder:
         if (stream := self._stream) is None:
             return []
         try:
-            return [self._timed(each, stream) for each in stream.codec_context.decode(packet)]
+            return [self._timed(each, stream) for each in self.run(stream.codec_context, packet)]
         except av.FFmpegError as error:
             self._on_damage(first_line(error))
             return []

@@ -1,4 +1,4 @@
-"""Decoding for a GPU's backbone, which outruns one core: a thread pool, and NVDEC if it works."""
+"""What the videos that are read at once decode on: a thread pool, and NVDEC if it works."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -101,6 +101,8 @@ class DecoderPool:
         return decoder.is_hwaccel or decoder.name in _SLOW_CODECS
 
     def say(self, decoder: str, on_gpu: bool) -> None:
+        if self._gpu is None:
+            return
         codec = av.Codec(decoder, "r").canonical_name
         if self._no_nvdec:
             why = self._no_nvdec

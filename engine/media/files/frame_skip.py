@@ -1,175 +1,201 @@
-"""Skips decoding frames that are neither sampled nor referenced by a sampled frame.
+"""Chooses which of a part's frames to decode, from the times and sizes of its packets."""
 
-Timestamps tell which frames are sampled before any is decoded. That holds only for a well-formed
-stream; anything else raises IrregularStream before a wrong frame is returned.
-"""
-
-import heapq
+from bisect import bisect_left
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain, pairwise
 from typing import NamedTuple, cast
 
 import av
 import numpy as np
-from av.bitstream import BitStreamFilterContext
 
-from engine.media.files.sampler import Sampler
+from engine.kernels.shots import Change, change_between
+from engine.media.files.parts import Part
 
-# Containers whose packets are whole frames with their presentation times.
-_CONTAINERS = {"mov", "matroska", "mpegts", "flv"}
-# Nothing after an IDR frame refers to what came before it. Their other key frames promise less.
-_IDR_UNITS = {"h264": "5", "hevc": "19|20"}
-_RESET_BY_KEY_FRAMES = {"vp8", "vp9", "av1", "ffv1"}
-_MOST_REORDERED = 16  # frames, by the standard
-_ON_TRIAL = 16  # the first frames are all decoded, to see that timestamps tell their order
-_MOST_HELD = 1024
-
-_Due = dict[int | None, int]  # by timestamp and in the order shown: how often a frame is sampled
-
-
-class IrregularStream(Exception):
-    """Only decoding every frame can tell what this stream shows."""
+MARGIN = 3  # frames on each side of a cut, which tell it from motion or a flash
+_ON_TRIAL = 16  # frames that are all decoded, if it is in doubt whether timestamps tell their order
+# Roughly what decoding costs, in seconds of one core. It is reckoned, so that machines agree.
+_A_PIXEL, _A_BYTE = 1e-9, 8e-8
+_CHEAP = 0.02  # for each second of video. Every frame of such a part is decoded.
+_REACH = 1.0  # rows. A key frame this near stands for a row.
+# How far a packet's size stands out: enough to look at in passing, and at most to go and look.
+_FAINT, _WORTH_A_LOOK, _STRONG = 0.04, 0.06, 0.2
+_DOUBT_A_SECOND = 0.7  # and how much more it needs for each second that the look costs
+_HIDDEN_FRAMES = {"vp8", "vp9", "av1"}  # a cut's bytes may come in any earlier packet
+# Changes between sketches: none to speak of, and those of another view.
+_SAME_DETAIL, _NEW_DETAIL, _NEW_COLOURS = 110, 600, 200
 
 
-class PlannedPacket(NamedTuple):
-    packet: av.Packet
-    skip: str  # the decoder's `skip_frame` for it
-    sampled: bool
-    restarts: bool  # whether nothing from here on refers to a frame before it
+class Hint(NamedTuple):
+    """Frames among which a packet's size points to a cut."""
+
+    frames: range
+    strength: float
 
 
-class ConvertedFrame(NamedTuple):
-    """A frame's metadata, and its RGB picture if it is sampled."""
+@dataclass
+class Plan:
+    """Frames are counted in the order shown. Those that others refer to are decoded in passing."""
 
-    pts: int | None
-    is_corrupt: bool
-    interlaced_frame: bool
-    picture: np.ndarray | None
-    was_on_gpu: bool
+    part: Part
+    wanted: set[int] = field(default_factory=set)  # decoded, if decoding gets that far
+    last: int = 0  # decoding gets at least this far
+    hints: list[Hint] = field(default_factory=list)  # that are worth going further for
+    still_from: int = 0  # the last frame that may differ from the one before it
+    ends_early: bool = False  # its encoder may have put the next key frame at a cut
+    is_short: bool = False  # its key frames can stand for all its rows
 
+    @property
+    def is_whole(self) -> bool:
+        return len(self.wanted) == self.last + 1 == len(self.part.stamps)
 
-Frame = av.VideoFrame | ConvertedFrame
-Decode = Callable[[Iterable[PlannedPacket], av.VideoStream], Iterator[Frame]]
+    def want(self, frames: range) -> None:
+        """With a margin round them."""
+        stop = min(frames.stop + MARGIN, len(self.part.stamps))
+        self.wanted.update(range(max(frames.start - MARGIN, 0), stop))
+        self.last = max(self.last, stop - 1)
 
+    def follow_hints(self, key: np.ndarray | None, next_key: np.ndarray | None) -> None:
+        """Between two key frames that look the same, only a brief shot can hide."""
+        same = key is not None and next_key is not None and is_same_view(key, next_key)
+        for hint in self.hints:
+            if hint.strength >= _STRONG or not same:
+                self.want(hint.frames)
 
-def can_skip(stream: av.VideoStream) -> bool:
-    container, codec = stream.container.format.name.split(",")[0], stream.codec_context.codec
-    if codec.intra_only:
-        return container in (*_CONTAINERS, "avi", "mxf")
-    return container in _CONTAINERS and codec.canonical_name in (*_IDR_UNITS, *_RESET_BY_KEY_FRAMES)
-
-
-def _skip_level(decoder: av.VideoCodecContext) -> str:
-    """The `skip_frame` level for the frames before a sampled one."""
-    if decoder.name != "hevc":
-        return "NONREF" if decoder.name == "h264" else "DEFAULT"
-    # There a frame that FFmpeg skips may still serve a higher temporal layer. `hvcC` counts those.
-    header = decoder.extradata or b""
-    return "NONREF" if len(header) > 21 and header[0] and header[21] >> 3 & 7 == 1 else "DEFAULT"
-
-
-def _mark_sampled(packets: Iterable[av.Packet], sampler: Sampler, due: _Due) -> Iterator[av.Packet]:
-    """Each packet, once its frame is in `due` or is known not to be wanted."""
-    waiting, unshown = deque[av.Packet](), list[tuple[int, int, av.Packet]]()
-    newest, count = None, 0
-    for index, packet in enumerate(chain(packets, [None])):
-        if packet is not None:
-            if packet.is_corrupt or packet.pts is None or len(waiting) > _MOST_HELD:
-                raise IrregularStream
-            waiting.append(packet)
-            if not packet.is_discard:  # cut by an edit list, and only there to be referred to
-                heapq.heappush(unshown, (packet.pts, index, packet))
-        while len(unshown) > (0 if packet is None else _MOST_REORDERED):
-            pts, _, shown = heapq.heappop(unshown)
-            if newest is not None and pts <= newest:
-                raise IrregularStream
-            samples = sampler.advance(pts, shown.duration, shown.time_base)
-            if count and (samples or count <= _ON_TRIAL):
-                due[newest] = samples
-            newest, count = pts, count + 1
-        while waiting and newest is not None and (waiting[0].pts or 0) < newest:
-            yield waiting.popleft()
-    due[newest] = sampler.finish()
-    yield from waiting
+    def may_hide_cut(self, frame: int, sketch: np.ndarray, next_key: np.ndarray | None) -> bool:
+        """Whether to look on from a frame towards the next key frame."""
+        if next_key is None or frame >= self.still_from:
+            return False
+        if self.ends_early:
+            return not is_same_view(sketch, next_key)
+        return _is_new_view(change_between(sketch, next_key))
 
 
-def _planned(
-    packets: Iterable[av.Packet], stream: av.VideoStream, due: _Due
-) -> Iterator[PlannedPacket]:
-    decoder, held = stream.codec_context, list[tuple[av.Packet, bool]]()
-    units, unwanted = _IDR_UNITS.get(decoder.name), _skip_level(decoder)
-    only_idr = units and BitStreamFilterContext(f"filter_units=pass_types={units}", stream)
-
-    def release(skip: str) -> Iterator[PlannedPacket]:
-        for packet, restarts in held:
-            own = "DEFAULT" if packet.pts in due else skip
-            yield PlannedPacket(packet, own, bool(due.get(packet.pts)), restarts)
-        held.clear()
-
-    for packet in packets:
-        restarts = packet.is_keyframe and bool(
-            not only_idr or only_idr.filter(av.Packet(bytes(packet)))
-        )
-        if restarts and only_idr:
-            yield from release("ALL")  # for any parameter sets among them
-        elif restarts:
-            held.clear()
-        held.append((packet, restarts))
-        if packet.pts in due or len(held) > _MOST_HELD:
-            yield from release(unwanted)
+def _is_new_view(change: Change) -> bool:
+    return change.detail >= _NEW_DETAIL and change.colours >= _NEW_COLOURS
 
 
-def decoded(
-    steps: Iterable[PlannedPacket], decoder: av.VideoCodecContext, ends: bool = True
-) -> Iterator[av.VideoFrame]:
-    restarts = set[int | None]()
-
-    def decode(packet: av.Packet | None) -> Iterator[av.VideoFrame]:
-        for frame in decoder.decode(packet):
-            if frame.pts in restarts and not frame.key_frame:  # the container's flag was wrong
-                raise IrregularStream
-            restarts.discard(frame.pts)
-            yield frame
-
-    for step in steps:
-        if step.restarts and decoder.name not in _IDR_UNITS:
-            restarts.add(step.packet.pts)
-        decoder.skip_frame = step.skip  # type: ignore[assignment]
-        yield from decode(step.packet)
-    if ends:
-        yield from decode(None)
+def is_same_view(one: np.ndarray, other: np.ndarray) -> bool:
+    return change_between(one, other).detail < _SAME_DETAIL
 
 
-def _of_one_stream(packets: Iterable[av.Packet], stream: av.VideoStream) -> Iterator[av.Packet]:
-    for packet in packets:
-        if packet.stream is not stream:
-            raise IrregularStream
-        yield packet
+def jumps(frames: list[int], sketches: list[np.ndarray]) -> Iterator[range]:
+    """Where the picture changed more than its pace allows, and frames were left out near by."""
+    spans = np.diff(frames)
+    if not (spans > 1).any():
+        return
+    changes = [change_between(*pair) for pair in pairwise(sketches)]
+    paces = [each.level for each in changes] / spans
+    for at, own in enumerate(changes):
+        near = slice(max(at - 2, 0), at + 3)
+        if own.detail < _SAME_DETAIL or spans[near].max() == 1:
+            continue
+        pace = np.delete(paces[near], at - near.start).max(initial=0)
+        if own.level >= (spans[at] + (1 if _is_new_view(own) else 2.5)) * pace:
+            yield range(frames[at] + 1, frames[at + 1] + 1)
 
 
-def sampled_frames(
-    packets: Iterator[av.Packet], sampler: Sampler, decode: Decode | None = None
-) -> Iterator[tuple[Frame, int]]:
-    """Each frame that is sampled, and how often."""
-    due: _Due = {}
-    newest = float("-inf")
-    try:
-        first = next(packets, None)
-        if first is None or not can_skip(stream := cast(av.VideoStream, first.stream)):
-            raise IrregularStream
-        packets = _of_one_stream(chain([first], packets), stream)
-        steps = _planned(_mark_sampled(packets, sampler, due), stream, due)
-        for frame in decode(steps, stream) if decode else decoded(steps, stream.codec_context):
-            # The fields of an interlaced frame may be in a packet each.
-            if frame.is_corrupt or frame.interlaced_frame or frame.pts is None:
-                raise IrregularStream
-            if frame.pts <= newest or frame.pts > (next(iter(due), frame.pts) or 0):
-                raise IrregularStream
-            newest = frame.pts
-            if samples := due.pop(frame.pts, 0):
-                yield frame, samples
-    except (av.FFmpegError, OSError) as error:
-        raise IrregularStream from error
-    if due:
-        raise IrregularStream
+def _anchors(part: Part | None) -> list[tuple[int, int]]:
+    """The timestamp and size of each P-frame: one that is shown after all those coded before it."""
+    found, top = [], None
+    for packet in part.packets if part else []:
+        if top is None or cast(int, packet.pts) > top:
+            top = cast(int, packet.pts)
+            found += [] if packet.is_keyframe else [(top, packet.size)]
+    return found
+
+
+def _hints(before: Part | None, part: Part, after: Part | None) -> Iterator[Hint]:
+    """A cut's P-frame is larger than those round it. At a constant bit rate it may be no larger,
+    and then the next ones are starved.
+    """
+    earlier, own, later = ([size for _, size in _anchors(each)] for each in (before, part, after))
+    sizes, slack, first = earlier + own + later, 0.15 * part.packets[0].size, 1
+    for at, (stamp, size) in enumerate(_anchors(part)):
+        place = len(earlier) + at
+        around = sorted(sizes[max(place - 4, 0) : place] + sizes[place + 1 : place + 5])[-2:]
+        # Some encoders spend more at the same place in every GOP.
+        habit = min((each[at] if at < len(each) else 0) for each in (earlier, later))
+        usual = max(sum(around) / max(len(around), 1), habit)
+        strength = (size - usual) / (usual + slack)
+        if 0 < at < len(own) - 2 and size >= max(0.95 * max(own[max(at - 2, 0) : at]), 1.1 * habit):
+            starved = max(own[at + 1 : at + 3])
+            strength = max(strength, 0.65 * (size - starved) / (starved + slack))
+        stop = bisect_left(part.stamps, stamp + 1)
+        if strength >= _FAINT and first < stop:
+            yield Hint(range(first, stop), strength)
+        first = max(stop, 1)
+
+
+def _still_from(part: Part, pixels: int) -> int:
+    """A packet that codes no change has the few bytes of its headers, and no more."""
+    empty = min(min(each.size for each in part.packets) + 12, 32 + pixels // 8000)
+    changes = (cast(int, each.pts) for each in part.packets if each.size > empty)
+    last = max((each for each in changes if each <= part.stamps[-1]), default=part.stamps[0])
+    return bisect_left(part.stamps, last)
+
+
+class Planner:
+    """With `cuts`, a plan looks for those. With `fast`, a row may be shown by a frame near it."""
+
+    def __init__(self, stream: av.VideoStream, fps: float, cuts: bool, fast: bool) -> None:
+        decoder = stream.codec_context
+        self._pixels, self._codec = decoder.width * decoder.height, decoder.codec.canonical_name
+        self._reach, self._cuts, self._fast = _REACH / fps, cuts, cuts and fast
+        self._on_trial = _ON_TRIAL if decoder.has_b_frames else 0
+        self._lengths = deque[tuple[int, float]](maxlen=4)
+
+    def _ends_early(self, part: Part, after: Part | None) -> bool:
+        """Whether its length is unlike that of the parts round it."""
+        own, *later = ((len(each.stamps), each.seconds) for each in (part, after) if each)
+        others = [*self._lengths, *later]
+        self._lengths.append(own)
+        alike = any(count == own[0] or abs(seconds - own[1]) < 0.05 for count, seconds in others)
+        return not alike and not part.packets[-1].is_keyframe
+
+    def _last_for_rows(self, part: Part, has_next: bool) -> int:
+        """The first frame that is near enough to the last row which no key frame stands for."""
+        ends, first = [*part.starts[1:], part.end], part.starts[0]
+        for at in reversed(np.flatnonzero(part.rows)):
+            if part.starts[at] - first <= self._reach:
+                break
+            if not has_next or part.end - part.starts[at] > self._reach:
+                return min(bisect_left(ends, part.starts[at] - self._reach / 2), int(at))
+        return 0
+
+    def _plan(self, before: Part | None, part: Part, after: Part | None) -> Plan:
+        count, seconds = len(part.stamps), part.seconds
+        plan = Plan(part, {0, *np.flatnonzero(part.rows).tolist()}, still_from=count - 1)
+        plan.last, plan.ends_early = max(plan.wanted), self._ends_early(part, after)
+        cost = count * self._pixels * _A_PIXEL + part.size * _A_BYTE
+        if self._cuts and (cost <= _CHEAP * seconds or (after and not after.begins_at_key)):
+            plan.want(range(count))
+        elif self._cuts:
+            plan.still_from = _still_from(part, self._pixels)
+            if self._fast:
+                plan.last = self._last_for_rows(part, after is not None)
+                plan.is_short, plan.last = not plan.last, min(plan.last, plan.still_from)
+            for hint in _hints(before, part, after):
+                if self._codec in _HIDDEN_FRAMES:
+                    hint = hint._replace(frames=range(1, plan.still_from + 1))
+                plan.wanted.update(range(hint.frames.start - MARGIN, hint.frames.stop + MARGIN))
+                further = max(hint.frames.stop - plan.last, 0) / count * cost
+                if hint.strength >= min(_WORTH_A_LOOK + _DOUBT_A_SECOND * further, _STRONG):
+                    plan.hints.append(hint)
+            plan.wanted.update(range(MARGIN + 1), range(plan.still_from - MARGIN, count))
+            plan.wanted &= set(range(count))
+        if any(cast(int, a.pts) > cast(int, b.pts) for a, b in pairwise(part.packets)):
+            self._on_trial = 0
+        if tried := min(self._on_trial, count):
+            plan.wanted.update(range(tried))
+            plan.last, self._on_trial = max(plan.last, tried - 1), self._on_trial - tried
+        return plan
+
+    def __call__(self, parts: Iterable[Part]) -> Iterator[tuple[Plan, Part | None]]:
+        """Each part's plan, and the part after it."""
+        before = None
+        for part, after in pairwise(chain(parts, [None])):
+            assert part
+            yield self._plan(before, part, after), after
+            before = part

@@ -1,165 +1,186 @@
-"""Decodes several GOPs of one video in parallel.
+"""Decodes several parts of one video in parallel, and gives their frames in order.
 
-A decoder can start at any closed GOP, such as an H.264 IDR frame. The file is still demuxed once
-and in order, so there is one clock and no seeking.
+The file is still demuxed once and in order, so there is one clock and no seeking. Key frames go
+first: where two of them and the packets between show no cause, nothing else of a part is decoded.
 """
 
-import re
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, wait
-from contextlib import ExitStack, suppress
-from itertools import chain, islice
-from pathlib import Path
-from typing import NamedTuple
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from typing import Any, NamedTuple, TypeVar, cast
 
 import av
 import numpy as np
 
 from engine.media.files.av1 import HardwareAv1
-from engine.media.files.container import picture_streams
-from engine.media.files.decoder_pool import DecoderPool, is_on_gpu, on_host
-from engine.media.files.frame_skip import ConvertedFrame, PlannedPacket, decoded
+from engine.media.files.decoder_pool import DecoderPool
+from engine.media.files.frame_skip import MARGIN, Plan, Planner
+from engine.media.files.part_decoder import Convert, PartDecoder, Seen, is_unsettled, share_rows
+from engine.media.files.parts import IrregularStream, Part, can_skip, parts
+from engine.media.files.sampler import Sampler
 
-_MOST_PACKETS, _MOST_BYTES = 1024, 64 << 20  # in a part
-# Old x264's 4:4:4 decodes rightly only after the note in the stream's first packet.
-_PROFILES_444 = ("High 4:4:4 Predictive", "High 4:4:4 Intra", "CAVLC 4:4:4")
-_START_CODE = re.compile(rb"\0\0\x01(.)", re.DOTALL)
+_MOST_BYTES = 48 << 20  # of the packets that wait at each stage
+_MOST_PICTURE_BYTES = 96 << 20  # in a part, whose pictures are all held at once
+_SMALL = 640 * 480  # pixels. In a larger picture, the edges of blocks vanish when it is shrunk.
 
-Convert = Callable[[av.VideoFrame], np.ndarray]
-
-
-class _NalLayout(NamedTuple):
-    """How a codec lays out its NAL units."""
-
-    shift: int
-    mask: int
-    last_slice: int
-    parameter_sets: frozenset[int]
-    width_at: int  # in the header, of the length that MP4 and Matroska put before each unit
-
-    def sets_in(self, packet: av.Packet, header: bytes) -> set[int]:
-        data, found = memoryview(packet), set[int]()
-        if len(header) <= self.width_at or header.startswith(b"\0\0"):
-            firsts: Iterable[int] = (each[1][0] for each in _START_CODE.finditer(data))
-        else:
-            firsts = _after_lengths(data, (header[self.width_at] & 3) + 1)
-        for first in firsts:
-            if (kind := first >> self.shift & self.mask) <= self.last_slice:
-                break
-            found.add(kind)
-        return found & self.parameter_sets
+T = TypeVar("T")
 
 
-_UNITS = {
-    "h264": _NalLayout(0, 31, 5, frozenset({7, 8}), 4),
-    "hevc": _NalLayout(1, 63, 31, frozenset({32, 33, 34}), 21),
-}
+class Source(NamedTuple):
+    """What the decoding of one file needs."""
+
+    reopen: Callable[[int], av.VideoStream]  # that stream, with a decoder of its own
+    converter: Callable[[], Convert]
+    load: Callable[[av.Packet], None]  # fills in a packet's bytes, if they have not been read
+    picture_bytes: int  # of a converted frame
 
 
-def _after_lengths(data: memoryview, width: int) -> Iterator[int]:
-    at = 0
-    while at + width < len(data):
-        yield data[at + width]
-        at += width + int.from_bytes(data[at : at + width])
+class _Job(NamedTuple):
+    plan: Plan
+    key: Future[Seen] | None
+    next_key: Future[Seen] | None
+    seen: Future[list[Seen]] | None = None
 
-
-def _gops(
-    steps: Iterable[PlannedPacket], stream: av.VideoStream
-) -> Iterator[tuple[list[PlannedPacket], bool]]:
-    """Yields each GOP, and whether it is complete. An overlong one is split into chunks."""
-    decoder, part, size = stream.codec_context, list[PlannedPacket](), 0
-    header, units = decoder.extradata or b"", _UNITS.get(decoder.name)
-    may_cut, stale = decoder.profile not in _PROFILES_444, False
-    for step in steps:
-        sets = units.sets_in(step.packet, header) if units else set()
-        # Once the stream has brought parameter sets, a new decoder cannot go by the header's.
-        stale |= bool(sets) or step.packet.has_sidedata("new_extradata")
-        complete = units is not None and sets == units.parameter_sets
-        starts = may_cut and step.restarts and (complete or not stale)
-        if part and (starts or len(part) == _MOST_PACKETS or size > _MOST_BYTES):
-            yield part, starts
-            part, size = [], 0
-        part.append(step)
-        size += step.packet.size
-    yield part, True
-
-
-class _Worker(NamedTuple):
-    decoder: av.VideoCodecContext
-    convert: Convert
-    sampled: set[int | None]  # the timestamps of the frames to convert
-
-    def decode(self, part: list[PlannedPacket], ends: bool) -> Iterator[ConvertedFrame]:
-        self.sampled.update(each.packet.pts for each in part if each.sampled)
-        for frame in decoded(part, self.decoder, ends):
-            picture = self.convert(on_host(frame)) if frame.pts in self.sampled else None
-            self.sampled.discard(frame.pts)
-            flaws = frame.is_corrupt, frame.interlaced_frame
-            yield ConvertedFrame(frame.pts, *flaws, picture, is_on_gpu(frame))
-        if ends:
-            self.decoder.flush_buffers()
+    @property
+    def next_sketch(self) -> np.ndarray | None:
+        return self.next_key.result().sketch if self.next_key else None
 
 
 class ParallelGopDecoder:
-    """A `decode` for `frame_skip`. `converter` makes each worker its own RGB converter."""
+    """`cuts` and `fast` are as for Planner. With no `pool`, the caller's thread does it all."""
 
-    def __init__(self, decoders: DecoderPool, path: Path, converter: Callable[[], Convert]) -> None:
-        self._decoders, self._path, self._converter = decoders, path, converter
-        self._idle, self._opened = deque[_Worker](), ExitStack()
-        self._pending = deque[Future[tuple[list[ConvertedFrame], _Worker]]]()
+    def __init__(
+        self, source: Source, pool: DecoderPool | None, fps: float, cuts: bool, fast: bool
+    ) -> None:
+        self._source, self._pool, self._fps, self._cuts, self._fast = source, pool, fps, cuts, fast
+        # A decoder keeps the parameter sets that it has seen.
+        self._idle = defaultdict[frozenset[int], deque[PartDecoder]](deque)
+        self._pending = set[Future[Any]]()
         self._av1: HardwareAv1 | None = None
+        self._index = 0
 
-    def _worker(self, decoder: av.VideoCodecContext) -> _Worker:
+    def _worker(self, decoder: av.VideoCodecContext) -> PartDecoder:
         decoder.thread_count = 1
-        return _Worker(decoder, self._converter(), set())
+        if self._cuts and self._fast and decoder.width * decoder.height > _SMALL:
+            decoder.options = {**decoder.options, "skip_loop_filter": "all"}
+        return PartDecoder(decoder, self._source.converter(), self._source.load)
 
-    def _free_worker(self, index: int) -> _Worker:
-        """A new one opens the file again, whose header tells it the rotation and the colours."""
-        with suppress(IndexError):
-            return self._idle.pop()
-        if av1 := self._av1:
-            worker = self._worker(av1.decoder())
-            return worker._replace(convert=lambda frame: worker.convert(av1.with_colours(frame)))
-        file = self._opened.enter_context(self._path.open("rb"))
-        container = self._opened.enter_context(self._decoders.open(file, self._path))
-        streams = picture_streams(container, self._path)
-        return self._worker(next(each for each in streams if each.index == index).codec_context)
+    def _new_worker(self) -> PartDecoder:
+        if not (av1 := self._av1):
+            return self._worker(self._source.reopen(self._index).codec_context)
+        convert = (worker := self._worker(av1.decoder())).convert
+        return worker._replace(
+            convert=lambda frame: convert(av1.with_colours(frame)), prepare=av1.add_rotation
+        )
 
-    def _decode(
-        self, part: list[PlannedPacket], ends: bool, index: int, worker: _Worker | None
-    ) -> tuple[list[ConvertedFrame], _Worker]:
-        worker = worker or self._free_worker(index)
-        if self._av1:
-            for step in part:
-                self._av1.add_rotation(step.packet)
-        shown = list(worker.decode(part, ends))
-        if ends:
-            self._idle.append(worker)
-        return shown, worker
+    def _take_worker(self, part: Part) -> PartDecoder:
+        try:
+            return self._idle[part.sets].pop()
+        except IndexError:
+            return self._new_worker()
 
-    def __call__(
-        self, steps: Iterable[PlannedPacket], stream: av.VideoStream
-    ) -> Iterator[ConvertedFrame]:
-        pool, pending, going_on = self._decoders.pool, self._pending, None
-        first = list(islice(steps := iter(steps), 1))
-        self._av1 = self._decoders.hardware_av1(stream, first[0].packet) if first else None
-        if not self._av1:
-            self._idle.append(self._worker(stream.codec_context))
-        for part, ends in _gops(chain(first, steps), stream):
-            if ends and not going_on and all(each.skip == "ALL" for each in part):
-                continue
-            pending.append(pool.submit(self._decode, part, ends, stream.index, going_on))
-            # Twice the threads, since parts are uneven and are taken in order.
-            while pending and (not ends or len(pending) >= 2 * self._decoders.share):
-                shown, worker = pending[0].result()
-                pending.popleft()  # only now, so that `close` waits for it after an interrupt
-                yield from shown
-            going_on = None if ends else worker
-        while pending:
-            yield from pending[0].result()[0]
-            pending.popleft()
+    def _run(self, part: Part, work: Callable[[PartDecoder], T]) -> T:
+        result = work(worker := self._take_worker(part))
+        self._idle[part.sets].append(worker)
+        return result
+
+    def _submit(self, part: Part, work: Callable[[PartDecoder], T]) -> Future[T]:
+        if not self._pool:
+            (done := Future[T]()).set_result(self._run(part, work))
+            return done
+        self._pending = {each for each in self._pending if not each.done()}
+        self._pending.add(future := self._pool.pool.submit(self._run, part, work))
+        return future
+
+    def _ahead(self, jobs: Iterable[_Job]) -> Iterator[_Job]:
+        """Keeps twice the threads' worth under way, since parts are uneven and go in order."""
+        waiting = deque[_Job]()
+        for job in jobs:
+            waiting.append(job)
+            while len(waiting) > (2 * self._pool.share if self._pool else 0) or (
+                len(waiting) > 1 and sum(each.plan.part.size for each in waiting) > _MOST_BYTES
+            ):
+                yield waiting.popleft()
+        yield from waiting
+
+    def _check_room(self, part: Part) -> None:
+        if sum(map(bool, part.rows)) * self._source.picture_bytes > _MOST_PICTURE_BYTES:
+            raise IrregularStream
+
+    def _with_keys(self, plans: Iterable[tuple[Plan, Part | None]]) -> Iterator[_Job]:
+        def probe(part: Part) -> Future[Seen]:
+            return self._submit(part, lambda worker: worker.key_frame(part))
+
+        key = None
+        for plan, after in plans:
+            self._check_room(plan.part)
+            if not key and not plan.last and plan.part.begins_at_key:
+                key = probe(plan.part)
+            is_needed = after and after.begins_at_key and not plan.is_whole
+            next_key = probe(after) if after and is_needed else None
+            yield _Job(plan, key, next_key)
+            key = next_key
+
+    def _examined(self, job: _Job) -> _Job:
+        plan, next_key = job.plan, job.next_sketch
+        key = job.key.result().sketch if job.key else None
+        plan.follow_hints(key, next_key)
+        if key is not None and not plan.last and not plan.may_hide_cut(0, key, next_key):
+            return job
+        work = partial(PartDecoder.examine, plan=plan, next_key=next_key)
+        return job._replace(seen=self._submit(plan.part, work))
+
+    def _with_cuts(self, plans: Iterable[tuple[Plan, Part | None]]) -> Iterator[Seen]:
+        passed, follows, unsettled = 0, False, False
+        for job in self._ahead(map(self._examined, self._ahead(self._with_keys(plans)))):
+            plan, part, next_key = job.plan, job.plan.part, job.next_sketch
+            seen = (
+                job.seen.result() if job.seen else [replace(cast(Future[Seen], job.key).result())]
+            )
+            if unsettled and seen[-1].index < min(MARGIN, plan.still_from):
+                plan.want(range(1))
+                seen = self._run(part, partial(PartDecoder.examine, plan=plan, next_key=next_key))
+            seen[0].rows, seen[0].follows = seen[0].rows + passed, follows
+            follows = seen[-1].index >= plan.still_from
+            next_start = None if follows or next_key is None else part.end
+            passed = share_rows(part, seen[-1], len(part.rows), next_start)
+            unsettled = is_unsettled(plan, seen, next_key)
+            yield from seen
+
+    def _without_cuts(self, plans: Iterable[tuple[Plan, Part | None]]) -> Iterator[Seen]:
+        def job(plan: Plan) -> _Job:
+            self._check_room(plan.part)
+            work = self._submit(plan.part, lambda worker: list(worker.sampled(plan)))
+            return _Job(plan, None, None, work)
+
+        wanted = (plan for plan, _ in plans if plan.last or any(plan.part.rows))
+        if self._pool:
+            for each in self._ahead(map(job, wanted)):
+                yield from cast(Future[list[Seen]], each.seen).result()
+            return
+        for plan in wanted:  # one by one, since these pictures may be large
+            yield from (worker := self._take_worker(plan.part)).sampled(plan)
+            self._idle[plan.part.sets].append(worker)
+
+    def __call__(self, packets: Iterator[av.Packet], sampler: Sampler) -> Iterator[Seen]:
+        try:
+            first = next(packets, None)
+            if first is None or not can_skip(stream := cast(av.VideoStream, first.stream)):
+                raise IrregularStream
+            self._index, self._av1 = (
+                stream.index,
+                self._pool and self._pool.hardware_av1(stream, first),
+            )
+            planner = Planner(stream, self._fps, self._cuts, self._fast)
+            if not self._av1:
+                self._idle[frozenset()].append(self._worker(stream.codec_context))
+            plans = planner(parts(chain([first], packets), stream, sampler, self._source.load))
+            yield from (self._with_cuts if self._cuts else self._without_cuts)(plans)
+        except (av.FFmpegError, OSError) as error:
+            raise IrregularStream from error
 
     def close(self) -> None:
         wait([each for each in self._pending if not each.cancel()])
-        self._opened.close()

@@ -10,7 +10,7 @@ from engine.media.files.container import Crop
 from engine.media.pictures.colours import Colours, is_plain
 
 _WHOLE = Crop()
-_FULL_HD = 1920 * 1088
+_SMALL = 640 * 480
 
 
 def _upright(picture: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
@@ -28,7 +28,7 @@ class RgbConverter:
     """Converts one video's frames to (height, width, 3) of uint8.
 
     With `side`, the caller will squash them to a square of that size. So a frame is shrunk first
-    if its colours are costly to convert, and with `fast` also if it is larger than 1080p.
+    if its colours are costly to convert, and with `fast` also if it is large.
     """
 
     def __init__(self, name: object, side: int | None = None, fast: bool = False) -> None:
@@ -40,7 +40,7 @@ class RgbConverter:
         if min(wide, high) < 1 or min(crop) < 0:  # players ignore such a crop
             crop, wide, high = _WHOLE, frame.width, frame.height
         x = y = 1.0
-        if self._side and (not is_plain(frame) or (self._fast and wide * high > _FULL_HD)):
+        if self._side and (not is_plain(frame) or (self._fast and wide * high > _SMALL)):
             x, y = (min(2 * self._side / each, 1) for each in (wide, high))
         try:
             picture = self._colours(frame, (round(x * frame.width), round(y * frame.height)))

@@ -6,7 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.media.files import frame_skip
+from engine.media.files.decoder import Decoder
+from engine.media.files.parallel_gops import ParallelGopDecoder, Source
+from engine.media.files.parts import IrregularStream
 from engine.media.files.sampler import Sampler
 from engine.media.files.video import VideoReader
 from tests.support.media import moving_frames, write_h264, write_video
@@ -15,14 +17,15 @@ from tests.support.properties import seeded
 
 def read(path, fps=1.0, skip=True):
     """The frames, the duration, and how many frames were decoded; None if it gave up skipping."""
-    decoded, some, every = [], frame_skip.decoded, VideoReader._from_every_frame
+    decoded, some, every = [], Decoder.run, VideoReader._from_every_frame
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(frame_skip, "decoded", lambda *a: (decoded.append(1) or f for f in some(*a)))
+        counted = staticmethod(lambda *a: [decoded.append(1) or each for each in some(*a)])
+        patch.setattr(Decoder, "run", counted)
         patch.setattr(
             VideoReader, "_from_every_frame", lambda *a: decoded.append(None) or every(*a)
         )
         if not skip:
-            patch.setattr(frame_skip, "can_skip", lambda stream: False)
+            patch.setattr("engine.media.files.video.can_skip", lambda stream: False)
         with VideoReader(path, fps) as video:
             return np.array(list(video)), video.duration, None if None in decoded else len(decoded)
 
@@ -131,8 +134,10 @@ def test_frames_wrongly_flagged_as_key_frames_are_not_trusted(tmp_path):
         packets = [each for each in container.demux() if each.size]
         for packet in packets:
             packet.is_keyframe = True
-        with pytest.raises(frame_skip.IrregularStream):
-            list(frame_skip.sampled_frames(iter(packets), Sampler("a", 1, None)))
+        source = Source(None, lambda: av.VideoFrame.to_ndarray, lambda _: None, 0)
+        decoder = ParallelGopDecoder(source, None, 1, cuts=False, fast=False)
+        with pytest.raises(IrregularStream):
+            list(decoder(iter(packets), Sampler("a", 1, None)))
 
 
 def test_a_stream_that_starts_between_keyframes_is_decoded_in_full(tmp_path):

@@ -1,4 +1,4 @@
-"""Decoding for a GPU gives the very pictures that one decoder does."""
+"""Decoding on several threads gives the very pictures that one decoder does."""
 
 import logging
 import threading
@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 from engine.kernels.ops import resize
-from engine.media.files import decoder_pool, parallel_gops
+from engine.media.files import decoder_pool, part_decoder
 from engine.media.files.decoder_pool import DecoderPool
+from engine.media.files.part_decoder import PartDecoder
 from engine.media.files.video import VideoReader
 from tests.support import media
 
@@ -40,8 +41,7 @@ def in_parts_only(monkeypatch):
     [{"keyint": 7}, {"keyint": 1}, {"keyint": 24, "open_gop": 1}, {"keyint": 999}],
     ids=str,
 )
-def test_the_pictures_are_the_same(tmp_path, monkeypatch, in_parts_only, suffix, x264):
-    monkeypatch.setattr(parallel_gops, "_MOST_PACKETS", 20)
+def test_the_pictures_are_the_same(tmp_path, in_parts_only, suffix, x264):
     assert_same(media.write_h264(tmp_path / f"a.{suffix}", 95, bframes=3, **x264))
 
 
@@ -59,10 +59,10 @@ def test_other_codecs_are_decoded_in_parts_too(
     video = media.write_video(
         tmp_path / "a.mkv", media.moving_frames(50, (64, 64)), 10, codec, None, settings
     )
-    started, decode = [], parallel_gops._Worker.decode
-    monkeypatch.setattr(parallel_gops._Worker, "decode", lambda *a: started.append(a) or decode(*a))
+    started, decode = [], PartDecoder.sampled
+    monkeypatch.setattr(PartDecoder, "sampled", lambda *a: started.append(a) or decode(*a))
     assert_same(video)
-    assert len(started) >= 4
+    assert len(started) >= 2 * 4
 
 
 def test_parts_are_decoded_at_once_and_each_knows_the_rotation(
@@ -70,15 +70,15 @@ def test_parts_are_decoded_at_once_and_each_knows_the_rotation(
 ):
     video = media.write_h264(tmp_path / "a.mp4", 90, keyint=30)
     media.set_display_matrix(video, 0, 1, -1, 0)
-    all_three, decode = threading.Barrier(3, timeout=60), parallel_gops._Worker.decode
-    monkeypatch.setattr(
-        parallel_gops._Worker, "decode", lambda *a: (all_three.wait(), decode(*a))[1]
-    )
-    assert_same(video)
+    all_three, decode = threading.Barrier(3, timeout=60), PartDecoder.sampled
+    wanted = read(video)[0]
+    monkeypatch.setattr(PartDecoder, "sampled", lambda *a: (all_three.wait(), decode(*a))[1])
+    np.testing.assert_array_equal(read(video, DecoderPool(3, None))[0], wanted)
 
 
-def test_a_part_does_not_start_without_the_streams_own_parameter_sets(tmp_path, in_parts_only):
-    """Two recordings under one header, the second of which states its sets only once."""
+@pytest.mark.parametrize("every", [10, 999])
+def test_a_part_does_not_start_without_the_streams_own_parameter_sets(tmp_path, every):
+    """Two recordings under one header, the second of which may state its sets only once."""
     first = media.write_h264(tmp_path / "a.mp4", 30, keyint=10, bframes=0, crf=10)
     second = media.write_h264(tmp_path / "b.mp4", 90, keyint=10, bframes=0, crf=35)
     with av.open(first) as a, av.open(second) as b, av.open(tmp_path / "c.mp4", "w") as joined:
@@ -88,12 +88,13 @@ def test_a_part_does_not_start_without_the_streams_own_parameter_sets(tmp_path, 
         pps = header[end + 3 :][: int.from_bytes(header[end + 1 : end + 3])]
         sets = b"".join(len(each).to_bytes(4) + each for each in (header[8:end], pps))
         for at, old in enumerate(p for each in (a, b) for p in each.demux() if p.size):
-            packet = av.Packet(sets * (at == 30) + bytes(old))
+            packet = av.Packet(sets * (at >= 30 and (at - 30) % every == 0) + bytes(old))
             packet.stream, packet.time_base = stream, old.time_base
             packet.pts = packet.dts = at * old.duration
             packet.duration, packet.is_keyframe = old.duration, old.is_keyframe
             joined.mux(packet)
-    assert_same(tmp_path / "c.mp4")
+    wanted = np.concatenate([read(each)[0] for each in (first, second)])
+    np.testing.assert_array_equal(read(tmp_path / "c.mp4", DecoderPool(3, None))[0], wanted)
 
 
 @pytest.mark.parametrize("codec", ["libx264", "libvpx"])
@@ -108,16 +109,18 @@ def test_a_damaged_video_gives_the_same_pictures_and_warning(tmp_path, caplog, c
 
 def test_it_says_once_which_decoder_is_in_use(tmp_path, caplog, monkeypatch):
     caplog.set_level(logging.INFO, "eventcap")
-    video, shared = media.write_h264(tmp_path / "a.mp4", 30), DecoderPool(2, None)
+    monkeypatch.setenv("EVENTCAP_NVDEC", "0")
+    video, shared = media.write_h264(tmp_path / "a.mp4", 30), DecoderPool(2, nullcontext)
+    assert_same(video, DecoderPool(2, None))  # which has nothing to choose between
     assert_same(video, shared)
     copied = []
-    monkeypatch.setattr(parallel_gops, "is_on_gpu", lambda _: True)
+    monkeypatch.setattr(part_decoder, "is_on_gpu", lambda _: True)
     monkeypatch.setattr(
-        parallel_gops, "on_host", lambda f: copied.append(f) or decoder_pool.on_host(f)
+        part_decoder, "on_host", lambda f: copied.append(f) or decoder_pool.on_host(f)
     )
-    assert_same(video, shared)
+    read(video, shared)
     assert caplog.messages == [
-        "decoding h264 on the CPU (there is no GPU)",
+        "decoding h264 on the CPU (EVENTCAP_NVDEC is 0)",
         "decoding h264 with NVDEC",
     ]
     assert len(copied) == 3  # only the sampled frames leave the GPU
@@ -149,17 +152,15 @@ def with_nvdec(monkeypatch):
 
 def test_av1_goes_to_the_decoder_that_has_nvdec(av1, with_nvdec, monkeypatch, in_parts_only):
     assert with_nvdec._av1_decoder().codec.hardware_configs[0].format.name == "cuda"
-    made, used, decode = [], [], parallel_gops._Worker.decode
+    made, used, decode, wanted = [], [], PartDecoder.sampled, read(av1)[0]
 
     def stand_in():
         made.append(av.CodecContext.create("libdav1d", "r"))
         return made[-1]
 
     monkeypatch.setattr(with_nvdec, "_av1_decoder", stand_in)
-    monkeypatch.setattr(
-        parallel_gops._Worker, "decode", lambda *a: used.append(a[0].decoder) or decode(*a)
-    )
-    assert_same(av1, with_nvdec)
+    monkeypatch.setattr(PartDecoder, "sampled", lambda *a: used.append(a[0].decoder) or decode(*a))
+    np.testing.assert_array_equal(read(av1, with_nvdec)[0], wanted)
     assert len(used) >= 4 and all(each in made for each in used)
 
 
