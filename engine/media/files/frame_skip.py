@@ -22,6 +22,7 @@ _REACH = 1.0  # rows. A key frame this near stands for a row.
 # How far a packet's size stands out: enough to look at in passing, and at most to go and look.
 _FAINT, _WORTH_A_LOOK, _STRONG = 0.04, 0.06, 0.2
 _DOUBT_A_SECOND = 0.7  # and how much more it needs for each second that the look costs
+_COSTLY = 0.2
 _HIDDEN_FRAMES = {"vp8", "vp9", "av1"}  # a cut's bytes may come in any earlier packet
 # Changes between sketches: none to speak of, and those of another view.
 _SAME_DETAIL, _NEW_DETAIL, _NEW_COLOURS = 110, 600, 200
@@ -57,10 +58,11 @@ class Plan:
         self.last = max(self.last, stop - 1)
 
     def follow_hints(self, key: np.ndarray | None, next_key: np.ndarray | None) -> None:
-        """Between two key frames that look the same, only a brief shot can hide."""
+        """Between two key frames that look the same only a brief shot can hide, with two cuts."""
         same = key is not None and next_key is not None and is_same_view(key, next_key)
-        for hint in self.hints:
-            if hint.strength >= _STRONG or not same:
+        strongest = max((each.strength for each in self.hints), default=0)
+        if not same or (len(self.hints) > 1 and strongest >= _STRONG):
+            for hint in self.hints:
                 self.want(hint.frames)
 
     def may_hide_cut(self, frame: int, sketch: np.ndarray, next_key: np.ndarray | None) -> bool:
@@ -106,22 +108,26 @@ def _anchors(part: Part | None) -> list[tuple[int, int]]:
     return found
 
 
+def _fall(sizes: list[int], at: int) -> int:
+    """By how much the next two are smaller."""
+    return max(sizes[at] - max(sizes[at + 1 : at + 3]), 0) if at + 2 < len(sizes) else 0
+
+
 def _hints(before: Part | None, part: Part, after: Part | None) -> Iterator[Hint]:
     """A cut's P-frame is larger than those round it. At a constant bit rate it may be no larger,
-    and then the next ones are starved.
+    and then the next ones are starved. What every GOP does at that place is its encoder's habit.
     """
     earlier, own, later = ([size for _, size in _anchors(each)] for each in (before, part, after))
     sizes, slack, first = earlier + own + later, 0.15 * part.packets[0].size, 1
     for at, (stamp, size) in enumerate(_anchors(part)):
         place = len(earlier) + at
         around = sorted(sizes[max(place - 4, 0) : place] + sizes[place + 1 : place + 5])[-2:]
-        # Some encoders spend more at the same place in every GOP.
         habit = min((each[at] if at < len(each) else 0) for each in (earlier, later))
         usual = max(sum(around) / max(len(around), 1), habit)
         strength = (size - usual) / (usual + slack)
-        if 0 < at < len(own) - 2 and size >= max(0.95 * max(own[max(at - 2, 0) : at]), 1.1 * habit):
-            starved = max(own[at + 1 : at + 3])
-            strength = max(strength, 0.65 * (size - starved) / (starved + slack))
+        if at and size >= 0.95 * max(own[max(at - 2, 0) : at]):
+            fall = _fall(own, at) - min(_fall(earlier, at), _fall(later, at))
+            strength = max(strength, 0.65 * fall / (size - fall + slack))
         stop = bisect_left(part.stamps, stamp + 1)
         if strength >= _FAINT and first < stop:
             yield Hint(range(first, stop), strength)
@@ -181,6 +187,8 @@ class Planner:
                     hint = hint._replace(frames=range(1, plan.still_from + 1))
                 plan.wanted.update(range(hint.frames.start - MARGIN, hint.frames.stop + MARGIN))
                 further = max(hint.frames.stop - plan.last, 0) / count * cost
+                if not before and further > _COSTLY:  # the encoder is still finding its bit rate
+                    continue
                 if hint.strength >= min(_WORTH_A_LOOK + _DOUBT_A_SECOND * further, _STRONG):
                     plan.hints.append(hint)
             plan.wanted.update(range(MARGIN + 1), range(plan.still_from - MARGIN, count))

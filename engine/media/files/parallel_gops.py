@@ -8,7 +8,6 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, wait
 from dataclasses import replace
-from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -124,14 +123,16 @@ class ParallelGopDecoder:
             yield _Job(plan, key, next_key)
             key = next_key
 
+    def _examine(self, plan: Plan, next_key: np.ndarray | None) -> Future[list[Seen]]:
+        return self._submit(plan.part, lambda worker: worker.examine(plan, next_key))
+
     def _examined(self, job: _Job) -> _Job:
         plan, next_key = job.plan, job.next_sketch
         key = job.key.result().sketch if job.key else None
         plan.follow_hints(key, next_key)
         if key is not None and not plan.last and not plan.may_hide_cut(0, key, next_key):
             return job
-        work = partial(PartDecoder.examine, plan=plan, next_key=next_key)
-        return job._replace(seen=self._submit(plan.part, work))
+        return job._replace(seen=self._examine(plan, next_key))
 
     def _with_cuts(self, plans: Iterable[tuple[Plan, Part | None]]) -> Iterator[Seen]:
         passed, follows, unsettled = 0, False, False
@@ -142,7 +143,7 @@ class ParallelGopDecoder:
             )
             if unsettled and seen[-1].index < min(MARGIN, plan.still_from):
                 plan.want(range(1))
-                seen = self._run(part, partial(PartDecoder.examine, plan=plan, next_key=next_key))
+                seen = self._examine(plan, next_key).result()
             seen[0].rows, seen[0].follows = seen[0].rows + passed, follows
             follows = seen[-1].index >= plan.still_from
             next_start = None if follows or next_key is None else part.end

@@ -1,0 +1,1 @@
+"""How many cuts are found on their very frame, beside PySceneDetect."""
