@@ -3,8 +3,8 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, closing
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -65,25 +65,12 @@ def _with_progress(
     return filter(None, progress_bar(with_progress(rows, fps, duration), name, "frame", total))
 
 
+@dataclass(frozen=True)
 class GpuBatching:
-    """Keeps a GPU busy: several videos are decoded at once, and their frames share batches.
+    """Keeps a GPU busy: the frames of the videos that are read at once share batches."""
 
-    `gpu` makes the CUDA context current, for NVDEC.
-    """
-
-    def __init__(
-        self,
-        threads: int,
-        batch_size: int,
-        gpu: Callable[[], AbstractContextManager[None]] | None = None,
-    ) -> None:
-        def decoders() -> "DecoderPool":
-            from engine.media.files.decoder_pool import DecoderPool
-
-            return DecoderPool(threads, gpu)
-
-        self.batch_size, self.decoders = batch_size, once(decoders)
-        self.videos = threads + 1  # one extra, since some are being opened or searched
+    batch_size: int
+    context: Callable[[], AbstractContextManager[None]] | None = None  # CUDA's, for NVDEC
 
 
 @dataclass(frozen=True)
@@ -97,14 +84,34 @@ class Backbone:
     # Gives the tokenizer's file and a runner of the text graph, or raises Unavailable.
     open_text: Callable[[], tuple[Path, Runner]] | None = None
     batching: GpuBatching | None = None
+    threads: int = 1  # that decode
+
+    @property
+    def videos(self) -> int:
+        """How many to read at once. One more fills the time in which another opens or ends."""
+        return self.threads + 1 if self.batching else min(self.threads, 2 + self.threads // 8)
 
 
 class Extractor:
     def __init__(self, backbone: Backbone, size: int, width: int) -> None:
         self._open_runner, self._size, self._width = once(backbone.open_runner), size, width
         self._workers, self._effort = backbone.workers, backbone.effort
-        self._batching = backbone.batching
+        self._batching, self._threads = backbone.batching, backbone.threads
+        self._decoders = once(self._new_decoders)
         self._batcher = backbone.batching and FrameBatcher(backbone.batching.batch_size)
+
+    def _new_decoders(self) -> "DecoderPool | None":
+        from engine.media.files.decoder_pool import DecoderPool
+
+        gpu = self._batching.context if self._batching else None
+        return DecoderPool(self._threads, gpu) if gpu or self._threads > 1 else None
+
+    def _pool(self, shared: bool) -> AbstractContextManager[ThreadPoolExecutor]:
+        """On a CPU, a file's frames are embedded by the threads that decode, so that all the work
+        together keeps to their number."""
+        is_same = shared and not self._batching and self._workers == self._threads
+        decoders = self._decoders() if is_same else None
+        return nullcontext(decoders.pool) if decoders else ThreadPoolExecutor(self._workers)
 
     def _embed(self, pixels: np.ndarray) -> np.ndarray:
         return embed(self._open_runner(), pixels, self._width)
@@ -118,7 +125,9 @@ class Extractor:
     def _embed_one(self, picture: np.ndarray) -> np.ndarray:
         return self._embed_group([(0, picture)])[0]
 
-    def chunks(self, samples: Iterable[Sample]) -> Generator[Chunk, None, None]:
+    def chunks(
+        self, samples: Iterable[Sample], of_file: bool = False
+    ) -> Generator[Chunk, None, None]:
         """The features of a video's samples and their cues, a few rows at a time."""
         batch, selector = self._open_runner().device.max_pictures, FrameSelector(self._effort)
         patience = max(_MOST_BEHIND, 4 * batch * self._workers)
@@ -142,7 +151,8 @@ class Extractor:
                 else:
                     return
 
-        with ThreadPoolExecutor(self._workers) as pool:
+        with self._pool(of_file) as pool, ExitStack() as stack:
+            stack.callback(lambda: wait([each for each in pending if not each.cancel()]))
             for sample in samples:
                 picture = resize(sample.picture, self._size)
                 if not sample.rows:
@@ -167,15 +177,14 @@ class Extractor:
         from engine.media.files.video import VideoReader
 
         file = source if isinstance(source, Path) else source.file
-        decoders = self._batching.decoders() if self._batching else None
-        return VideoReader(file, fps, self._size, source, fast, decoders)
+        return VideoReader(file, fps, self._size, source, fast, self._decoders())
 
     def stream(self, source: Video, fps: float, info: StreamInfo) -> Rows:
         """Yields the rows of features, a few at a time and in order. Returns the duration."""
         # The file comes first, so that a bad one is refused before any download.
         with self._reader(source, fps) as video:
             samples = _with_progress(video.samples(), fps, video.duration, Path(str(source)).name)
-            with closing(self.chunks(samples)) as made:
+            with closing(self.chunks(samples, not isinstance(source, Frames))) as made:
                 for chunk in made:
                     info.start = video.start
                     yield chunk

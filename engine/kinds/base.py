@@ -61,7 +61,7 @@ class Kind(ABC, Generic[E]):
         self.precision, self.effort = backbone.precision, backbone.effort
         self.read = self.reader(model.manifest, backbone)
         self._backbone = backbone
-        self.concurrency = backbone.batching.videos if backbone.batching else 1  # videos to read
+        self.concurrency = backbone.videos  # to read at once
         self.scheduler = BatchScheduler(VIDEOS_PER_BATCH)
         self._backoff = OomBackoff(VIDEOS_PER_BATCH, "videos")
         self._window = model.manifest.sizes.max_frames

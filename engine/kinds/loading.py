@@ -128,8 +128,8 @@ def trt_engine(graphs: GraphFiles, capture: bool) -> tuple[AnyModelRunner, Backb
 def _with_gpu_batching(backbone: Backbone, threads: int) -> Backbone:
     from engine.devices.cuda import CudaDevice, in_context
 
-    batching = GpuBatching(threads, CudaDevice.max_pictures, in_context)
-    return replace(backbone, workers=IN_FLIGHT, batching=batching)
+    batching = GpuBatching(CudaDevice.max_pictures, in_context)
+    return replace(backbone, workers=IN_FLIGHT, batching=batching, threads=threads)
 
 
 def _open(
@@ -154,7 +154,7 @@ def _open(
     text = partial(
         _tokenizer_and_runner, graphs, partial(_ort_text, graphs, backbone_device, threads)
     )
-    vision = Backbone(backbone, precision, workers, open_text=text)
+    vision = Backbone(backbone, precision, workers, open_text=text, threads=threads)
     return engine, vision if backbone_device.name == "cpu" else _with_gpu_batching(vision, threads)
 
 

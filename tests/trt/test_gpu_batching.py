@@ -19,13 +19,13 @@ def test_videos_are_decoded_at_once(
     flags = [command, *videos, tmp_path / "bad.mp4", *video_model, "--precision", "fp32"]
     flags += ["--beam", "1", "--format", "srt"] * (command == "run")
     eventcap(*flags, "--engine", "ort", "--output", f"{tmp_path}/ort/")
-    together, rows = threading.Barrier(3, timeout=60), Extractor.rows
-    monkeypatch.setattr(Extractor, "rows", lambda *a, **k: (together.wait(), rows(*a, **k))[1])
+    together, rows = threading.Barrier(3, timeout=60), Extractor.chunks
+    monkeypatch.setattr(Extractor, "chunks", lambda *a, **k: (together.wait(), rows(*a, **k))[1])
     result = eventcap(*flags, "--engine", "trt", "--threads", "2", "--output", f"{tmp_path}/trt/")
     assert result.status == 2 and "bad.mp4: not a video" in result.err
     assert result.err.count("decoding h264 on the CPU (NVDEC does not start") == 1
     for video in videos:
-        found, wanted = (next((tmp_path / e).glob(f"{video.stem}.*")) for e in ("trt", "ort"))
+        found, wanted = (next((tmp_path / e).glob(f"{video.stem}.[ns]*")) for e in ("trt", "ort"))
         if command == "features":
             np.testing.assert_allclose(np.load(found), np.load(wanted), atol=1e-5)
         else:

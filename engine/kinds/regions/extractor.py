@@ -40,10 +40,12 @@ class RegionExtractor(Extractor):
         boxes = np.tile(grid(self._regions.count), (len(pixels), 1, 1))
         return np.concatenate([boxes, self._pooled(pixels, boxes)[1]], 2)
 
-    def chunks(self, samples: Iterable[Sample]) -> Generator[Chunk, None, None]:
+    def chunks(
+        self, samples: Iterable[Sample], of_file: bool = False
+    ) -> Generator[Chunk, None, None]:
         """Region models take no cues."""
         rows = (Sample(each.picture, each.rows) for each in samples if each.rows)
-        with closing(super().chunks(rows)) as chunks:
+        with closing(super().chunks(rows, of_file)) as chunks:
             yield from (Chunk(each.features) for each in chunks)
 
     def still(self, picture: np.ndarray) -> Clip:

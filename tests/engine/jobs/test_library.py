@@ -199,6 +199,7 @@ def test_a_stopped_job_carries_on_to_the_same_results(
     eventcap, video_model, decoded, tmp_path, signal, status, output
 ):
     command = ["run", jobs.write_videos(tmp_path / "lib", 4), *video_model, "--format", "json"]
+    command += ["--threads=1"]  # so that one video is read at a time
     command += ["--output", output] if output else []
     unbroken = eventcap(*command).out, jobs.contents(Path("out"))
     assert any(unbroken)
