@@ -13,6 +13,7 @@ from engine.cli.demo import demo_videos
 from engine.model.folder import STARTER
 from export.__main__ import main as export
 from tests.support import media, planted
+from tests.support.cameras import room
 from tests.support.events import assert_same_events
 from tests.support.films import film, flicker
 from tests.support.host import PROGRAMS, ROOT, Host, compile_against, install, run
@@ -205,6 +206,21 @@ def test_cuts_give_the_same_events_and_hits(drive, reading, tmp_path, options):
     cuts = (np.cumsum([0, *REEL[:-1]]) / 10).tolist()
     for starts in ([round(each.start, 3) for each in own] for own in (events, live + last)):
         assert starts == cuts or not options.shots
+
+
+def test_a_fixed_camera_gives_the_same_stays(drive, reading, tmp_path):
+    python, visits = Captioner(reading, "ort"), [(5, 14), (16, 27)]
+    frames = list(room(32, visits).astype(np.uint8))
+    video = media.write_video(tmp_path / "a.mkv", frames, 1, "ffv1", stream={"pix_fmt": "bgr0"})
+    with Host(drive, reading) as host:
+        same(host.frames(video).caption(SearchOptions()), events := python.caption(video))
+        host.session()
+        session = python.session(fps=1)
+        found = [each for at, frame in enumerate(frames) for each in host.add(frame, at, 1)]
+        live = [each for frame in frames for each in session.add(frame)] + session.finish()
+        same(found + host.finish(), live)
+    for own in (events, live):
+        assert [(each.start, each.end) for each in own] == visits
 
 
 def test_a_session_raises_the_same_alerts_at_the_same_moments(drive, reading):
