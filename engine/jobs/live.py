@@ -119,17 +119,17 @@ def follow(
 
 def _follow_into(
     channel: _Channel[tuple[str, T] | Exception | None],
-    source: LiveSource,
+    name: str,
     live: Follower[T],
-    reconnect: float,
+    arrivals: Iterable[Arrival],
     stop: threading.Event,
 ) -> None:
     """Its last message is its error, or None."""
-    pace = LagMonitor(source.name, "sampling fewer frames")
+    pace = LagMonitor(name, "sampling fewer frames")
     try:
-        with closing(follow(live, Receiver(source, reconnect, stop), stop, pace)) as found:
+        with closing(follow(live, arrivals, stop, pace)) as found:
             for each in found:
-                channel.put((source.name, each))
+                channel.put((name, each))
         channel.put(None)
     except Exception as error:
         channel.put(error)
@@ -147,7 +147,9 @@ def follow_all(
     stops, running, failed = [threading.Event() for _ in followers], len(followers), 0
     try:
         for (source, live), own in zip(followers.items(), stops, strict=True):
-            work = partial(_follow_into, channel, source, live, reconnect, own)
+            # A lone source that is not up yet ends the run, which can then be started again.
+            arrivals = Receiver(source, reconnect, own, patient=len(followers) > 1)
+            work = partial(_follow_into, channel, source.name, live, arrivals, own)
             threads.append(threading.Thread(target=copy_context().run, args=[work], daemon=True))
             threads[-1].start()
         while running:

@@ -67,9 +67,15 @@ class _Watchdog:
 
 
 class Receiver:
-    """Iterates until the source ends, has been away for `reconnect` seconds, or `stop` is set."""
+    """Iterates until the source ends, has been away for `reconnect` seconds, or `stop` is set.
 
-    def __init__(self, source: LiveSource, reconnect: float, stop: threading.Event) -> None:
+    One that does not open at first fails at once, unless the receiver is `patient`.
+    """
+
+    def __init__(
+        self, source: LiveSource, reconnect: float, stop: threading.Event, patient: bool = False
+    ) -> None:
+        self._patient = patient
         self._source, self._reconnect, self._stop = source, reconnect, stop
         self._pace = LagMonitor(source.name, "decoding only key frames")
         self._zero: float | None = None  # the timestamp of 0:00
@@ -214,8 +220,22 @@ class Receiver:
         _log.info("%s ended at %.0f s", name, self._now)
         return False
 
+    def _first_open(self) -> InputContainer:
+        pause, deadline = _FIRST_RETRY, time.monotonic() + self._reconnect
+        while True:
+            try:
+                return self._source.open()
+            except BadInput as error:
+                if not self._patient or time.monotonic() >= deadline:
+                    raise
+                if pause == _FIRST_RETRY:
+                    _log.warning("%s; retrying", str(error))
+                if self._stop.wait(pause):
+                    raise
+            pause = min(2 * pause, _LAST_RETRY)
+
     def __iter__(self) -> Iterator[Arrival]:
-        name, container = self._source.name, self._source.open()
+        name, container = self._source.name, self._first_open()
         ends = not self._source.reconnects or _is_recording(container)
         if not (yield from self._connection(container, resumed=False)) and not self._stop.is_set():
             raise BadInput(

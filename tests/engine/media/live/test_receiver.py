@@ -3,6 +3,7 @@
 import errno
 import io
 import itertools
+import threading
 import time
 
 import av
@@ -11,6 +12,8 @@ import pytest
 from engine.base.byte_source import ByteSource
 from engine.base.errors import BadInput
 from engine.media.live import sources
+from engine.media.live.receiver import Receiver
+from tests.support import media
 from tests.support.streams import received, streaming, ticks, website, with_sound
 
 
@@ -83,3 +86,11 @@ def test_sound_whose_clock_stands_still_does_not_hide_a_dead_picture(tmp_path):
     camera._packets = itertools.chain(packets, (time.sleep(0.01) or sound for _ in range(500)))
     with pytest.raises(BadInput, match="its picture stopped"):
         received(sources.LiveSource("camera", lambda: camera))
+
+
+def test_a_patient_receiver_waits_for_a_source_that_is_not_up_yet(tmp_path, caplog):
+    data, answers = media.write_h264(tmp_path / "a.ts", 10, bframes=0).read_bytes(), [None]
+    with website({"a.ts": lambda: answers.pop() if answers else data}) as site:
+        source = sources.stream(f"{site.url}/a.ts")
+        assert len(list(Receiver(source, 30, threading.Event(), patient=True))) == 10
+    assert "404 Not Found); retrying" in caplog.text
