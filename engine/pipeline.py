@@ -96,7 +96,7 @@ class Pipeline:
         """Its features and text, which are a source too. Only captioning may `keep_on_gpu`."""
         with stage("read"):  # resolving a pipe may copy it
             source, video = resolve_source(source)
-            text = source.text if isinstance(source, Clip) else self._text_of(video)
+            text = self._text_of(video) if duration is None else None  # or a video is refused
         return self._load(source, video, text, duration, keep_on_gpu, options)
 
     def _load(

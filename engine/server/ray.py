@@ -13,7 +13,9 @@ from engine.captioner import Captioner
 from engine.server.app import create_app
 from engine.server.settings import TOKEN_VARIABLE, Settings
 
-_MODEL = ("model", "backbone", "detector", "engine", "precision", "effort")
+_MODEL = ("model", "backbone", "detector", "engine", "precision", "effort", "language")
+_TEXT = ("speech", "screen_text")  # each true, or a model
+_SWITCHES = {"true": True, "1": True, "false": False, "0": False}
 _SERVER = tuple(each.name for each in fields(Settings))
 _PLACING = ("replicas", "threads", "gpus")
 
@@ -29,7 +31,7 @@ class Replica:
 
 def build(arguments: dict[str, Any]) -> Any:
     """`threads` and `gpus` are each replica's. Ray places the replicas and shares out requests."""
-    known = (*_PLACING, *_MODEL, *_SERVER)
+    known = (*_PLACING, *_MODEL, *_TEXT, *_SERVER)
     if unknown := [name for name in arguments if name not in known]:
         raise EventcapError(f"no argument is called {unknown[0]}; there are {', '.join(known)}")
     given = {name: arguments[name] for name in _SERVER if name in arguments}
@@ -40,6 +42,8 @@ def build(arguments: dict[str, Any]) -> Any:
     )
     threads, gpus = int(arguments.get("threads", 1)), float(arguments.get("gpus", 0))
     model = {name: arguments[name] for name in _MODEL if name in arguments}
+    choices = {name: str(arguments[name]) for name in _TEXT if arguments.get(name)}
+    model |= {name: _SWITCHES.get(own.lower(), own) for name, own in choices.items()}
     # Left to itself, a replica would take a GPU that Ray has not given it.
     model |= {"threads": threads, "device": "cuda" if gpus else "cpu"}
     deployment = serve.deployment(

@@ -21,7 +21,7 @@ from engine.timed_text.tokens import (
 
 _ALIKE = str.maketrans("eioudbgnv", "aaaatpkmf")  # one for another is half an error
 _UNSURE, _LIKELY_ERROR = 0.7, 0.5  # below this confidence in a word, an error counts this much
-_MOST_OF_A_WORD = 0.34
+_MOST_OF_A_WORD = 0.25
 _PAUSE = 4.0  # seconds of silence that no phrase runs over
 _LONGEST = 64  # tokens of a phrase
 # Confidences. Whoever types one or two everyday words more likely means the picture.

@@ -17,6 +17,7 @@ _LARGEST = 64 << 20  # bytes
 _WORD_TIME = re.compile(r"<[\d:]+\.\d+>")
 _STYLE = re.compile(r"\{\\[^{}]*\}")
 _SOUND = re.compile(r"\[[^\[\]]*\]|^\s*\([^()]*\)\s*$|[♪♫]|^\s*>>+")  # or a change of speaker
+_UNSEEN = str.maketrans("", "", f"{MARK}\0\ufeff")
 _TOUCHING = 0.1  # seconds
 
 
@@ -30,7 +31,7 @@ def speech_in(cues: Track) -> list[Line]:
     """Each word once, without the sounds that are described for the deaf."""
     lines, before, until = list[Line](), list[str](), 0.0
     for cue in cues:
-        rows = (_SOUND.sub("", each.replace(MARK, "")).split() for each in cue.text.split("\n"))
+        rows = (_SOUND.sub("", each.translate(_UNSEEN)).split() for each in cue.text.split("\n"))
         shown = [" ".join(each) for each in rows if each]
         text = " ".join(shown)
         if new := text[_repeated(before, text) if cue.start < until + _TOUCHING else 0 :].strip():

@@ -18,8 +18,13 @@ _UNDECOMPOSED = str.maketrans(
     {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "þ": "th", "æ": "ae", "œ": "oe", "\u0131": "i"}
 )
 _SIGNS = {"%": "percent", "&": "and", "$": "dollars", "€": "euros", "£": "pounds"}
+_ORDINALS = (  # as in dates. "First" and "second" are more often no numbers.
+    "third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth thirteenth fourteenth "
+    "fifteenth sixteenth seventeenth eighteenth nineteenth twentieth"
+)
 _SPELLED_OUT = {
     "dr": "doctor", "mr": "mister", "prof": "professor", "km": "kilometres", "kg": "kilograms",
+    **{word: str(value) for value, word in enumerate(_ORDINALS.split(), 3)}, "thirtieth": "30",
     "cannot": "can not", "cant": "can not", "wont": "will not", "ok": "okay", "gonna": "going to",
     **{f"{each}nt": f"{each} not" for each in
        ("do", "does", "did", "is", "are", "was", "were", "has", "have",

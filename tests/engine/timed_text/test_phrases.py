@@ -35,6 +35,7 @@ def find(request, tmp_path):
         ("2,000,000", "over 2 million people"),
         ("nineteen eighty four", "in 1984"),
         ("3.5 percent", "up 3.5% on the year"),
+        ("the ninth of May", "on the 9th of May"),
         ("555-0142", "call 555 0142"),
         ("Katherine Okonkwo", "said Catherine Oconquo"),
         ("microservices", "we use micro services here"),
