@@ -26,6 +26,8 @@ def add_text_files(graphs: GraphFiles) -> bool:
     shutil.copyfile(tokenizer, folder / text.TOKENIZER)
     settings = records.dumps(text.text_settings(graphs.model), text.FORMAT)
     (folder / text.SETTINGS).write_text(settings)
+    if lexicon := text.lexicon_file(graphs.model):
+        shutil.copyfile(lexicon, folder / text.LEXICON)
     return True
 
 

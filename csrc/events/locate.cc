@@ -5,16 +5,14 @@
 
 #include "common.h"
 #include "hit_span.h"
-#include "match_odds.h"
+#include "judge.h"
 
 namespace ec {
 namespace {
 
 constexpr int kNeighbourhood = 256;  // round a peak, in which its hit's ends are looked for
-constexpr double kSpread = 0.03;     // of a usual sentence's similarities, which all are given
-constexpr float kTaught = 0.16f;     // the similarity that a taught word's perfect fit is worth
-constexpr float kUnfit = 0.15f, kFit = 0.45f;  // the localizer's curve where that begins and ends
-constexpr float kSameView = 0.1f;  // how far a picture's similarity may fall within one hit
+constexpr float kSameView = 3.2f;    // how far a picture's odds may fall within one hit
+constexpr float kAlike = 0.8f;       // frames of one shot, whose odds are then averaged
 
 // The `index`th window that the localizer runs on, and the frames to keep of its curve. The kept
 // frames tile the video.
@@ -28,172 +26,165 @@ struct Tile {
   ec_span seen, kept;
 };
 
-// The frames round `peak` that no hit has yet.
-ec_span gap_around(int peak, int frames, const Events& hits) {
-  ec_span free{0, frames};
-  for (const ec_event& each : hits) {
-    if (each.span.stop <= peak) free.first = std::max(free.first, each.span.stop);
-    if (each.span.first > peak) free.stop = std::min(free.stop, each.span.first);
+// The moments round `peak` that no hit has yet.
+ec_span gap_around(int peak, int count, const Spans& hits) {
+  ec_span free{0, count};
+  for (const ec_span each : hits) {
+    if (each.stop <= peak) free.first = std::max(free.first, each.stop);
+    if (each.first > peak) free.stop = std::min(free.stop, each.first);
   }
   return free;
 }
 
-ec_span same_view(const std::vector<float>& similarity, int peak, ec_span free) {
-  const float least = similarity[peak] - kSameView;
-  ec_span span{peak, peak + 1};
-  while (span.first > free.first && similarity[span.first - 1] >= least) --span.first;
-  while (span.stop < free.stop && similarity[span.stop] >= least) ++span.stop;
-  return span;
-}
-
 class LocateSearch final : public ec_search {
  public:
-  LocateSearch(const ec_search_config& config, const float* features, int frames,
-               const ec_query& query)
+  LocateSearch(const ec_search_config& config, const float* features, int frames, double duration,
+               const ec_cues* cues, const ec_query& query)
       : c_(config),
         query_(query),
-        features_(features),
         frames_(frames),
-        top_k_(std::clamp(config.top_k, 1, frames)),
-        fit_(frames, NAN) {
-    for (int t = 0; query.direction && t < frames; ++t)
-      similarity_.push_back(
-          static_cast<float>(dot(row(t), query.direction, c_.width) / length_of(row(t), c_.width)));
-  }
+        moments_(moments_of(config, features, frames, duration, cues)),
+        count_(static_cast<int>(moments_.size())),
+        top_k_(std::clamp(config.top_k, 1, count_)) {}
 
   // It returns after each hit, if only with an empty request, so that the host can cancel.
   int next(const float* curves) override {
-    for (const Tile& tile : pending_) {
+    const bool needs_fit = query_.has_words && (!query_.direction || query_.localizer_weight > 0);
+    if (needs_fit && fit_.empty()) return fit_.resize(frames_), ask_for_fit();
+    take_fit(curves);
+    if (!query_.direction) return by_localizer(), EC_DONE;
+    if (peaks_.empty()) judge_moments();
+    return add_hit() ? EC_NEEDS_QUERY_FIT : EC_DONE;
+  }
+
+  std::vector<ec_timed_event> hits;
+
+ private:
+  int ask_for_fit() {
+    for (int index = 0; length(Tile(frames_, c_.window, index).kept) > 0; ++index)
+      asked.push_back({Tile(frames_, c_.window, index).seen, 0, 0});
+    return EC_NEEDS_QUERY_FIT;
+  }
+
+  void take_fit(const float* curves) {
+    for (int index = 0; index < static_cast<int>(asked.size()); ++index) {
+      const Tile tile(frames_, c_.window, index);
       for (int t = tile.seen.first; t < tile.seen.stop; ++t, ++curves) {
         if (tile.kept.first <= t && t < tile.kept.stop) fit_[t] = std::isnan(*curves) ? 0 : *curves;
       }
     }
-    pending_.clear();
     asked.clear();
-    if (similarity_.empty() ? by_localizer() : by_similarity()) return EC_NEEDS_QUERY_FIT;
-    const auto is_sure = [&](const ec_event& hit) { return hit.confidence >= c_.min_confidence; };
-    std::copy_if(hits_.begin(), hits_.end(), std::back_inserter(asked), is_sure);
-    return EC_DONE;
   }
 
- private:
-  const float* row(int frame) const { return features_ + static_cast<size_t>(frame) * c_.width; }
-
-  // Asks for the tiles of `span` that the localizer has not seen, and returns whether there are
-  // any.
-  bool ask_for_fit(ec_span span) {
-    for (int index = 0; query_.has_words; ++index) {
-      const Tile tile(frames_, c_.window, index);
-      if (tile.kept.first >= span.stop) break;
-      if (tile.kept.stop <= span.first || !std::isnan(fit_[tile.kept.first])) continue;
-      pending_.push_back(tile);
-      asked.push_back({tile.seen, 0, 0});
-    }
-    return !asked.empty();
+  void keep(ec_span span, double confidence) {
+    taken_.push_back(span);
+    if (confidence >= c_.min_confidence)
+      hits.push_back({moments_[span.first].start, moments_[span.stop - 1].end, 0, confidence});
   }
 
-  // Separate spans where the curve is high. These two return whether there is more to do.
-  bool by_localizer() {
-    if (ask_for_fit({0, frames_})) return true;
+  // Separate spans where the curve is high.
+  void by_localizer() {
+    if (fit_.empty()) return;
     // A long video has many more proposals round each hit, and more hits.
     constexpr int kProposals = 32, kMostHits = 128;
     const int most = kProposals * (frames_ > c_.window ? std::min<int>(top_k_, kMostHits) : 1);
-    for (const ec_span span : tag(fit_.data(), frames_, most)) {
-      const auto overlaps = [&](const ec_event& hit) {
-        return span.first < hit.span.stop && hit.span.first < span.stop;
-      };
-      if (hits_.size() == top_k_ || std::any_of(hits_.begin(), hits_.end(), overlaps)) continue;
-      const double total =
-          std::accumulate(fit_.begin() + span.first, fit_.begin() + span.stop, 0.0);
-      hits_.push_back({span, 0, total / length(span)});
+    std::vector<int> moment_of;
+    for (int at = 0; at < count_; ++at) {
+      if (moments_[at].row >= 0) moment_of.push_back(at);
     }
-    return false;
+    for (const ec_span rows : tag(fit_.data(), frames_, most)) {
+      const ec_span span{moment_of[rows.first], moment_of[rows.stop - 1] + 1};
+      const auto overlaps = [&](ec_span hit) { return iou(span, hit) > 0; };
+      if (taken_.size() == top_k_ || std::any_of(taken_.begin(), taken_.end(), overlaps)) continue;
+      keep(span, std::accumulate(&fit_[rows.first], fit_.data() + rows.stop, 0.0) / length(rows));
+    }
   }
 
-  // The best hit apart from those so far. The localizer runs only where there is one to refine.
-  bool by_similarity() {
-    // The text tower may make nothing of a word that the model was taught, so there the localizer
-    // adds its say.
-    const bool is_taught = query_.has_words && query_.localizer_weight > 0;
-    if (is_taught && ask_for_fit({0, frames_})) return true;
-    std::vector<float> similarity = similarity_;
-    for (int t = 0; is_taught && t < frames_; ++t) {
-      const float fit = std::clamp((fit_[t] - kUnfit) / (kFit - kUnfit), 0.0f, 1.0f);
-      similarity[t] += kTaught * std::min(query_.localizer_weight, 1.0f) * fit;
+  // A frame's odds are steadied by its neighbours', but only by those that show the same view.
+  void judge_moments() {
+    std::vector<bool> follows;
+    Vector before, backdrop, most;
+    for (const Moment& each : moments_) {
+      Vector frame = unit(each.features, c_.width);
+      if (each.begins_shot || backdrop.empty()) backdrop.assign(c_.width, 0), before = backdrop;
+      const float fit = fit_.empty() || each.row < 0 ? 0 : fit_[each.row];
+      const auto [shown, allowed] = odds_of(query_, frame, fit, backdrop.data());
+      verdicts_.push_back({shown, 0, dot(query_.direction, frame.data(), c_.width), allowed < 0});
+      most.push_back(allowed), follows.push_back(!query_.is_picture && dot(frame, before) > kAlike);
+      before = std::move(frame);
     }
-    std::vector<float> odds = log_odds(similarity, 1, query_.is_picture);
-    const int margin = !query_.is_picture;  // the frame beside a hit shares its peak
-    for (const ec_event& hit : hits_) {
-      std::fill(odds.begin() + std::max(hit.span.first - margin, 0),
-                odds.begin() + std::min(hit.span.stop + margin, frames_), -INFINITY);
+    follows.push_back(false);
+    for (int at = 0; at < count_; ++at) {
+      const int first = at - follows[at], stop = at + 1 + follows[at + 1];
+      float sum = 0;
+      for (int t = first; t < stop; ++t) sum += verdicts_[t].odds;
+      verdicts_[at].steady = std::min(sum / static_cast<float>(stop - first), most[at]);
+      peaks_.push_back(verdicts_[at].steady);
     }
-    const int peak = static_cast<int>(std::max_element(odds.begin(), odds.end()) - odds.begin());
-    const double confidence = sigmoid(odds[peak]);
-    if (std::isinf(odds[peak]) || confidence < c_.min_confidence) return false;
+  }
 
-    const ec_span free = gap_around(peak, frames_, hits_);
-    if (query_.is_picture) {
-      hits_.push_back({same_view(similarity, peak, free), 0, confidence});
-    } else {
-      const int first = centred(peak, kNeighbourhood, free.first, free.stop);
-      const int stop = std::min(first + kNeighbourhood, free.stop);
-      if (ask_for_fit({first, stop})) return true;
-      const ec_span span = hit_span(
-          {stop - first, c_.width, row(first), &similarity[first],
-           query_.has_words ? &fit_[first] : nullptr, first > free.first, stop < free.stop},
-          peak - first);
-      hits_.push_back({{first + span.first, first + span.stop}, 0, confidence});
+  ec_span same_view(int peak, ec_span free) const {
+    const float least = verdicts_[peak].odds - kSameView;
+    ec_span span{peak, peak + 1};
+    while (span.first > free.first && verdicts_[span.first - 1].odds >= least) --span.first;
+    while (span.stop < free.stop && verdicts_[span.stop].odds >= least) ++span.stop;
+    return span;
+  }
+
+  ec_span span_round(int peak, ec_span free) const {
+    const int centred = std::min(peak - kNeighbourhood / 2, free.stop - kNeighbourhood);
+    const int first = std::max(centred, free.first);
+    const int stop = std::min(first + kNeighbourhood, free.stop);
+    const bool is_edited = std::any_of(moments_.begin() + 1, moments_.end(),
+                                       [](const Moment& each) { return each.begins_shot; });
+    const ec_span span = hit_span({stop - first, c_.width, &moments_[first], &verdicts_[first],
+                                   is_edited, first > free.first, stop < free.stop},
+                                  peak - first);
+    return {first + span.first, first + span.stop};
+  }
+
+  // The best hit apart from those so far. Returns whether there may be another.
+  bool add_hit() {
+    const int peak =
+        static_cast<int>(std::max_element(peaks_.begin(), peaks_.end()) - peaks_.begin());
+    const double confidence = sigmoid(peaks_[peak]);
+    if (std::isinf(peaks_[peak]) || !(confidence >= c_.min_confidence)) return false;
+    const ec_span free = gap_around(peak, count_, taken_);
+    ec_span span = query_.is_picture ? same_view(peak, free) : span_round(peak, free);
+    keep(span, confidence);
+    if (!query_.is_picture) {  // the frame beside a hit shares its peak, unless a cut is between
+      span.first -= span.first > 0 && !moments_[span.first].begins_shot;
+      span.stop += span.stop < count_ && !moments_[span.stop].begins_shot;
     }
-    return hits_.size() < top_k_;
+    std::fill(peaks_.begin() + span.first, peaks_.begin() + span.stop, -INFINITY);
+    return taken_.size() < top_k_;
   }
 
   const ec_search_config c_;
   const ec_query query_;
-  const float* const features_;
   const int frames_;
+  const std::vector<Moment> moments_;
+  const int count_;
   const size_t top_k_;
-  std::vector<float> similarity_,
-      fit_;  // `fit_` is the localizer's curve, or NaN where it has not run
-  std::vector<Tile> pending_;
-  Events hits_;
+  Vector fit_;                     // the localizer's curve for each row, if it has a say
+  std::vector<Verdict> verdicts_;  // of each moment
+  Vector peaks_;                   // the steadied odds of those that no hit has taken
+  Spans taken_;
 };
 
 }  // namespace
 }  // namespace ec
 
 int ec_locate_search_new(const ec_search_config* config, const float* features, int frames,
-                         const ec_query* query, ec_search** search) {
+                         double duration, const ec_cues* cues, const ec_query* query,
+                         ec_search** search) {
   if (frames < 1 || config->width < 1 || config->window < 1) return EC_BAD_ARGUMENT;
-  return ec::create<ec::LocateSearch>(search, *config, features, frames, *query);
+  if (!ec::fits_rate(frames, duration, config->fps)) cues = nullptr;  // they are on another clock
+  return ec::create<ec::LocateSearch>(search, *config, features, frames, duration, cues, *query);
 }
 
-int ec_direction(float* features, int width, const float* statistics, int rows, double rest) {
-  if (!rows) return EC_OK;
-  if (width < 1 || rows < 2 || !(rest > 0)) return EC_BAD_ARGUMENT;
-  const auto row = [&](int at) { return statistics + static_cast<size_t>(at) * width; };
-  for (int i = 0; i < width; ++i) features[i] -= row(0)[i];
-  const double shared = ec::dot(features, row(1), width);
-  for (int i = 0; i < width; ++i) features[i] -= static_cast<float>(shared * row(1)[i]);
-  double variance = rest * ec::dot(features, features, width);
-  for (int at = 2; at < rows; ++at) variance += std::pow(ec::dot(features, row(at), width), 2);
-  const double scale = variance > 0 ? ec::kSpread / std::sqrt(variance) : 0;
-  for (int i = 0; i < width; ++i) features[i] *= static_cast<float>(scale);
-  return EC_OK;
-}
-
-int ec_match(const ec_query* query, const float* features, int frames, int width, const float* fit,
-             float* confidences) {
-  if (frames < 0 || width < 1 || !query->direction) return EC_BAD_ARGUMENT;
-  return ec::guarded([&] {
-    for (int t = 0; t < frames; ++t, features += width) {
-      auto similarity = static_cast<float>(ec::dot(features, query->direction, width) /
-                                           ec::length_of(features, width));
-      if (fit) {
-        similarity += ec::kTaught * std::min(query->localizer_weight, 1.0f) *
-                      std::clamp((fit[t] - ec::kUnfit) / (ec::kFit - ec::kUnfit), 0.0f, 1.0f);
-      }
-      confidences[t] = ec::sigmoid(ec::log_odds({similarity}, 1, query->is_picture)[0]);
-    }
-    return EC_OK;
-  });
+int ec_hits(const ec_search* search, const ec_timed_event** hits) {
+  const auto* own = dynamic_cast<const ec::LocateSearch*>(search);
+  if (!own) return EC_BAD_ARGUMENT;
+  return *hits = own->hits.data(), static_cast<int>(own->hits.size());
 }

@@ -10,6 +10,7 @@ namespace ec {
 struct Query {
   Words words;                   // those that the localizer knows
   std::vector<float> direction;  // empty without a text tower
+  std::shared_ptr<const ec_judge> judge;
   bool is_picture = false;
   float localizer_weight = 0;
 

@@ -3,9 +3,6 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
-#include "failure.h"
-#include "locate.h"
-
 #ifdef EC_WITH_SENTENCEPIECE
 #include <locale.h>
 #include <sentencepiece_processor.h>
@@ -17,6 +14,20 @@ namespace ec {
 namespace {
 
 constexpr char kTokenizer[] = "text/spiece.model", kSettings[] = "text/settings.json";
+constexpr char kLexicon[] = "text/lexicon.bin";
+
+Owned<ec_lexicon> lexicon_of(const Folder& folder) {
+  std::string bytes;
+  if (folder.lists(kLexicon)) {
+    std::ifstream file(folder.verified(kLexicon), std::ios::binary);
+    bytes.assign(std::istreambuf_iterator<char>(file), {});
+  }
+  auto lexicon = own(ec_lexicon_free, ec_lexicon_new, bytes.data(), static_cast<long>(bytes.size()),
+                     folder.sizes.features);
+  require(lexicon.get(), std::string(kLexicon) + ": it is damaged, too new, or of another backbone",
+          EVENTCAP_BAD_MODEL);
+  return lexicon;
+}
 
 }  // namespace
 
@@ -76,7 +87,9 @@ struct QueryEncoder::Pieces {
 bool QueryEncoder::is_in(const Folder& folder) { return folder.lists(kTokenizer); }
 
 QueryEncoder::QueryEncoder(const Folder& folder)
-    : pieces_(std::make_unique<Pieces>(folder.verified(kTokenizer))) {
+    : pieces_(std::make_unique<Pieces>(folder.verified(kTokenizer))),
+      width_(folder.sizes.features),
+      lexicon_(lexicon_of(folder)) {
   const std::filesystem::path file = folder.verified(kSettings);
   bool fits = false;
   try {
@@ -100,11 +113,27 @@ std::vector<int> QueryEncoder::tokens(const std::string& sentence, bool* readabl
   return pieces_->tokens(sentence, readable);
 }
 
-std::vector<float> QueryEncoder::direction(std::vector<float> features) const {
-  const int width = static_cast<int>(features.size()),
-            rows = static_cast<int>(statistics_.size()) / width;
-  checked(ec_direction(features.data(), width, statistics_.data(), rows, rest_), "direction");
-  return features;
+Owned<ec_judge> QueryEncoder::judge(const std::string& sentence, const Embed& embed,
+                                    std::vector<float>& direction) const {
+  char why[256] = "";
+  ec_judge* read = nullptr;
+  const int length = static_cast<int>(sentence.size());
+  const int count = ec_judge_new(lexicon_.get(), sentence.data(), length, why, sizeof why, &read);
+  Owned<ec_judge> made(read, ec_judge_free);
+  require(checked(count, "judge"), std::string("cannot look for the sentence: ") + why);
+  std::vector<float> embeddings;
+  for (int at = 0; at < count; ++at) {
+    const char* text = nullptr;
+    const size_t size = checked(ec_judge_text(read, at, &text), "judge");
+    bool readable = false;
+    for (const float each : embed(tokens({text, size}, &readable))) embeddings.push_back(each);
+  }
+  direction.resize(width_);
+  const int rows = static_cast<int>(statistics_.size()) / width_;
+  checked(ec_judge_prepare(made.get(), embeddings.data(), statistics_.data(), rows, rest_,
+                           direction.data()),
+          "judge");
+  return made;
 }
 
 float QueryEncoder::localizer_weight(const Words& words) const {

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -98,6 +99,8 @@ class Archive:
         self, store: CacheStore, entries: dict[str, IndexEntry], name: str
     ) -> np.ndarray | None:
         clip = self._read(store, entries[name])
+        if clip and clip.cues:
+            return np.concatenate([clip.features, clip.cues.brief_features])
         return clip.features if clip else None
 
     @cached_property
@@ -111,13 +114,11 @@ class Archive:
                 found += [(s, entries) for s in shards(store.folder, fps, keys, self._width, read)]
         return found
 
-    def top_videos(
-        self, direction: np.ndarray, picture: bool, count: int, among: Collection[str]
-    ) -> list[str]:
-        """The best candidates first, by a coarse scan of the int8 compact copy."""
+    def top_videos(self, query: Any, count: int, among: Collection[str]) -> list[str]:
+        """The best candidates for an `ec_query` first, by a coarse scan of the compact copy."""
 
         def score(shard: Shard) -> np.ndarray:
-            return scan(shard.records, shard.starts, direction, picture)
+            return scan(shard.records, shard.starts, query, self._width)
 
         if not among or not (parts := self._shards):
             return []

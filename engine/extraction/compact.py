@@ -21,10 +21,9 @@ from engine.base.console import progress_bar
 from engine.base.errors import BadInput
 from engine.base.storage import atomic, locked
 from engine.extraction.fingerprints import signature
-from engine.extraction.migrations.features import COMPACT_FOLDER
 from engine.kernels.locate import compact, record_bytes
 
-FOLDER = "compact-2"  # with the format's version
+FOLDER = "compact-3"  # with the format's version
 _MOST_BYTES, _FEW_BYTES = 32 << 20, 2 << 20  # of a shard
 
 Key = tuple[str, str | None]  # an entry's name and checksum
@@ -90,6 +89,12 @@ def _written(folder: Path, keys: list[Key], read: Read) -> Iterator[Path]:
         yield _write(folder, videos)
 
 
+def _remove_older(store: Path) -> None:
+    """The first had no checksums, and both averaged brief shots away."""
+    for name in ("compact-1", "compact-2"):
+        shutil.rmtree(store / name, ignore_errors=True)
+
+
 def shards(store: Path, fps: float, keys: set[Key], width: int, read: Read) -> list[Shard]:
     """Shards that cover `keys`. Missing ones are built from what `read` gives, at `fps`."""
     folder = writable_folder(store / FOLDER / repr(float(fps)))
@@ -97,7 +102,7 @@ def shards(store: Path, fps: float, keys: set[Key], width: int, read: Read) -> l
         opened = [_open(file, width) for file in sorted(folder.glob("[!.]*.json"))]
         kept = [each for each in opened if each and not keys.isdisjoint(each.keys)]
         if not all(opened) or keys.difference(*(each.keys for each in kept)):
-            shutil.rmtree(store / COMPACT_FOLDER, ignore_errors=True)
+            _remove_older(store)
             # Small shards are made again with the new videos, so that they do not pile up.
             kept = [each for each in kept if each.records.nbytes >= _FEW_BYTES]
             missing = sorted(keys.difference(*(each.keys for each in kept)), key=lambda k: k[0])
@@ -112,7 +117,7 @@ def shards(store: Path, fps: float, keys: set[Key], width: int, read: Read) -> l
 
 def remove_shards(store: Path, names: Collection[str]) -> None:
     """Deletes the shards that contain these entries. The next search rebuilds the rest."""
-    shutil.rmtree(store / COMPACT_FOLDER, ignore_errors=True)
+    _remove_older(store)
     for file in store.glob(f"{FOLDER}/*/[!.]*.json"):
         with locked(file.parent), suppress(FileNotFoundError):
             if not set(file.read_text(errors="replace").split('"')).isdisjoint(names):

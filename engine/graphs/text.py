@@ -1,9 +1,11 @@
-"""The tokenizer and embedding statistics of a backbone's text tower."""
+"""The tokenizer, embedding statistics and lexicon of a backbone's text tower."""
 
 import json
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+
+import numpy as np
 
 from engine.base import records
 from engine.base.build_cache import cached
@@ -11,10 +13,11 @@ from engine.base.errors import EventcapError, Unavailable, first_line
 from engine.graphs.migrations.vocabulary import own_words
 from engine.graphs.pretrained import download
 from engine.kernels.abi import FIRST_WORD
+from engine.kernels.query import Statistics
 from engine.model.folder import TEXT, ModelFolder
 from engine.model.manifest import BackboneSpec
 
-TOKENIZER, SETTINGS = "spiece.model", "settings.json"
+TOKENIZER, SETTINGS, LEXICON = "spiece.model", "settings.json", "lexicon.bin"
 FORMAT = 1
 _STATISTICS = Path(__file__).with_name("embedding_stats")  # by the start of the weights' SHA-256
 _TAUGHT = 1 / 3  # three taught words count as much as one new word
@@ -28,6 +31,18 @@ class TextSettings:
     typical: tuple[tuple[float, ...], ...]  # as ec_direction takes it; empty if not measured
     rest: float
     trust: tuple[float, ...]  # for each token id, how much better the localizer knows that word
+
+
+def packaged(spec: BackboneSpec, suffix: str) -> Path:
+    return _STATISTICS / f"{spec.sha256[:24]}{suffix}"
+
+
+def embedding_statistics(spec: BackboneSpec) -> Statistics:
+    """They have no rows if the backbone was not measured."""
+    if not (file := packaged(spec, ".json")).exists():
+        return np.empty(0), 0.0
+    rest, *rows = json.loads(file.read_bytes())
+    return np.array(rows), rest
 
 
 def _localizer_weights(model: ModelFolder) -> tuple[float, ...]:
@@ -52,11 +67,17 @@ def text_settings(model: ModelFolder) -> TextSettings:
         if any(len(row) != model.manifest.sizes.features for row in settings.typical):
             raise EventcapError(f"{bundled}: it is not as wide as this model's features")
         return settings
-    file = _STATISTICS / f"{model.manifest.backbone.sha256[:24]}.json"
-    if not file.exists():
-        return TextSettings((), 0.0, _localizer_weights(model))
-    rest, *rows = json.loads(file.read_bytes())
-    return TextSettings(tuple(map(tuple, rows)), rest, _localizer_weights(model))
+    rows, rest = embedding_statistics(model.manifest.backbone)
+    return TextSettings(tuple(map(tuple, rows.tolist())), rest, _localizer_weights(model))
+
+
+def lexicon_file(model: ModelFolder) -> Path | None:
+    """A self-contained folder has its own or none, so that Python judges as a C++ host must."""
+    assert model.manifest.backbone is not None
+    if f"{TEXT}/{SETTINGS}" in model.manifest.files:
+        return model.listed(f"{TEXT}/{LEXICON}")
+    file = packaged(model.manifest.backbone, ".lexicon")
+    return file if file.exists() else None
 
 
 def download_tokenizer(spec: BackboneSpec) -> Path:

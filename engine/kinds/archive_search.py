@@ -29,7 +29,7 @@ def shortlist(archive: Archive, query: Query, top_k: int, among: Collection[str]
     """Keeps extra videos, since the scan is coarse. It is skipped if the localizer contributes."""
     if query.direction is None or query.localizer_weight:
         return list(among)
-    return archive.top_videos(query.direction, query.is_picture, 2 * top_k + 16, among)
+    return archive.top_videos(query.view(), 2 * top_k + 16, among)
 
 
 def best_first(videos: Sequence[Sequence[Event]], count: int) -> list[tuple[int, int]]:

@@ -2,20 +2,20 @@
 
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Union
+from typing import TYPE_CHECKING, Any, NamedTuple, Union
 
 import numpy as np
 
 from engine.base.constants import EC
-from engine.base.errors import InvalidArgument, Unavailable
+from engine.base.errors import EventcapError, InvalidArgument, Unavailable
 from engine.base.limits import LONGEST_SENTENCE, check_picture_size
 from engine.extraction.extractor import Backbone, Extractor
-from engine.kernels.abi import call, struct
-from engine.kernels.locate import query_direction
+from engine.kernels.abi import struct
+from engine.kernels.query import Judge, Lexicon, denies, match
 from engine.model.folder import ModelFolder
 from engine.model.vocabulary import Words
 from engine.runners.base import Runner
@@ -44,6 +44,7 @@ class Query:
     direction: np.ndarray | None = None  # in the backbone's space; None without a text tower
     is_picture: bool = False
     localizer_weight: float = 0.0  # above 0 if it has words that the model was taught
+    judge: Judge | None = None  # without one, the direction alone decides
 
     @property
     def threshold(self) -> float:
@@ -52,19 +53,26 @@ class Query:
         """
         return 0.0 if self.direction is None else MATCH
 
-    def match(self, features: np.ndarray, fit: np.ndarray | None = None) -> np.ndarray:
+    def match(
+        self,
+        features: np.ndarray,
+        fit: np.ndarray | None = None,
+        backdrop: np.ndarray | None = None,
+    ) -> np.ndarray:
         """The chance that each row shows it, as a search judges. It must have a direction.
 
         `fit` is the localizer's curve for `words`, which counts if `localizer_weight` is above 0.
+        `backdrop` is a row of zeros at a video's start, in which it remembers the setting.
         """
-        assert self.direction is not None
-        query = struct("query")(
-            self.direction.ctypes.data, self.is_picture, bool(self.words), self.localizer_weight
+        return match(self.view(), features, fit, backdrop)
+
+    def view(self) -> Any:
+        """An `ec_query` that is valid for as long as this lives."""
+        direction = None if self.direction is None else self.direction.ctypes.data
+        judge = self.judge and self.judge.handle
+        return struct("query")(
+            direction, judge, self.is_picture, bool(self.words), self.localizer_weight
         )
-        rows, confidences = np.ascontiguousarray(features, "f"), np.empty(len(features), "f")
-        fit = None if fit is None else np.ascontiguousarray(fit, "f").reshape(len(rows))
-        call("match", query, rows, len(rows), len(self.direction), fit, confidences)
-        return confidences
 
 
 QueryInput = Union[str, Picture, Query]  # noqa: UP007
@@ -87,6 +95,13 @@ def _pixels(picture: Picture) -> np.ndarray:
     return picture
 
 
+class _Tower(NamedTuple):
+    tokenizer: "Tokenizer"
+    runner: Runner
+    settings: "TextSettings"
+    lexicon: Lexicon
+
+
 class QueryEncoder:
     """The text tower is loaded by the first sentence. Without one, `known` reads sentences."""
 
@@ -101,26 +116,38 @@ class QueryEncoder:
         self._known, self._remembered = known, lru_cache(1024)(self._embedded)
 
     @cached_property
-    def _tower(self) -> "tuple[Tokenizer, Runner, TextSettings] | None":
+    def _tower(self) -> _Tower | None:
         if not (self._model.reads_text and self._backbone.open_text):
             return None
         from engine.extraction.text import Tokenizer
-        from engine.graphs.text import text_settings
+        from engine.graphs.text import lexicon_file, text_settings
 
         try:
             tokenizer, runner = self._backbone.open_text()
         except Unavailable as error:
             _log.warning("searching only for words that the model knows: %s", str(error))
             return None
-        settings = text_settings(self._model)
+        settings, file = text_settings(self._model), lexicon_file(self._model)
         if not settings.typical:
             _log.warning("a search's confidences were fitted for another backbone than this one")
-        return Tokenizer(tokenizer), runner, settings
+        elif not file:
+            _log.warning("this folder has no lexicon, so a search is less exact; export it again")
+        try:
+            width = self._model.manifest.sizes.features
+            lexicon = Lexicon(file.read_bytes() if file else b"", width)
+        except ValueError as error:
+            raise EventcapError(f"{file}: {error}") from error
+        return _Tower(Tokenizer(tokenizer), runner, settings, lexicon)
 
     def _sentence(self, sentence: str) -> Query:
         if len(sentence) > LONGEST_SENTENCE or not sentence.strip() or self._tower is None:
-            return Query(sentence, self._known(sentence))
-        tokenizer = self._tower[0]
+            words = self._known(sentence)
+            if denies(sentence, bool(self._model.vocabulary.known("empty"))):
+                raise UnreadableSentence(
+                    f"cannot look for {sentence!r}: without a text tower, absence is not understood"
+                )
+            return Query(sentence, words)
+        tokenizer = self._tower.tokenizer
         tokens = tokenizer(sentence)
         words = self._model.vocabulary.known(sentence)[: self._model.manifest.sizes.max_words]
         if not (words or tokenizer.spelled(tokens)):
@@ -137,12 +164,19 @@ class QueryEncoder:
         from engine.extraction.text import embed_text
 
         assert self._tower is not None
-        (tokenizer, runner, settings), width = self._tower, self._model.manifest.sizes.features
-        (features,) = embed_text(runner, tokenizer.padded(tokenizer(sentence))[None], width)
-        direction = query_direction(features, np.array(settings.typical), settings.rest)
-        return Query(
-            sentence, words, direction, localizer_weight=sum(settings.trust[each] for each in words)
-        )
+        tokenizer, runner, settings, lexicon = self._tower
+
+        def embed(texts: Sequence[str]) -> np.ndarray:
+            tokens = np.stack([tokenizer.padded(tokenizer(each)) for each in texts])
+            return embed_text(runner, tokens, lexicon.width)
+
+        try:
+            judge = Judge(lexicon, sentence)
+        except ValueError as error:
+            raise UnreadableSentence(f"cannot look for {sentence!r}: {error}") from None
+        direction = judge.prepare(embed, (np.array(settings.typical), settings.rest))
+        weight = sum(settings.trust[each] for each in words)
+        return Query(sentence, words, direction, localizer_weight=weight, judge=judge)
 
     def _picture(self, picture: Picture) -> Query:
         pixels = _pixels(picture)

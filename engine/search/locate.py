@@ -1,34 +1,33 @@
 """Answers the requests of a search for a query (csrc/locate.h)."""
 
 from collections.abc import Callable
+from ctypes import POINTER, byref
 from typing import Any
 
 import numpy as np
 
 from engine.base.constants import EC
-from engine.kernels.abi import create, struct
+from engine.extraction.clip import Clip
+from engine.kernels.abi import call, create, struct
 from engine.kernels.ops import Span
 from engine.search.driver import next_request, span_of
 
 
 def locate(
-    config: Any,
-    features: np.ndarray,
-    direction: np.ndarray | None,
-    is_picture: bool = False,
-    localize: Callable[[list[Span]], np.ndarray] | None = None,
-    localizer_weight: float = 0.0,
-) -> list[tuple[Span, float]]:
-    """A query's hits with their confidences. `localize` gives its curves in spans, end to end."""
-    features = np.ascontiguousarray(features, np.float32).reshape(len(features), config.width)
-    query = struct("query")(None, is_picture, localize is not None, localizer_weight)
-    if direction is not None:
-        direction = np.ascontiguousarray(direction, np.float32).reshape(config.width)
-        query.direction = direction.ctypes.data
-    search = create("locate_search_new", "search_free", config, features, len(features), query)
+    config: Any, clip: Clip, query: Any, localize: Callable[[list[Span]], np.ndarray]
+) -> list[tuple[float, float, float]]:
+    """The start, end and confidence of each hit of an `ec_query`.
+
+    `localize` gives its curves in spans of rows, end to end.
+    """
+    features = np.ascontiguousarray(clip.features, np.float32).reshape(-1, config.width)
+    video = features, len(features), clip.duration, clip.cues and clip.cues.view()
+    search = create("locate_search_new", "search_free", config, *video, query)
     request, curves = struct("request")(), None
     while True:
         kind, events = next_request(search, curves, request)
         if kind == EC.DONE:
-            return [(span_of(each), each.confidence) for each in events]
-        curves = localize([span_of(each) for each in events]) if localize and events else None
+            hits = POINTER(struct("timed_event"))()
+            count = call("hits", search, byref(hits))
+            return [(each.start, each.end, each.confidence) for each in hits[:count]]
+        curves = localize([span_of(each) for each in events]) if events else None

@@ -12,7 +12,6 @@ from engine.kinds.queries import Query
 from engine.model.manifest import Manifest
 from engine.search.driver import search_config
 from engine.search.locate import locate
-from engine.search.timeline import seconds
 
 
 def find_hits(
@@ -26,11 +25,5 @@ def find_hits(
     """`curves` runs the localizer on spans of the clip."""
     config = search_config(manifest, SearchOptions(top_k=top_k))
     config.min_confidence = min_confidence  # a ranking may raise it past 1
-    localize = curves if query.words else None
-    hits = locate(
-        config, clip.features, query.direction, query.is_picture, localize, query.localizer_weight
-    )
-    return [
-        Event(*seconds(span, len(clip.features), clip.duration, manifest), query.text, confidence)
-        for span, confidence in hits
-    ]
+    hits = locate(config, clip, query.view(), curves)
+    return [Event(start, end, query.text, confidence) for start, end, confidence in hits]

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from engine import Captioner, Event, EventcapError, SearchOptions
+from engine import Captioner, Event, EventcapError
 from engine.captioner import pipeline_of
 from engine.extraction import compact
 from engine.extraction.clip import Clip
@@ -99,15 +99,15 @@ def test_named_videos_are_passed_over_by_the_first_pass_too(
 
 
 def test_the_compact_copy_follows_the_cache(library, monkeypatch):
-    monkeypatch.setattr(compact, "_MOST_BYTES", 4000)
-    monkeypatch.setattr(compact, "_FEW_BYTES", 2000)
+    monkeypatch.setattr(compact, "_MOST_BYTES", 1200)
+    monkeypatch.setattr(compact, "_FEW_BYTES", 600)
     assert stems(library.search(SENTENCES[1])) == ["50"]
     Path("videos/50.mp4").write_text("003")
     Path("videos/new.mp4").write_text("50")
     for video in ("50", "new"):
         pipeline_of(library).read(f"videos/{video}.mp4")
     assert stems(library.search(SENTENCES[1])) == ["new"]
-    shards = sorted(Path("cache").glob("*/compact-2/*/*.npy"))
+    shards = sorted(Path("cache").glob("*/compact-3/*/*.npy"))
     assert len(shards) > 2
     for shard in shards:
         shard.write_bytes(shard.read_bytes()[:-9])
@@ -148,16 +148,12 @@ def test_a_videos_second_place_does_not_push_out_its_first():
 
 def test_the_first_pass_is_near_the_exact_confidence(library):
     from engine.kernels.locate import compact, scan
-    from engine.search.driver import search_config
-    from engine.search.locate import locate
-    from tests.support.kernels import manifest
 
-    direction = pipeline_of(library).query(SENTENCES[0]).direction
+    query = pipeline_of(library).query(SENTENCES[0])
     videos = [footage(library, (9, None), (30, 0, each)) for each in np.linspace(0, 0.18, 7)]
     records = [compact(each) for each in videos]
     starts = np.cumsum([0, *map(len, records)])
-    config = search_config(manifest(64, len(direction)), SearchOptions())
-    exact = [locate(config, each, direction)[0][1] for each in videos]
-    assert min(exact) < 0.1 and max(exact) > 0.9
-    found = scan(np.concatenate(records), starts, direction, False)
+    exact = [library.locate(each, query)[0].confidence for each in videos]
+    assert min(exact) < 0.1 and max(exact) > 0.9 and starts[-1] < len(videos) * 39 / 3
+    found = scan(np.concatenate(records), starts, query.view(), len(query.direction))
     np.testing.assert_allclose(found, exact, atol=0.03)

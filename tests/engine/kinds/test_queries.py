@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from PIL import Image
 from engine import Captioner, EventcapError
 from engine.captioner import pipeline_of
 from engine.cli.demo import demo_videos
-from engine.kernels.locate import query_direction
+from engine.kernels.query import query_direction
 from engine.kinds.ecsl.model_runner import GraphModelRunner
 from engine.media.files.video import VideoReader
 from tests.support import planted
@@ -41,7 +42,7 @@ def test_without_a_threshold_the_nearest_place_is_given_as_unlikely(captioner):
     assert place.confidence < 0.1
 
 
-def test_places_in_a_long_video_come_best_first_and_only_they_are_refined(captioner, monkeypatch):
+def test_places_in_a_long_video_come_best_first_without_the_localizer(captioner, monkeypatch):
     scenes = [(100, None)] * 40
     scenes[5], scenes[30] = (100, 2, 0.1), (100, 2, 0.13)
     video, encoded, encode = footage(captioner, *scenes), [], GraphModelRunner.encode
@@ -53,7 +54,7 @@ def test_places_in_a_long_video_come_best_first_and_only_they_are_refined(captio
     found = captioner.locate(video, SENTENCES[2], top_k=5, min_confidence=0.5)
     assert times(found) == [(3000, 3100), (500, 600)]
     assert found[0].confidence > found[1].confidence
-    assert 0 < sum(map(len, encoded)) < len(video) / 3
+    assert not encoded
 
 
 def test_features_need_not_be_of_unit_length(captioner):
@@ -72,7 +73,7 @@ def test_a_taught_word_counts_though_the_tower_makes_nothing_of_it(reading_model
     (folder / "manifest.json").write_text(json.dumps(manifest))
     tuned = Captioner(folder, backbone=reading_model.backbone)
     for sentence, segment in zip(video.sentences, video.segments, strict=True):
-        query = pipeline_of(tuned).query(sentence)
+        query = replace(pipeline_of(tuned).query(sentence), judge=None)
         query.direction[:] = 0
         assert times(tuned.locate(video.features, query, min_confidence=0.5)) == [segment]
 
@@ -128,7 +129,7 @@ def test_every_sentence_is_put_on_one_scale():
     sentences = 1 + random.normal(size=(30, 40)) * random.uniform(0.2, 3, (30, 1))
     rest, *typical = json.loads(statistics_json(sentences, frames))
     found = np.array(
-        [frames @ query_direction(each, np.array(typical), rest) for each in sentences]
+        [frames @ query_direction(each, (np.array(typical), rest)) for each in sentences]
     )
     np.testing.assert_allclose(found.mean(axis=1), 0, atol=1e-3)
     np.testing.assert_allclose(found.std(axis=1), 0.03, rtol=0.05)

@@ -31,9 +31,12 @@ class DataPaths:
     left_out: Collection[str]  # videos that the model is measured on
 
 
+def origin_of(picture: str) -> str:
+    return next(_ORIGIN.finditer(picture))[0] or picture
+
+
 def is_held_out(picture: str) -> bool:
-    origin = next(_ORIGIN.finditer(picture))[0] or picture
-    return zlib.crc32(origin.encode()) % _HELD_OUT_EVERY == 1
+    return zlib.crc32(origin_of(picture).encode()) % _HELD_OUT_EVERY == 1
 
 
 def cards(data: Msrvtt, cache: FeatureCache, seed: int = 0, titles: int = _TITLES) -> Captioned:
@@ -43,7 +46,7 @@ def cards(data: Msrvtt, cache: FeatureCache, seed: int = 0, titles: int = _TITLE
     return Captioned(rows, [[name] for _, name in named])
 
 
-def _has_exact_embedding(picture: str, at: int) -> bool:
+def has_exact_embedding(picture: str, at: int) -> bool:
     """One caption of every fifth picture shows where pictures lie, given their text."""
     return zlib.crc32(picture.encode()) % 10 == 5 * at
 
@@ -68,7 +71,7 @@ def read_corpus(
         name: [each]
         for name, own in captions.items()
         for at, each in enumerate(own)
-        if _has_exact_embedding(name, at)
+        if has_exact_embedding(name, at)
     }
     stories = corpus.read_paragraphs(paths.activitynet, paths.left_out)
     recipes = corpus.read_recipes(paths.youcook2, paths.left_out)
