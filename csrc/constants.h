@@ -22,8 +22,7 @@ enum {
   EC_PAPER_PROPOSALS = 15,   /* that TAG makes in the paper's search */
   EC_SENTENCE_PROPOSALS = 2, /* that it makes for each sentence in the dense search */
 
-  EC_TEXT_TOKENS = 64,   /* that the text tower takes, with the end's token filling them up */
-  EC_COMPACT_FRAMES = 3, /* that are averaged into a record of a cache's compact copy */
+  EC_TEXT_TOKENS = 64, /* that the text tower takes, with the end's token filling them up */
 
   /* A video is padded to a multiple of this, and shares a call only with videos padded to the same
    * length. So rounding inside the graphs does not depend on which others are in the batch. */

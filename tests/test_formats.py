@@ -21,6 +21,7 @@ from engine.jobs.job import Job
 from engine.jobs.journal import FORMAT as RESULT_FORMAT
 from engine.jobs.journal import Journal, read_record
 from engine.kernels.locate import scan
+from engine.kinds.queries import Query
 from engine.kinds.registry import open_model
 from engine.model.manifest import FORMAT as MODEL_FORMAT
 from engine.output.results import Item
@@ -129,15 +130,17 @@ def test_a_text_towers_settings_open():
 
 
 def test_a_caches_compact_copy_is_used_as_it_is(tmp_path):
-    shutil.copytree(SAMPLES / "compact-2", tmp_path / "compact-2")
+    shutil.copytree(SAMPLES / "compact-3", tmp_path / "compact-3")
     (shard,) = shards(tmp_path, 1, {("a", "1"), ("b", None)}, 2, read=pytest.fail)
-    confidences = scan(shard.records, shard.starts, np.array([0, 1]), picture=True)
+    picture = Query("", direction=np.array([0, 1], np.float32), is_picture=True)
+    confidences = scan(shard.records, shard.starts, picture.view(), 2)
     assert (shard.keys, confidences.round().tolist()) == ([("a", "1"), ("b", None)], [0, 1])
 
 
-def test_a_compact_copy_without_checksums_is_made_again_to_the_same_records(tmp_path):
-    old = shutil.copytree(SAMPLES / "compact-1", tmp_path / "compact-1")
-    wanted = np.load(next(old.glob("*.npy")))
+@pytest.mark.parametrize("name", ["compact-1", "compact-2"])
+def test_an_older_compact_copy_is_made_again(tmp_path, name):
+    old = shutil.copytree(SAMPLES / name, tmp_path / name)
+    wanted = np.load(next(SAMPLES.glob("compact-3/*/*.npy")))
     (shard,) = shards(tmp_path, 1, {("a", "1"), ("b", None)}, 2, COMPACTED.get)
     np.testing.assert_array_equal(shard.records, wanted)
     assert not old.exists()

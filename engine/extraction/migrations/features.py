@@ -2,8 +2,6 @@
 
 from typing import Any
 
-COMPACT_FOLDER = "compact-1"  # it had no checksums, so it is made again from the features
-
 
 def upgrade_header(stored: dict[str, Any]) -> dict[str, Any]:
     """Up to format 3 it held the entries too."""
