@@ -23,8 +23,7 @@ constexpr int kLongClip = 20;            // frames; a shorter montage may well b
 // With thumbnails and cuts.
 constexpr double kMotion = 0.3;      // its variance, in a long take in which something keeps moving
 constexpr double kShortMotion = 12;  // times that, beside kShortCost: a gesture is no event
-constexpr double kPerLog =
-    0.6;  // of the spread: a hard cut's penalty grows with the log of the frames
+constexpr double kPerLog = 0.6;      // a hard cut's penalty grows with the log of the frames
 
 struct Part {
   ec_span span;
@@ -55,17 +54,27 @@ double add_motion(Costs& costs, const ec_window& window) {
   return kMotion * motion.error({0, window.frames}) / window.frames;
 }
 
-// A boundary on a hard cut pays `share` of its penalty. One beside it, which would give an event a
-// glimpse of its neighbour's shot, pays `beside` more.
-void prefer_cuts(Costs& costs, const ec_window& window, double share, double beside) {
+// A boundary on a hard cut pays less than `penalty`, except among shots of unrelated things, where
+// the cuts that matter are plain. One beside a cut, which would give an event a glimpse of its
+// neighbour's shot, pays double.
+void prefer_cuts(Costs& costs, const ec_window& window, double spread, double stir,
+                 double penalty) {
   const auto is_cut = [&](int row) {
     return 0 < row && row < window.frames && (window.marks[row] & EC_AFTER_CUT);
   };
-  for (int row = 1; row < window.frames; ++row) {
-    if (is_cut(row)) costs.discount(row, share);
+  const double at_cut =
+      std::max((spread + stir) * (1 + kPerLog * std::log(window.frames)), kLeastPenalty);
+  const double related =
+      std::clamp((kMontageSpread - spread) / (kMontageSpread - kEditedSpread), 0.0, 1.0);
+  for (int row = 1; row < window.frames && at_cut < penalty; ++row) {
+    if (is_cut(row)) costs.discount(row, 1 - related * (1 - at_cut / penalty));
   }
   costs.each([&](ec_span span, double& cost) {
-    if (!is_cut(span.first) && (is_cut(span.first - 1) || is_cut(span.first + 1))) cost += beside;
+    const auto [first, stop] = span;
+    if (!is_cut(first) && (is_cut(first - 1) || is_cut(first + 1))) cost += penalty;
+    const bool is_whole_shots =
+        (!first || is_cut(first)) && (stop == window.frames || is_cut(stop));
+    if (!is_whole_shots) cost += kShortMotion * stir / length(span);
   });
 }
 
@@ -81,14 +90,8 @@ Spans divide(const ec_boundary_args& a, const ec_window& window) {
   const double edited = a.penalty * std::pow(spread / kEditedSpread, 2);
   const double relative = std::max(kShare * saving, least);
   const double penalty = std::min(std::max(relative, edited), a.penalty);
-  costs.each([&](ec_span span, double& cost) {
-    cost += (kShortCost + kShortMotion * stir) / length(span);
-  });
-  if (window.marks) {
-    const double at_cut =
-        std::max((spread + stir) * (1 + kPerLog * std::log(a.frames)), kLeastPenalty);
-    prefer_cuts(costs, window, at_cut < penalty ? at_cut / penalty : 1, penalty);
-  }
+  costs.each([](ec_span span, double& cost) { cost += kShortCost / length(span); });
+  if (window.marks) prefer_cuts(costs, window, spread, stir, penalty);
 
   const std::vector<Part> parts = parts_of(gram, window.marks);
   const bool passes = parts.size() > 1 || parts[0].is_stay;
