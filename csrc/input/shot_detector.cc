@@ -40,6 +40,17 @@ Changes joined(Changes all, const Changes& more) {
   return all;
 }
 
+// A shot may be only a frame or two long, so one other cut may lie among the changes near a cut.
+bool stands_out_with_another(const SketchChange& own, Changes near) {
+  const auto is_cut = [](const SketchChange* each) {
+    return each->detail >= kNewView && each->colours >= kNewColours;
+  };
+  const auto other = std::find_if(near.begin(), near.end(), is_cut);
+  if (!is_cut(&own)) return false;
+  if (other != near.end()) near.erase(other);
+  return stands_out(own, near, &SketchChange::level, 50);
+}
+
 int changed_blocks(const SketchChange& change) {
   const auto changed = [](int block) { return block >= 2 * SketchChange::kLevel; };
   return static_cast<int>(std::count_if(change.blocks.begin(), change.blocks.end(), changed));
@@ -59,7 +70,8 @@ bool ShotDetector::add(const Sketch& sketch, double time, bool follows) {
     const Side before = side(static_cast<int>(seen_.size()) - 1, -1);
     const bool is_new_view = own.detail >= kNewView;
     suspect = stands_out(own, before.near, &SketchChange::level, is_new_view ? 20 : 30) ||
-              (is_new_view && stands_out(own, before.near, &SketchChange::colours, 30));
+              (is_new_view && stands_out(own, before.near, &SketchChange::colours, 30)) ||
+              stands_out_with_another(own, before.near);
     if (before.far && !is_new_view)
       suspect = stands_out(own, {before.far}, &SketchChange::level, 30);
   }
@@ -121,6 +133,7 @@ bool ShotDetector::is_jump(int at, const Side& before, const Side& after) const 
   const SketchChange& own = seen_[at]->change;
   const Changes near = joined(before.near, after.near);
   if (!stands_out(own, near, &SketchChange::level, 32)) return false;
+  if (!stands_out(own, near, &SketchChange::detail, 20)) return false;  // only the light changed
   int leaps = 0, motion = 0, goes_on = 0, others = 0;
   for (int block = 0; block < SketchChange::kBlocks; ++block) {
     const int usual = largest(near, [&](auto& each) { return each.blocks[block]; });
@@ -146,7 +159,8 @@ int ShotDetector::judge(int at, bool ended) const {
     is_cut = (is_new_view && stands_out(own, near, &SketchChange::level, 23)) ||
              (is_new_view && own.colours >= kNewColours &&
               stands_out(own, near, &SketchChange::colours, 30)) ||
-             is_jump(at, before, after) || is_blended_cut(at, before, after);
+             stands_out_with_another(own, near) || is_jump(at, before, after) ||
+             is_blended_cut(at, before, after);
   } else if (is_new_view && own.colours >= kUnrelatedColours) {
     is_cut = true;
   } else {  // slides, or a frame a second, where motion can pass for a jump

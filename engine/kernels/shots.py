@@ -30,6 +30,9 @@ class Change(NamedTuple):
     detail: int
     colours: int
 
+    def reaches(self, least: "Change") -> bool:
+        return all(own >= other for own, other in zip(self, least, strict=True))
+
 
 def change_between(one: np.ndarray, other: np.ndarray) -> Change:
     call("sketch_change", one, other, found := struct("change")())

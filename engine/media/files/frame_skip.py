@@ -17,15 +17,16 @@ MARGIN = 3  # frames on each side of a cut, which tell it from motion or a flash
 _ON_TRIAL = 16  # frames that are all decoded, if it is in doubt whether timestamps tell their order
 # Roughly what decoding costs, in seconds of one core. It is reckoned, so that machines agree.
 _A_PIXEL, _A_BYTE = 1e-9, 8e-8
-_CHEAP = 0.02  # for each second of video. Every frame of such a part is decoded.
+# For a second of video: so little that every frame is decoded, and as much as a phone's 1080p.
+_CHEAP, _COSTLY = 0.02, 0.16
 _REACH = 1.0  # rows. A key frame this near stands for a row.
 # How far a packet's size stands out: enough to look at in passing, and at most to go and look.
 _FAINT, _WORTH_A_LOOK, _STRONG = 0.04, 0.06, 0.2
 _DOUBT_A_SECOND = 0.7  # and how much more it needs for each second that the look costs
-_COSTLY = 0.2
-_HIDDEN_FRAMES = {"vp8", "vp9", "av1"}  # a cut's bytes may come in any earlier packet
-# Changes between sketches: none to speak of, and those of another view.
-_SAME_DETAIL, _NEW_DETAIL, _NEW_COLOURS = 110, 600, 200
+_HIDDEN_FRAMES = {"vp8", "vp9", "av1"}  # a change's bytes may come in any earlier packet
+# The least changes between sketches: to speak of, of a view that may be another, and of another.
+_MOVED, _MAYBE_NEW, _NEW = Change(0, 110, 0), Change(0, 450, 0), Change(0, 600, 200)
+_RECOLOURED = Change(0, 300, 450)
 
 
 class Hint(NamedTuple):
@@ -44,7 +45,7 @@ class Plan:
     last: int = 0  # decoding gets at least this far
     hints: list[Hint] = field(default_factory=list)  # that are worth going further for
     still_from: int = 0  # the last frame that may differ from the one before it
-    ends_early: bool = False  # its encoder may have put the next key frame at a cut
+    doubtful: Change = _NEW  # from a frame to the next key frame, for a cut to be sought between
     is_short: bool = False  # its key frames can stand for all its rows
 
     @property
@@ -59,9 +60,9 @@ class Plan:
 
     def follow_hints(self, key: np.ndarray | None, next_key: np.ndarray | None) -> None:
         """Between two key frames that look the same only a brief shot can hide, with two cuts."""
-        same = key is not None and next_key is not None and is_same_view(key, next_key)
+        moved = key is None or next_key is None or change_between(key, next_key).reaches(_MOVED)
         strongest = max((each.strength for each in self.hints), default=0)
-        if not same or (len(self.hints) > 1 and strongest >= _STRONG):
+        if moved or (len(self.hints) > 1 and strongest >= _STRONG):
             for hint in self.hints:
                 self.want(hint.frames)
 
@@ -69,17 +70,8 @@ class Plan:
         """Whether to look on from a frame towards the next key frame."""
         if next_key is None or frame >= self.still_from:
             return False
-        if self.ends_early:
-            return not is_same_view(sketch, next_key)
-        return _is_new_view(change_between(sketch, next_key))
-
-
-def _is_new_view(change: Change) -> bool:
-    return change.detail >= _NEW_DETAIL and change.colours >= _NEW_COLOURS
-
-
-def is_same_view(one: np.ndarray, other: np.ndarray) -> bool:
-    return change_between(one, other).detail < _SAME_DETAIL
+        change = change_between(sketch, next_key)
+        return change.reaches(self.doubtful) or change.reaches(_RECOLOURED)
 
 
 def jumps(frames: list[int], sketches: list[np.ndarray]) -> Iterator[range]:
@@ -91,10 +83,10 @@ def jumps(frames: list[int], sketches: list[np.ndarray]) -> Iterator[range]:
     paces = [each.level for each in changes] / spans
     for at, own in enumerate(changes):
         near = slice(max(at - 2, 0), at + 3)
-        if own.detail < _SAME_DETAIL or spans[near].max() == 1:
+        if not own.reaches(_MOVED) or spans[near].max() == 1:
             continue
         pace = np.delete(paces[near], at - near.start).max(initial=0)
-        if own.level >= (spans[at] + (1 if _is_new_view(own) else 2.5)) * pace:
+        if own.level >= (spans[at] + (1 if own.reaches(_NEW) else 2.5)) * pace:
             yield range(frames[at] + 1, frames[at + 1] + 1)
 
 
@@ -153,7 +145,7 @@ class Planner:
         self._lengths = deque[tuple[int, float]](maxlen=4)
 
     def _ends_early(self, part: Part, after: Part | None) -> bool:
-        """Whether its length is unlike that of the parts round it."""
+        """Whether its length is unlike its neighbours', as when a key frame was put at a cut."""
         own, *later = ((len(each.stamps), each.seconds) for each in (part, after) if each)
         others = [*self._lengths, *later]
         self._lengths.append(own)
@@ -170,29 +162,36 @@ class Planner:
                 return min(bisect_left(ends, part.starts[at] - self._reach / 2), int(at))
         return 0
 
+    def _seek_cuts(self, plan: Plan, before: Part | None, after: Part | None, cost: float) -> None:
+        part, count = plan.part, len(plan.part.stamps)
+        for hint in _hints(before, part, after):
+            frames = range(1, plan.still_from + 1) if self._codec in _HIDDEN_FRAMES else hint.frames
+            plan.wanted.update(range(frames.start - MARGIN, frames.stop + MARGIN))
+            further = max(frames.stop - plan.last, 0) / count * cost
+            is_settling = not before and further > _COSTLY  # an encoder's first sizes swing widely
+            needed = min(_WORTH_A_LOOK + _DOUBT_A_SECOND * further, _STRONG)
+            if hint.strength >= needed and not is_settling:
+                plan.hints.append(Hint(frames, hint.strength))
+        plan.wanted.update(range(MARGIN + 1), range(plan.still_from - MARGIN, count))
+        plan.wanted &= set(range(count))
+
     def _plan(self, before: Part | None, part: Part, after: Part | None) -> Plan:
         count, seconds = len(part.stamps), part.seconds
         plan = Plan(part, {0, *np.flatnonzero(part.rows).tolist()}, still_from=count - 1)
-        plan.last, plan.ends_early = max(plan.wanted), self._ends_early(part, after)
-        cost = count * self._pixels * _A_PIXEL + part.size * _A_BYTE
+        plan.last, cost = max(plan.wanted), count * self._pixels * _A_PIXEL + part.size * _A_BYTE
+        if self._ends_early(part, after):
+            plan.doubtful = _MOVED
+        elif cost < _COSTLY * seconds:
+            plan.doubtful = _MAYBE_NEW
         if self._cuts and (cost <= _CHEAP * seconds or (after and not after.begins_at_key)):
             plan.want(range(count))
         elif self._cuts:
-            plan.still_from = _still_from(part, self._pixels)
+            if self._codec not in _HIDDEN_FRAMES:
+                plan.still_from = _still_from(part, self._pixels)
             if self._fast:
                 plan.last = self._last_for_rows(part, after is not None)
                 plan.is_short, plan.last = not plan.last, min(plan.last, plan.still_from)
-            for hint in _hints(before, part, after):
-                if self._codec in _HIDDEN_FRAMES:
-                    hint = hint._replace(frames=range(1, plan.still_from + 1))
-                plan.wanted.update(range(hint.frames.start - MARGIN, hint.frames.stop + MARGIN))
-                further = max(hint.frames.stop - plan.last, 0) / count * cost
-                if not before and further > _COSTLY:  # the encoder is still finding its bit rate
-                    continue
-                if hint.strength >= min(_WORTH_A_LOOK + _DOUBT_A_SECOND * further, _STRONG):
-                    plan.hints.append(hint)
-            plan.wanted.update(range(MARGIN + 1), range(plan.still_from - MARGIN, count))
-            plan.wanted &= set(range(count))
+            self._seek_cuts(plan, before, after, cost)
         if any(cast(int, a.pts) > cast(int, b.pts) for a, b in pairwise(part.packets)):
             self._on_trial = 0
         if tried := min(self._on_trial, count):
