@@ -147,8 +147,10 @@ def compare_on_camera(compare_on_videos):
 
         def scorer(timed):
             found = {path.name: segments(each.events) for path, each in timed.items()}
-            wanted.update({} if wanted else found)
-            return {named.AGREEMENT: one_to_one_f1(found, wanted).f1}
+            if wanted:
+                return {named.AGREEMENT: one_to_one_f1(found, wanted).f1}
+            wanted.update(found)
+            return {}
 
         sample = f"{described(list(dict.fromkeys(videos)))}, {kind}"
         compare_on_videos(workload(name, sample), [[each] for each in videos], scorer, camera=True)
