@@ -28,14 +28,14 @@ def backbone_gflop() -> float:
 @contextmanager
 def count_decoded() -> Iterator[Decoded]:
     """Counts the frames that eventcap decodes meanwhile. The count is filled in at the end."""
-    counts, kinds, decode = Decoded(), list[bool](), Decoder.decode
+    counts, kinds, decode = Decoded(), list[bool](), Decoder.run
 
-    def counted(decoder: Decoder, packet: av.Packet) -> list[av.VideoFrame]:
+    def counted(decoder: av.VideoCodecContext, packet: av.Packet | None) -> list[av.VideoFrame]:
         frames = decode(decoder, packet)
         kinds.extend([bool(each.key_frame) for each in frames])
         return frames
 
-    with patch.object(Decoder, "decode", counted):
+    with patch.object(Decoder, "run", staticmethod(counted)):
         yield counts
     counts.update(kinds)
 
