@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from engine import EventcapError, SearchOptions
 from engine.extraction.clip import Chunk, Clip
 from engine.kernels.ops import Span, tag
+from engine.kinds.queries import Query
 from engine.search.driver import search_config
 from engine.search.locate import locate
 from engine.search.timeline import Timeline, WindowResult
@@ -139,12 +140,13 @@ def test_events_that_are_not_of_the_window_are_refused(spans):
 
 def by_localizer(frames, window, top_k, curve_in):
     config = search_config(manifest(window, 1), SearchOptions(top_k=top_k))
-    return locate(
+    hits = locate(
         config,
-        np.ones((frames, 1)),
-        None,
-        localize=lambda spans: np.concatenate([curve_in(*each) for each in spans]),
+        Clip(np.ones((frames, 1)), frames),
+        Query("a word", (4,)).view(),
+        lambda spans: np.concatenate([curve_in(*each) for each in spans]),
     )
+    return [((start, end), confidence) for start, end, confidence in hits]
 
 
 @seeded(100)
