@@ -36,7 +36,7 @@ float to_direction(Vector& embedding, const Statistics& statistics) {
 float plain_odds(float similarity) { return kSlope * (similarity - kMatch); }
 
 Claim::Claim(const std::string& sentence, const Lexicon& lexicon, std::vector<std::string>& texts)
-    : first_text_(texts.size()) {
+    : first_text_(texts.size()), subject_text_(first_text_) {
   const std::vector<std::string> words = words_of(sentence);
   word_count_ = std::max<size_t>(words.size(), 1), read_ = lexicon.parts(words);
   texts.push_back(sentence);
@@ -45,6 +45,20 @@ Claim::Claim(const std::string& sentence, const Lexicon& lexicon, std::vector<st
     texts.push_back("a photo of");
     for (int at = each.first; at < each.stop; ++at) texts.back() += " " + words[at];
   }
+  const auto has = [&](const ec_part& part, Concept::Trait trait) {
+    return part.concept_id >= 0 && lexicon.concepts[part.concept_id].traits[trait] > 0;
+  };
+  const auto subject = std::find_if(read_.begin(), read_.end(), [&](const ec_part& each) {
+    return !has(each, Concept::kQuality);
+  });
+  // "A car passes" is like an empty road, and "a car" is not. People's probes need no such help.
+  if (subject == read_.end() || has(*subject, Concept::kAction) ||
+      has(*subject, Concept::kPerson) || subject->concept_id < 0 ||
+      static_cast<size_t>(subject->stop) == words.size())
+    return;
+  subject_text_ = texts.size();
+  texts.push_back(words[0]);
+  for (int at = 1; at < subject->stop; ++at) texts.back() += " " + words[at];
 }
 
 Claim::Part Claim::part_of(const ec_part& read, const float* phrase, const Lexicon& lexicon,
@@ -76,7 +90,9 @@ Claim::Part Claim::part_of(const ec_part& read, const float* phrase, const Lexic
 
 void Claim::prepare(const float* embeddings, const Lexicon& lexicon, const Statistics& statistics) {
   const float* row = embeddings + first_text_ * lexicon.width;
-  embedding_ = centred_ = direction_ = Vector(row, row + lexicon.width);
+  const float* subject = embeddings + subject_text_ * lexicon.width;
+  subject_.assign(subject, subject + lexicon.width);
+  centred_ = direction_ = Vector(row, row + lexicon.width);
   const float spread = to_direction(direction_, statistics);
   if (lexicon.is_empty()) return;
   const auto count = static_cast<float>(read_.size());
@@ -122,7 +138,7 @@ float Claim::doubt_of_setting(const Vector& frame, float* backdrop) const {
 float Claim::odds_over_empty(const Vector& frame) const {
   float emptiness = -1;
   for (const Vector& each : empty_scenes_) emptiness = std::max(emptiness, dot(each, frame));
-  return std::max(kEmpty, 100 * dot(embedding_, frame) + kTrailing) - 100 * emptiness;
+  return std::max(kEmpty, 100 * dot(subject_, frame) + kTrailing) - 100 * emptiness;
 }
 
 float Claim::odds(const Vector& frame, float* backdrop) const {

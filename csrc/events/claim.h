@@ -54,9 +54,9 @@ class Claim {
   float doubt_of_setting(const Vector& frame, float* backdrop) const;
   float odds_over_empty(const Vector& frame) const;
 
-  size_t first_text_, word_count_;
+  size_t first_text_, subject_text_, word_count_;
   std::vector<ec_part> read_;
-  Vector embedding_, direction_, centred_;
+  Vector subject_, direction_, centred_;
   std::vector<Vector> rivals_, empty_scenes_;  // none without a lexicon
   std::vector<Part> parts_;
   float similarity_weight_ = 0, lead_weight_ = 0, bias_ = 0;

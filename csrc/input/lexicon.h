@@ -18,7 +18,15 @@ struct Network {
 };
 
 struct Concept {
-  enum Trait { kSeparation, kCount, kSpread, kAction, kQuality, kAgent };  // and then its groups
+  enum Trait {
+    kSeparation,
+    kCount,
+    kSpread,
+    kAction,
+    kQuality,
+    kAgent,
+    kPerson
+  };                    // and its groups
   float scale, offset;  // make its probe's product with a frame a z-score
   std::array<float, EC_TRAITS> traits;
   std::array<int32_t, EC_WORD_RIVALS> rivals;
