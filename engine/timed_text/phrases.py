@@ -24,8 +24,8 @@ _UNSURE, _LIKELY_ERROR = 0.7, 0.5  # below this confidence in a word, an error c
 _MOST_OF_A_WORD = 0.25
 _PAUSE = 4.0  # seconds of silence that no phrase runs over
 _LONGEST = 64  # tokens of a phrase
-# Confidences. Whoever types one or two everyday words more likely means the picture.
-_EXACT, _INFLECTED, _NEAREST, _FARTHEST, _SCATTERED, _EVERYDAY = 1.0, 0.97, 0.95, 0.6, 0.7, 0.85
+# Confidences. Whoever types one everyday word more likely means the picture.
+_EXACT, _INFLECTED, _NEAREST, _FARTHEST, _SCATTERED, _EVERYDAY = 1.0, 0.999, 0.95, 0.6, 0.7, 0.85
 
 
 class _Placed(NamedTuple):
@@ -76,7 +76,7 @@ class Phrase:
         self.is_literal = any(
             len(each) == 1 or each.isdecimal() or each in NEGATIONS for each in self.content
         )
-        is_everyday = len(self.content) < 3 and all(each in everyday for each in sentence.split())
+        is_everyday = len(self.content) == 1 and all(each in everyday for each in sentence.split())
         self._ceiling = _EVERYDAY if is_everyday else 1.0
         # Each further word makes it less likely that a like phrase is another one.
         rate, length = (0.125, 0.2, 0.25)[min(len(self.content), 3) - 1], len(self._sound)
