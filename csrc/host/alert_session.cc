@@ -56,6 +56,7 @@ class AlertSession final : public Session {
     Query query;
     ec_alert match;
     std::shared_ptr<const Snapshot> snapshot = {};  // of the match's best frame
+    std::vector<float> backdrop = {};               // the query's setting as last seen in this shot
     double wall_start = 0;  // as its first alert said, so that the two can be paired
   };
 
@@ -97,7 +98,10 @@ class AlertSession final : public Session {
       if (is_taught(each.query)) fit = (curve_end += curves.size() / taught_.size()) - 1;
       const ec_query query = each.query.view();
       float confidence;
-      checked(ec_match(&query, row, 1, request_.config.width, fit, &confidence), "match");
+      const int width = request_.config.width;
+      if (cut >= 0 || !each.match.rows) each.backdrop.assign(width, 0);
+      checked(ec_match_after(&query, each.backdrop.data(), row, 1, width, fit, &confidence),
+              "match");
       const int change = ec_alert_step(&each.match, confidence, rows, cut);
       if (each.match.is_best && frame)
         each.snapshot = snapshot = snapshot ? snapshot : snapshot_of(*frame);

@@ -23,6 +23,7 @@ from engine.session.follower import Follower
 class _Watched:
     query: Query
     match: Any  # an ec_alert
+    backdrop: np.ndarray  # the query's setting as last seen in this shot, for when it is hidden
     snapshot: np.ndarray | None = None  # of the match's best frame
     wall_start: datetime | None = None  # as its first alert said, so that the two can be paired
 
@@ -42,7 +43,10 @@ class LiveAlerter(Follower[Alert]):
         if any(each.direction is None for each in queries):
             raise InvalidArgument("alerts need a text tower, to tell that a sentence is absent")
         super().__init__(kind, "full")  # a picture that stood in for the next would delay an alert
-        self._watched = [_Watched(each, struct("alert")(self.fps, threshold)) for each in queries]
+        self._watched = [
+            _Watched(each, struct("alert")(self.fps, threshold), np.zeros(self.width, np.float32))
+            for each in queries
+        ]
         self._taught = [each for each in queries if each.words and each.localizer_weight > 0]
         self._recent = deque[np.ndarray](maxlen=self._manifest.sizes.max_frames)
         self.snapshots = snapshots
@@ -81,7 +85,10 @@ class LiveAlerter(Follower[Alert]):
     ) -> None:
         fits = self._fits(features)
         for each in self._watched:
-            confidence = each.query.match(features[None], fits.get(each.query)).item()
+            if cut is not None or not self.rows:
+                each.backdrop[:] = 0
+            fit = fits.get(each.query)
+            confidence = each.query.match(features[None], fit, each.backdrop).item()
             change = call("alert_step", each.match, confidence, rows, -1 if cut is None else cut)
             if each.match.is_best and snapshot is not None:
                 each.snapshot = snapshot
