@@ -171,6 +171,8 @@ bool FrameSelector::blend(Still& still) const {
 void FrameSelector::advance() {
   for (; !open_.empty(); open_.pop_front()) {
     Still& still = open_.front();
+    // An open block keeps its stills, or what is chosen would depend on when the answers come.
+    if (effort_ == Effort::kQuick && still.block == block_) return;
     if (still.duplicate_of) {
       still.features = recent_[still.duplicate_of - 1].features;
     } else if (still.chosen ? still.features.empty() : !blend(still)) {
