@@ -68,11 +68,11 @@ def _footage(folder: Path, clips: int) -> dict[str, list[Path]]:
 
 def _ours(videos: list[Path], threads: int) -> int:
     runner = NullBackbone()
-    feeding = GpuBatching(threads, runner.device.max_pictures)
-    backbone = Backbone(lambda: runner, "fp32", IN_FLIGHT, batching=feeding)
+    batching = GpuBatching(runner.device.max_pictures)
+    backbone = Backbone(lambda: runner, "fp32", IN_FLIGHT, batching=batching, threads=threads)
     extract = partial(Extractor(backbone, _SIDE, _WIDTH), fps=1.0)
-    rows = sum(len(clip.features) for clip in prefetch_map(extract, videos, feeding.videos))
-    assert rows == sum(runner.batches)
+    rows = sum(len(clip.features) for clip in prefetch_map(extract, videos, backbone.videos))
+    assert rows <= sum(runner.batches)  # brief shots are embedded too
     return rows
 
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import av
 
 _START_CODE = re.compile(rb"\0\0\x01")
-_I_SLICES = re.compile(rb"[\x88\xb0-\xbf]")  # H.264's, if it is a picture's first
+_ENOUGH = 1024  # bytes
+_I_SLICE = re.compile(rb"[\x88\xb0-\xbf]")  # H.264's, if it is a picture's first
 
 
 class _Layout(NamedTuple):
@@ -31,18 +32,16 @@ class Contents(NamedTuple):
 
 
 def _units(data: memoryview, header: bytes, width_at: int) -> Iterator[memoryview]:
-    at = 0
+    """Each unit, or enough of its start to know it by."""
     if len(header) <= width_at or header.startswith(b"\0\0"):
         for code in _START_CODE.finditer(data):
-            yield data[at : code.start()] if at else data[:0]
-            at = code.end()
-        yield data[at:]
+            end = _START_CODE.search(unit := data[code.end() :][:_ENOUGH])
+            yield unit[: end.start()] if end else unit
         return
-    width = (header[width_at] & 3) + 1
-    while at + width < len(data):
-        yield data[at + width : (at := at + width + int.from_bytes(data[at : at + width]))]
-        if not any(data[at : at + width]):
-            return
+    at, width = 0, (header[width_at] & 3) + 1
+    while length := int.from_bytes(data[at : at + width]):
+        yield data[at + width : at + width + length]
+        at += width + length
 
 
 def contents(packet: av.Packet, codec: str, header: bytes) -> Contents:
@@ -51,8 +50,7 @@ def contents(packet: av.Packet, codec: str, header: bytes) -> Contents:
     sets, new, is_intra = set[int](), set[int](), False
     for unit in filter(None, _units(memoryview(packet), header, layout.width_at)):
         if (kind := unit[0] >> layout.shift & layout.mask) <= layout.last_slice:
-            is_intra = kind >= 16 or (codec == "h264" and bool(_I_SLICES.match(unit[1:2])))
-            is_intra |= codec == "h264" and kind == 5
+            is_intra = kind >= 16 if codec == "hevc" else kind == 5 or bool(_I_SLICE.match(unit, 1))
             break
         if kind in layout.parameter_sets:
             sets.add(kind)

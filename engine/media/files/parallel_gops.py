@@ -7,7 +7,6 @@ first: where two of them and the packets between show no cause, nothing else of 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, wait
-from dataclasses import replace
 from itertools import chain
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -20,10 +19,10 @@ from engine.media.files.frame_skip import MARGIN, Plan, Planner
 from engine.media.files.part_decoder import Convert, PartDecoder, Seen, is_unsettled, share_rows
 from engine.media.files.parts import IrregularStream, Part, can_skip, parts
 from engine.media.files.sampler import Sampler
+from engine.media.pictures.rgb import SMALL
 
 _MOST_BYTES = 48 << 20  # of the packets that wait at each stage
 _MOST_PICTURE_BYTES = 96 << 20  # in a part, whose pictures are all held at once
-_SMALL = 640 * 480  # pixels. In a larger picture, the edges of blocks vanish when it is shrunk.
 
 T = TypeVar("T")
 
@@ -63,7 +62,7 @@ class ParallelGopDecoder:
 
     def _worker(self, decoder: av.VideoCodecContext) -> PartDecoder:
         decoder.thread_count = 1
-        if self._cuts and self._fast and decoder.width * decoder.height > _SMALL:
+        if self._cuts and self._fast and decoder.width * decoder.height > SMALL:
             decoder.options = {**decoder.options, "skip_loop_filter": "all"}
         return PartDecoder(decoder, self._source.converter(), self._source.load)
 
@@ -135,12 +134,12 @@ class ParallelGopDecoder:
         return job._replace(seen=self._examine(plan, next_key))
 
     def _with_cuts(self, plans: Iterable[tuple[Plan, Part | None]]) -> Iterator[Seen]:
+        # Of the part before: the rows that it leaves to this one's key frame, whether it was seen
+        # to its end, and whether a verdict there needs this one's first frames.
         passed, follows, unsettled = 0, False, False
         for job in self._ahead(map(self._examined, self._ahead(self._with_keys(plans)))):
             plan, part, next_key = job.plan, job.plan.part, job.next_sketch
-            seen = (
-                job.seen.result() if job.seen else [replace(cast(Future[Seen], job.key).result())]
-            )
+            seen = job.seen.result() if job.seen else [cast(Future[Seen], job.key).result()]
             if unsettled and seen[-1].index < min(MARGIN, plan.still_from):
                 plan.want(range(1))
                 seen = self._examine(plan, next_key).result()
@@ -171,10 +170,8 @@ class ParallelGopDecoder:
             first = next(packets, None)
             if first is None or not can_skip(stream := cast(av.VideoStream, first.stream)):
                 raise IrregularStream
-            self._index, self._av1 = (
-                stream.index,
-                self._pool and self._pool.hardware_av1(stream, first),
-            )
+            self._index = stream.index
+            self._av1 = self._pool.hardware_av1(stream, first) if self._pool else None
             planner = Planner(stream, self._fps, self._cuts, self._fast)
             if not self._av1:
                 self._idle[frozenset()].append(self._worker(stream.codec_context))

@@ -23,9 +23,9 @@ class SparseFile:
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file, self.name, self.seek, self.tell = file, file.name, file.seek, file.tell
-        self.restore()
+        self._restore()
 
-    def restore(self) -> None:
+    def _restore(self) -> None:
         """Every byte reads as it is."""
         self._starts, self._stops = array("q"), array("q")
         self._is_key = bytearray()
@@ -45,7 +45,7 @@ class SparseFile:
                 self._stops.append(entry.pos + entry.size)
                 self._is_key.append(entry.is_keyframe)
             elif not self._is_packet(entry.pos, entry.size):
-                return self.restore()  # an edit list may repeat packets, but these overlap
+                return self._restore()  # an edit list may repeat packets, but these overlap
         for stream in container.streams:
             if stream is not videos[0]:
                 stream.discard = av.stream.Discard.all

@@ -1,4 +1,4 @@
-"""Decodes a video to evenly spaced RGB frames, as a player would show them."""
+"""Decodes a video to evenly spaced RGB frames, as a player would show them, and finds its cuts."""
 
 import logging
 from collections.abc import Callable, Iterable, Iterator

@@ -10,7 +10,7 @@ from engine.media.files.container import Crop
 from engine.media.pictures.colours import Colours, is_plain
 
 _WHOLE = Crop()
-_SMALL = 640 * 480
+SMALL = 1024 * 576  # pixels. A larger picture loses its finest detail on its way to the backbone.
 
 
 def _upright(picture: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
@@ -40,7 +40,7 @@ class RgbConverter:
         if min(wide, high) < 1 or min(crop) < 0:  # players ignore such a crop
             crop, wide, high = _WHOLE, frame.width, frame.height
         x = y = 1.0
-        if self._side and (not is_plain(frame) or (self._fast and wide * high > _SMALL)):
+        if self._side and (not is_plain(frame) or (self._fast and wide * high > SMALL)):
             x, y = (min(2 * self._side / each, 1) for each in (wide, high))
         try:
             picture = self._colours(frame, (round(x * frame.width), round(y * frame.height)))
