@@ -70,6 +70,9 @@ bool Background::Intrusion::is_faint() const { return peak < kSubstantial; }
 // talks to a camera is never quite still, and so is no background, though leaves in the wind may
 // be.
 bool Background::is_fixed(const View& view, bool with_open) const {
+  const bool is_left = with_open && open_ && open_->is_cutaway();
+  const int lasted = (is_left ? open_->span.first : view.span.stop) - view.began;
+  if ((is_left || view.is_among_others) && lasted < long_) return false;  // a shot of edited video
   int balance = view.stays - view.other_changes;
   if (with_open && open_) {
     const bool is_coming = open_->moved_in && is_added(*open_) && !open_->is_faint();
@@ -113,6 +116,7 @@ void Background::close(int stop, bool is_proven) {
   const bool has_moved = each.moved_in || at(stop).is_moving;
   const bool is_stay = !each.is_cutaway() && (is_proven || (has_moved && is_added(each)));
   each.span.stop = stop;
+  view.is_among_others |= each.is_cutaway() && length(each.span) >= moment_;
   ++(is_stay && length(each.span) > 0 ? view.stays : view.other_changes);
   if (length(each.span) > 0) view.intrusions.push_back(each);
 }
@@ -200,7 +204,7 @@ void Background::begin_view() {
     View& last = views_.back();
     const int stop = open_->span.first;
     open_.reset();
-    last.span.stop = stop, ++last.other_changes;
+    last.span.stop = stop, last.is_among_others = true, ++last.other_changes;
     if (is_fixed(last)) {
       earliest = std::max(earliest, stop);
     } else {
@@ -212,7 +216,7 @@ void Background::begin_view() {
   for (int row = first - 1; row >= earliest && first - row <= moment_; --row) {
     if (!Difference(recent_.back().picture, at(row).picture).is_other_view()) first = row;
   }
-  views_.push_back({{first, first}});
+  views_.push_back({{first, first}, first, first >= moment_});
   views_.back().other_changes = first >= moment_;  // in edited video, one pass proves little
   adopt(first);
 }

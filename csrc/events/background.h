@@ -44,7 +44,9 @@ class Background {
   };
   // Rows with one background, and the evidence for and against its being a fixed camera's.
   struct View {
-    ec_span span;
+    ec_span span;  // less what has been forgotten
+    int began;
+    bool is_among_others;
     std::deque<Intrusion> intrusions = {};
     int stays = 0, other_changes = 0, calm = 0, restless = 0;
   };

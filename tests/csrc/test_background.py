@@ -102,6 +102,15 @@ def test_edited_video_keeps_a_steady_shot_that_somebody_walks_through():
     assert found(np.concatenate(shots)) == []
 
 
+def test_edited_video_keeps_the_pauses_of_an_animated_title():
+    title = np.full((16, 112, 112, 3), 240.0)
+    for line, begins in enumerate((4, 9)):  # each flies in, and stays
+        for second in range(begins, 16):
+            draw(title[second], min(10 + 30 * (second - begins), 60), 30 + 40 * line, 12, 8)
+        draw(title[begins + 2], 95, 50, 10, 10, (220, 40, 40))
+    assert found(np.concatenate([title, room(9, seed=1)])) == []
+
+
 def test_a_camera_that_pans_has_no_background():
     wide = np.hstack([scene(seed) for seed in range(3)])
     places = [*[0] * 5, *range(0, 200, 20), *[200] * 5, *range(200, 0, -20), *[0] * 5]
@@ -110,5 +119,5 @@ def test_a_camera_that_pans_has_no_background():
 
 def test_a_camera_that_is_turned_learns_its_new_view():
     visits = [(5, 12), (16, 24), (28, 35)]
-    pictures = np.concatenate([room(40, visits), room(40, visits, seed=1)])
-    assert found(pictures) == [*visits, *((a + 40, b + 40) for a, b in visits)]
+    pictures = np.concatenate([room(70, visits), room(70, visits, seed=1)])
+    assert found(pictures) == [*visits, *((a + 70, b + 70) for a, b in visits)]
