@@ -159,7 +159,7 @@ class Worker:
             return item, error
 
     def __call__(self, items: Collection[Item]) -> Iterator[tuple[Item, Outcome]]:
-        """On a GPU, several videos are decoded at once, and share its batches."""
+        """Several videos are read at once, and share the backbone and the recognizers."""
         concurrency, outranked = self._pipeline.kind.concurrency, set[Item]()
         if self._locator and self._job.cache and self._manifest.backbone:
             outranked, nothing = self._locator.outranked(items), self._locator.nothing()

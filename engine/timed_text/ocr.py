@@ -1,5 +1,6 @@
 """RapidOCR's detector and recognizer, each by itself, so that only new lines are read."""
 
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -29,9 +30,11 @@ def _model_paths(name: str) -> dict[str, str]:
 
 
 class Ocr:
-    """Pictures are RGB. Threads may share it."""
+    """Pictures are RGB. Threads may share it, and take turns, since each run uses all `threads`."""
 
     def __init__(self, name: str, threads: int) -> None:
+        self._turn = threading.Lock()
+        cv2.setNumThreads(min(threads, cv2.getNumThreads()))
         settings: dict[str, Any] = {
             "Global.log_level": "critical",
             "Det.limit_type": "max",  # the caller scales the picture
@@ -48,11 +51,13 @@ class Ocr:
 
     def detect(self, picture: np.ndarray) -> np.ndarray:
         """(lines, 4, 2): the corners of each, clockwise from its top left."""
-        boxes = self._detector(cv2.cvtColor(picture, cv2.COLOR_RGB2BGR)).boxes
+        with self._turn:
+            boxes = self._detector(cv2.cvtColor(picture, cv2.COLOR_RGB2BGR)).boxes
         return np.zeros((0, 4, 2), np.float32) if boxes is None else np.asarray(boxes, np.float32)
 
     def read(self, picture: np.ndarray, corners: np.ndarray) -> tuple[str, float]:
         """One line's text, and its confidence."""
         line = get_rotate_crop_image(picture, corners.astype(np.float32))
-        found = self._recognizer(TextRecInput(img=np.ascontiguousarray(line[..., ::-1])))
+        with self._turn:
+            found = self._recognizer(TextRecInput(img=np.ascontiguousarray(line[..., ::-1])))
         return " ".join(found.txts[0].split()), float(found.scores[0])

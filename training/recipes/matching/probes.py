@@ -1,6 +1,5 @@
 """A linear probe for each concept: discriminant analysis, shrunk towards the text tower."""
 
-
 import numpy as np
 from scipy import sparse
 
