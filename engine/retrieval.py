@@ -104,7 +104,7 @@ def in_archive(
 
     seen = search_archive(kind, archive, wanted.query, ranking) if wanted.query else []
     has_text = text.exists and wanted.sentence
-    in_text = text.find(wanted.phrase, ranking.top_k) if has_text else {}
+    in_text = text.find(wanted.phrase, ranking) if has_text else {}
     paths = {each.source: (each.path, each.offline) for each in seen} | archive.find_location(
         in_text
     )

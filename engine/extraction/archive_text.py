@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from engine.base.events import Event
+from engine.base.options import Ranking
 from engine.extraction.archive import Archive
 from engine.extraction.fingerprints import is_content_hash
 from engine.timed_text.lines import TimedText
@@ -66,9 +67,11 @@ class ArchiveText:
                 )
 
     def find(
-        self, phrase: "Phrase", videos: int, among: set[str] | None = None
+        self, phrase: "Phrase", ranking: Ranking, among: set[str] | None = None
     ) -> dict[str, list[Event]]:
-        """Hits by source, in about that many of the best `videos`."""
+        """Hits by source, enough for the `ranking`."""
         from engine.timed_text.index import TextIndex
 
-        return TextIndex(self._store).find(phrase, among or self._archive.videos, videos)
+        return TextIndex(self._store).find(
+            phrase, among or self._archive.videos, ranking.top_k, ranking.each
+        )

@@ -7,13 +7,14 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence, Set
+from contextlib import suppress
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
-from engine.base.errors import BadInput, first_line
+from engine.base.errors import BadInput, EventcapError, first_line
 from engine.extraction.files import SET_SUFFIXES, SUFFIXES
 from engine.extraction.streams import stream_files
 from engine.media.suffixes import IMAGE_SUFFIXES, VIDEO_SUFFIXES
@@ -203,11 +204,18 @@ def name_items(
 
 
 def subtitles_at(output: str, items: Sequence[Item], model: ModelFolder) -> list[Path]:
-    """`output`, if it is a video's own subtitles, which are an input too."""
+    """`output`, if it is a video's subtitles and not known to be ours. They are an input too."""
     if not (output.lower().endswith((".srt", ".vtt")) and os.path.isfile(output)):
         return []
-    from engine.timed_text.subtitle_files import read_sidecars
+    from engine.timed_text.subtitle_files import others_cues
 
-    path, words = os.path.abspath(output), frozenset(model.vocabulary.words)
-    beside = (each.path for each in items if each.is_video and path in sidecars_of(each.path))
-    return [Path(path) for video in beside if read_sidecars([path], video, words, quietly=True)]
+    path, words = Path(output).absolute(), frozenset(model.vocabulary.words)
+    for item in items:
+        if item.is_video and any(
+            path.samefile(s) for s in sidecars_of(item.path) if os.path.exists(s)
+        ):
+            with suppress(EventcapError):  # what cannot be read is not ours
+                if not others_cues(path, item.path, words):
+                    continue
+            return [path]
+    return []

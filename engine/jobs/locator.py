@@ -40,7 +40,7 @@ class Locator:
         cached, text = set(sources.values()), pipeline.archive_text(archive)
         kept = [shortlist(archive, own.query, top_k, cached) for own in self._wanted if own.query]
         if text.exists and cached:
-            kept += [list(text.find(each.phrase, top_k, cached)) for each in self._wanted]
+            kept += [list(text.find(each.phrase, self._ranking, cached)) for each in self._wanted]
         cached.difference_update(*kept)
         outranked = [item for item, source in sources.items() if source in cached]
         for item in outranked:

@@ -66,9 +66,13 @@ def search_cache(job: Job, model: ModelFolder) -> Results:
     archive = pipeline.archive()
     archive.require_videos()
     (text := pipeline.archive_text(archive)).warn_of_missing()
-    places = {}
+    places, refusals = {}, dict[str, str]()
     for wanted in [pipeline.wanted(each) for each in job.wanted]:
-        for source, event, path, offline in pipeline.search(archive, wanted, job.ranking, text):
+        try:
+            hits = pipeline.search(archive, wanted, job.ranking, text)
+        except InvalidArgument as error:  # the other sentences keep their hits
+            hits, refusals[str(wanted.sentence)] = [], str(error)
+        for source, event, path, offline in hits:
             events.setdefault(source, []).append(event)
             places[source] = path, offline
     places = places or archive.find_location(list(archive.videos)[:1])
@@ -76,6 +80,6 @@ def search_cache(job: Job, model: ModelFolder) -> Results:
     results = []
     for item, (source, (_, offline)) in zip(items, places.items(), strict=True):
         entry, own = archive.videos[source][1], tuple(events.get(source, ()))
-        result = Result(entry.duration, own, damage=entry.damage)
+        result = Result(entry.duration, own, damage=entry.damage, refusals=refusals or None)
         results.append((replace(item, offline=offline, media=entry.media), result))
     return results

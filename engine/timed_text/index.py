@@ -5,6 +5,7 @@ It is derived from the store's files, and brought up to date by each search.
 
 import logging
 import sqlite3
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import closing
 from itertools import pairwise
@@ -27,7 +28,7 @@ from engine.timed_text.tokens import sound, tokenize
 
 _NAME = "1.sqlite"  # with the version of its tables and of `sound`
 _STRIDE, _OVERLAP = 60, 24  # tokens of a passage, and those that it shares with the next
-_MOST_READ = 400  # passages that one way of looking may give
+_PATIENCE = 200, 100, 100, 50  # passages without a hit, for each way of looking
 _MOST_VARIANTS, _MOST_WORDS = 24, 8
 _TABLES = """
 CREATE TABLE IF NOT EXISTS files(
@@ -38,6 +39,10 @@ CREATE VIRTUAL TABLE IF NOT EXISTS search USING fts5(
     terms, content=passages, content_rowid=id, tokenize=ascii, columnsize=0);
 CREATE TABLE IF NOT EXISTS folder(changed);
 CREATE TABLE IF NOT EXISTS terms(length, term, PRIMARY KEY(length, term)) WITHOUT ROWID;
+"""
+_MATCHING = """
+SELECT passages.id, content FROM search
+JOIN passages ON passages.id = search.rowid JOIN files ON files.id = file WHERE search MATCH ?
 """
 
 
@@ -162,28 +167,27 @@ class TextIndex:
             others = (groups[:at] + groups[at + 1 :] for at in range(len(groups)))
             yield " OR ".join(f"({' AND '.join(each)})" for each in others)
 
-    def find(self, phrase: Phrase, among: Collection[str], videos: int) -> dict[str, list[Event]]:
-        """Hits by content. It stops looking once it has them in that many `videos`."""
-        found: dict[str, list[Event]] = {}
+    def find(
+        self, phrase: Phrase, among: Collection[str], videos: int, each: int = 1
+    ) -> dict[str, list[Event]]:
+        """Hits by content. It stops looking once it has `each` in that many `videos`."""
+        found, passages = dict[str, list[Event]](), Counter[str]()  # those with hits
 
         def look(db: sqlite3.Connection) -> None:
             read = set[int]()
-            for expression in self._expressions(db, phrase):
-                fruitless = 0
-                for passage, content in db.execute(
-                    "SELECT passages.id, content FROM search JOIN passages ON passages.id = "
-                    "search.rowid JOIN files ON files.id = file WHERE search MATCH ?",
-                    [expression],
-                ):
-                    if (len(found) >= videos and content not in found) or fruitless > _MOST_READ:
+            for expression, patience in zip(self._expressions(db, phrase), _PATIENCE, strict=False):
+                for passage, content in db.execute(_MATCHING, [expression]):
+                    if not patience or (len(found) >= videos and content not in found):
                         break
-                    if content in among and passage not in read:
+                    # Two passages may share a hit, since they overlap.
+                    if content in among and passage not in read and passages[content] < 2 * each:
                         read.add(passage)
                         select = "SELECT lines FROM passages WHERE id = ?"
                         (data,) = db.execute(select, [passage]).fetchone()
                         if hits := list(phrase.find(msgspec.json.decode(data, type=list[Line]))):
                             found.setdefault(content, []).extend(hits)
-                        fruitless += not hits
+                            passages[content] += 1
+                        patience -= not hits
                 if len(found) >= videos:
                     break
 

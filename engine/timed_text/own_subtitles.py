@@ -16,6 +16,7 @@ from engine.timed_text.lines import Track
 
 MARK = "\N{WORD JOINER}"  # ends a cue. It is invisible, and survives an editor or a muxer.
 _PLAIN = re.compile(r"[a-z0-9' ]+")  # as models write
+_DESCRIBES = re.compile(r"^(?:an?|the|two|three|some|several|many|people|someone) | (?:is|are) ")
 _SPOKEN = frozenset("i i'm i'll i've my we we're our you you're your".split())  # noqa: SIM905
 _MOST = 0.8  # of the cues, so that a file is still ours after a few corrections
 _SLOWEST_SPEECH = 1.0  # words a second
@@ -28,20 +29,29 @@ def _starter_words() -> frozenset[str]:
     return frozenset({*words, *first.split()} - _SPOKEN)
 
 
-def is_caption(sentence: str, vocabulary: Collection[str] = ()) -> bool:
-    """Whether a starter model, or one with this vocabulary, could have written it."""
+def _has_our_words(sentence: str, vocabulary: Collection[str]) -> bool:
     words = sentence.split()
     return len(words) > 2 and all(each in _starter_words() or each in vocabulary for each in words)
 
 
+def is_caption(sentence: str, vocabulary: Collection[str] = ()) -> bool:
+    """Whether it is worded as a starter model, or one with this vocabulary, describes a scene."""
+    return _has_our_words(sentence, vocabulary) and bool(_DESCRIBES.search(sentence))
+
+
+def _is_slow(cues: Track) -> bool:
+    """Events far outlast their words."""
+    return median(len(c.text.split()) / (c.end - c.start) for c in cues) < _SLOWEST_SPEECH
+
+
 def _is_another_models(cues: Track) -> bool:
-    """Events follow each other from the start without a gap, and far outlast their words."""
+    """Events follow each other from the start without a gap."""
     texts = [each.text for each in cues]
     return (
         all(_PLAIN.fullmatch(each) and _SPOKEN.isdisjoint(each.split()) for each in texts)
         and cues[0].start == 0
         and all(abs(after.start - before.end) < 0.002 for before, after in pairwise(cues))
-        and median(len(c.text.split()) / (c.end - c.start) for c in cues) < _SLOWEST_SPEECH
+        and _is_slow(cues)
     )
 
 
@@ -62,6 +72,7 @@ def is_own(cues: Track, vocabulary: Collection[str], duration: Callable[[], floa
     return bool(cues) and (
         any(each.endswith(MARK) for each in texts)
         or sum(is_caption(each, vocabulary) for each in texts) >= _MOST * len(texts)
+        or (all(_has_our_words(each, vocabulary) for each in texts) and _is_slow(cues))
         or (len(texts) > 1 and len(set(texts)) == 1)  # a sentence's hits
         or _is_another_models(cues)
         or _is_on_the_grid(cues, duration)

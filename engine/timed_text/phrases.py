@@ -1,5 +1,6 @@
 """Finds a typed phrase in timed text, despite small errors of recognition."""
 
+import math
 from bisect import bisect_right
 from collections.abc import Collection, Iterator, Sequence
 from itertools import accumulate
@@ -22,6 +23,7 @@ from engine.timed_text.tokens import (
 _ALIKE = str.maketrans("eioudbgnv", "aaaatpkmf")  # one for another is half an error
 _UNSURE, _LIKELY_ERROR = 0.7, 0.5  # below this confidence in a word, an error counts this much
 _MOST_OF_A_WORD = 0.25
+_OPPOSITES = "il", "im", "in", "ir", "un", "non", "dis"
 _PAUSE = 4.0  # seconds of silence that no phrase runs over
 _LONGEST = 64  # tokens of a phrase
 # Confidences. Whoever types one everyday word more likely means the picture.
@@ -36,6 +38,11 @@ class _Placed(NamedTuple):
 
 def _numbers(words: Sequence[str]) -> str:
     return "".join(each for each in words if each.isdecimal())
+
+
+def _is_opposite(one: str, other: str) -> bool:
+    short, long = sorted((one, other), key=len)
+    return long.endswith(short) and long[: -len(short)] in _OPPOSITES
 
 
 def _follows(before: Line, line: Line) -> bool:
@@ -82,8 +89,8 @@ class Phrase:
         rate, length = (0.125, 0.2, 0.25)[min(len(self.content), 3) - 1], len(self._sound)
         self._allowed = rate * length if length > 4 else 0.0
 
-    def _errors(self, heard: Sequence[_Placed]) -> list[float]:
-        """For each of its words."""
+    def _errors(self, heard: Sequence[_Placed], is_typed: bool) -> list[float]:
+        """For each of its words. Subtitles may spell a sound otherwise, but have no misreadings."""
         sounds = [sound(each.token.text) for each in heard]
         other, errors = "".join(sounds), [0.0] * len(self.words)
         own_ends, other_ends = (list(accumulate(map(len, s))) for s in (self._sounds, sounds))
@@ -94,10 +101,11 @@ class Phrase:
             )
             word = heard[min(bisect_right(other_ends, there), len(heard) - 1)].word
             cost = (0.5 if is_alike else 1) * (_LIKELY_ERROR if word.confidence < _UNSURE else 1)
+            cost = math.inf if is_typed and not is_alike else cost
             errors[min(bisect_right(own_ends, at), len(errors) - 1)] += cost
         return errors
 
-    def _likeness(self, heard: Sequence[_Placed]) -> float:
+    def _likeness(self, heard: Sequence[_Placed], is_typed: bool) -> float:
         """The confidence that these words are the phrase, or 0."""
         words = [each.token.text for each in heard]
         if _numbers(words) != _numbers(self.words) or (
@@ -110,7 +118,14 @@ class Phrase:
         is_respaced = "".join(words) == joined and len(joined) > (2 if joined.isdecimal() else 3)
         if is_respaced or list(map(stem, words)) == list(map(stem, self.words)):
             return _INFLECTED
-        errors = self._errors(heard)
+        if any(
+            _is_opposite(own, other)
+            for own in self.content
+            for other in words
+            if other not in self.words
+        ):
+            return 0.0
+        errors = self._errors(heard, is_typed)
         # Errors of recognition are spread thinly. Many in one word make it another word.
         is_another = any(
             word in self.content and count > _MOST_OF_A_WORD * len(own)
@@ -120,7 +135,7 @@ class Phrase:
             return 0.0
         return _NEAREST - (_NEAREST - _FARTHEST) * sum(errors) / self._allowed
 
-    def _in_order(self, run: list[_Placed]) -> Iterator[tuple[float, int, int]]:
+    def _in_order(self, run: list[_Placed], is_typed: bool) -> Iterator[tuple[float, int, int]]:
         """A recognizer also splits and joins words, so stretches are compared without spaces."""
         sounds = [sound(each.token.text) for each in run]
         joined, starts = "".join(sounds), [0, *accumulate(map(len, sounds))]
@@ -130,8 +145,12 @@ class Phrase:
             for _, _, at in process.extract(
                 self._sound, stretches, scorer=Levenshtein.distance, score_cutoff=most, limit=None
             ):
-                if likeness := self._likeness(run[at : at + length]):
-                    yield likeness, at, at + length
+                if likeness := self._likeness(run[at : at + length], is_typed):
+                    before = (
+                        e.token.text for e in run[max(at - 2, 0) : at] if e.line == run[at].line
+                    )
+                    is_denied = not NEGATIONS.isdisjoint(before)  # "not an empty room"
+                    yield min(likeness, _FARTHEST) if is_denied else likeness, at, at + length
 
     def _scattered(self, words: list[str]) -> Iterator[tuple[float, int, int]]:
         """All its content words close together, as "Lisbon budget" in "the budget for Lisbon"."""
@@ -159,8 +178,12 @@ class Phrase:
 
     def find(self, track: Track) -> Iterator[Event]:
         """Its places, which may overlap. Each holds the lines that it was found in."""
+        is_typed = not any(each.words or each.layout for each in track)
         for run in _runs(track) if self.words else ():
             words = [each.token.text for each in run]
-            for confidence, first, stop in (*self._in_order(run), *self._scattered(words)):
+            for confidence, first, stop in (
+                *self._in_order(run, is_typed),
+                *self._scattered(words),
+            ):
                 if hit := self._hit(track, run[first:stop], confidence):
                     yield hit

@@ -11,7 +11,9 @@ from engine.media.suffixes import VIDEO_SUFFIXES
 
 _SUFFIXES = (".srt", ".vtt")
 # What players allow between the video's name and the suffix, as in movie.pt-BR.forced.srt.
-_TAG = re.compile(r"(?:\.[^\W\d_]{2,}(?:[-_]\w+)*| ?[(\[][^()\[\]]+[)\]]|[-_][a-z]{2})$")
+_TAG = re.compile(
+    r"(?:\.[^\W\d_]{2,}(?:[-_]\w+)*| ?[(\[][^\d()\[\]]+[)\]]|[-_][a-z]{2,3}| - [^\W\d_]+)$"
+)
 _SETTLED = 2  # seconds, the coarsest tick of a file system's clock
 
 

@@ -7,17 +7,21 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
+import chardet
+
 from engine.base.errors import BadInput, EventcapError
 from engine.base.storage import digest, require_file, sha256
-from engine.base.text_files import read_text
+from engine.base.text_files import read_bytes
 from engine.timed_text.lines import Line, Track
 from engine.timed_text.own_subtitles import MARK, is_own
 
 _LARGEST = 64 << 20  # bytes
 _WORD_TIME = re.compile(r"<[\d:]+\.\d+>")
 _STYLE = re.compile(r"\{\\[^{}]*\}")
-_SOUND = re.compile(r"\[[^\[\]]*\]|^\s*\([^()]*\)\s*$|[♪♫]|^\s*>>+")  # or a change of speaker
-_UNSEEN = str.maketrans("", "", f"{MARK}\0\ufeff")
+_SOUND = re.compile(
+    r"(?<!\w)\[[^\[\]]*\]|^\s*\([^()]*\)\s*$|[♪♫]|^\s*>>+"
+)  # or a change of speaker
+_UNSEEN = str.maketrans("", "", f"{MARK}\0")
 _TOUCHING = 0.1  # seconds
 
 
@@ -40,13 +44,24 @@ def speech_in(cues: Track) -> list[Line]:
     return lines
 
 
+def _text(path: Path) -> str:
+    """Subtitles come in every country's code page, and are long enough to tell which."""
+    data = read_bytes(path)
+    try:
+        text = data.decode(str(chardet.detect(data, max_bytes=len(data) + 1)["encoding"]))
+    except (LookupError, UnicodeError) as error:
+        raise BadInput(f"{path}: not text in a known encoding; save it as UTF-8") from error
+    return re.sub("\r\n?", "\n", text).replace("\ufeff", "")
+
+
 def _cues(path: Path) -> list[Line]:
     from pysubs2 import SSAFile
 
     require_file(path)
     if path.stat().st_size > _LARGEST:
         raise BadInput(f"{path}: too large to be subtitles")
-    text = _WORD_TIME.sub("", read_text(path))
+    # pysubs2 would take a backslash for one of its own codes.
+    text = _STYLE.sub("", _WORD_TIME.sub("", _text(path))).replace("\\", "&#92;")
     is_vtt = text.lstrip().startswith("WEBVTT")
     cues = []
     for each in SSAFile.from_string(text, "vtt" if is_vtt else "srt"):
@@ -79,12 +94,12 @@ def _duration(video: Path) -> float:
     return 0.0
 
 
-def read_sidecar(path: Path, video: Path, vocabulary: Collection[str]) -> list[Line]:
-    """Nothing if eventcap wrote it."""
+def others_cues(path: Path, video: Path, vocabulary: Collection[str]) -> list[Line]:
+    """None if eventcap wrote it."""
     if path.is_file() and (not path.stat().st_size or _has_receipt(path)):
         return []
     cues = _cues(path)
-    return [] if is_own(cues, vocabulary, lambda: _duration(video)) else speech_in(cues)
+    return [] if is_own(cues, vocabulary, lambda: _duration(video)) else cues
 
 
 def read_sidecars(
@@ -94,7 +109,8 @@ def read_sidecars(
     tracks: list[Track] = []
     for path in paths:
         try:
-            if (track := read_sidecar(Path(path), video, vocabulary)) and track not in tracks:
+            track = speech_in(others_cues(Path(path), video, vocabulary))
+            if track and track not in tracks:
                 tracks.append(track)
         except (EventcapError, OSError) as error:
             if not quietly:

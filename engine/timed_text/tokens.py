@@ -5,13 +5,15 @@ import unicodedata
 from functools import lru_cache
 from typing import NamedTuple
 
-# Scripts that leave no spaces between words. Each character is a token.
-UNSPACED = "\u0e00-\u0eff\u0f00-\u0fff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+# Scripts that join words, or their particles, without spaces. Each character is a token.
+UNSPACED = (
+    "\u0e00-\u0eff\u0f00-\u0fff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3"
+)
 _MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0dff"  # \w lacks them
 _LETTER = rf"(?:(?![{UNSPACED}])[^\W\d_]|[{_MARKS}])"
 _TOKEN = re.compile(
     rf"([$€£])?(\d{{1,3}}(?:[,\u00a0\u202f]\d{{3}})+(?!\d)(?:\.\d+)?|\d+(?:[.,]\d+)?)(?:st|nd|rd|th)?"
-    rf"|{_LETTER}+(?:['\u2019]{_LETTER}+)*|[{UNSPACED}%&]"
+    rf"|{_LETTER}+(?:['\u2019]{_LETTER}+)*(?:\+\+|#(?!\w))?|[{UNSPACED}%&]"
 )
 _ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f'\u2019]")
 _UNDECOMPOSED = str.maketrans(

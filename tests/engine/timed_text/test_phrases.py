@@ -44,6 +44,7 @@ def find(request, tmp_path):
         ("Lisbon budget", "the budget for Lisbon"),
         ("do not swim", "Don't swim!"),
         ("東京タワー", "これは東京タワーです"),
+        ("서울", "서울에서 만나요"),
         ("москва", "Добро пожаловать, Москва!"),
         ("दिल्ली", "यह दिल्ली है"),
         ('"NEAR(a* OR', 'he typed "near(a* or'),
@@ -67,11 +68,20 @@ def test_it_is_found(find, query, text):
         ("a person lying on the floor", "a person standing on the floor"),
         ("a lot without cars", "a lot with cars"),
         ("it is safe to swim", "It is not safe to swim."),
+        ("the drug is legal", "The drug is illegal."),
+        ("a man rides a horse", "A man hides a house."),
+        ("C++", "vitamin C"),
         ("東京", "京都の東"),
     ],
 )
 def test_it_is_not(find, query, text):
     assert find(query, Line(50, 52, text)) == []
+
+
+def test_recognized_speech_may_be_misheard_and_a_denial_counts_less(find):
+    assert find("the write ahead log", Line(50, 52, "the right ahead lop", (Word(0, 50, 52, 0.4),)))
+    hits = find("an empty room", Line(50, 52, "It is not an empty room."))
+    assert max(each.confidence for each in hits) == 0.6
 
 
 def test_a_phrase_has_the_times_of_its_own_words(find):

@@ -31,6 +31,22 @@ def test_any_encoding_and_line_end(read, write, encoding):
     assert read(write().replace("\n", "\r\n"), encoding) == LINES
 
 
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1251", "Добро пожаловать в Москву. Сегодня мы расскажем историю нашего города."),
+        (
+            "cp1250",
+            "Witamy w Łodzi. Dziś opowiemy o życiu ludzi, którzy zbudowali tę część miasta.",
+        ),
+        ("gbk", "欢迎来到北京。今天我们来讲一讲这个城市的历史和文化。"),
+        ("utf-8", r"Open C:\new\Notes and read array[index]"),
+    ],
+)
+def test_other_code_pages_and_signs(read, encoding, text):
+    assert [each.text for each in read(srt([(1, 4, text)]), encoding)] == [text]
+
+
 def test_tags_names_comments_and_sounds_are_left_out(read):
     tagged = [(1, 2, '{\\an8}<i>Fish</i> &amp;\n<font color="red">chips</font>'), (2, 3, "[music]")]
     assert [each.text for each in read(srt(tagged))] == ["Fish & chips"]
@@ -85,6 +101,8 @@ def test_our_own_subtitles_are_not_speech(read, write, events):
 
 def test_plain_speech_is_not_taken_for_ours(read):
     cues = [(0, 2, "hello and welcome to lisbon"), (2, 5, "today we are in the kitchen")]
+    assert len(read(srt(cues))) == 2
+    cues = [(0, 2, "add the flour to the bowl"), (2, 4, "then mix it with a spoon")]
     assert len(read(srt(cues))) == 2
 
 

@@ -93,8 +93,9 @@ def test_a_resumed_job_notices_a_sidecar_but_not_its_own(run, eventcap, reading_
 def test_a_videos_subtitles_are_not_overwritten(run, eventcap, reading_model, tmp_path):
     command = "run", "videos/a.mp4", *reading_model.flags, "--output", "videos/a.srt"
     assert eventcap(*command).status == eventcap(*command).status == 0
-    (tmp_path / "videos/a.srt").write_text(srt(), "utf-8")
-    assert "overwrite an input" in eventcap.refused(*command)
+    for text in (srt(), srt([(1, 2, "[Music]")]), "0:01 - 0:02 not read"):
+        (tmp_path / "videos/a.srt").write_text(text, "utf-8")
+        assert "overwrite an input" in eventcap.refused(*command)
 
 
 @pytest.mark.parametrize("where", [["videos/a.mp4"], ["videos"], ["--cache", "kept"]])
@@ -106,6 +107,8 @@ def test_a_sentence_that_no_picture_fits_is_found_in_text(
     assert said(run("locate", *where, "東京タワー")) == [("a", 2, 4)]
     result = eventcap("locate", *where, "京都", *reading_model.flags)
     assert (result.status, result.out) == (2, "") and "京都" in result.err
+    result = eventcap("locate", *where, "--sentence=京都", "--sentence=東京", *reading_model.flags)
+    assert result.status == 2 and "[said]" in result.out
 
 
 def test_the_first_pass_over_a_library_keeps_what_is_said(run, tmp_path, monkeypatch):
