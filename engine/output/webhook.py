@@ -39,7 +39,8 @@ class _Post(NamedTuple):
 
 def _post_of(entry: Entry) -> _Post:
     record = json_record(entry) | {"id": str(uuid.uuid4())}
-    if entry.thumbnail:  # whose path means nothing on another machine
+    if entry.thumbnail:  # a receiver has no use for its folder, which may name the user
+        record["thumbnail"] = entry.thumbnail.name
         with suppress(OSError):
             record["thumbnail_jpeg"] = base64.b64encode(entry.thumbnail.read_bytes()).decode()
     name = f"{record.get('alert', 'event')} of {entry.event.sentence!r} on {entry.source}"

@@ -45,6 +45,7 @@ def test_alerts_are_written_and_posted_with_their_thumbnails(eventcap, door, tmp
     assert abs(datetime.now(UTC) - datetime.fromisoformat(found[-1]["wall_end"])).seconds < 600
     for record, post in zip(found, got.posts[1:], strict=True):
         path = Path(record["thumbnail"])
+        record["thumbnail"] = path.name
         assert record.items() <= post.body.items() and Image.open(path).size == (48, 32)
         assert base64.b64decode(post.body["thumbnail_jpeg"]) == path.read_bytes()
     assert len(list(tmp_path.iterdir())) == 4
