@@ -19,6 +19,8 @@ from engine.timed_text.store import SCREEN, SIDECARS, SOURCES, SPEECH, TRACKS
 if TYPE_CHECKING:
     from engine.timed_text.phrases import Phrase
 
+_log = logging.getLogger("eventcap")
+
 
 class ArchiveText:
     """Opening it reads the sidecars that have been added, edited or removed since."""
@@ -56,15 +58,17 @@ class ArchiveText:
         return text if text.tracks else None
 
     def warn_of_missing(self) -> None:
-        """A search of the cache alone recognizes nothing."""
-        kept = self._store.listed() if self._reader.options else {}
+        """A search of the cache alone opens no video."""
+        videos, store = self._archive.videos, self._store
+        kept = store.listed() if self._reader.options else {}
         for source in self._reader.keys:
-            if count := sum((each, source) not in kept for each in self._archive.videos):
-                logging.getLogger("eventcap").warning(
-                    "%d of the cached videos have no %s text yet; give the videos too",
-                    count,
-                    source,
+            if count := sum((each, source) not in kept for each in videos):
+                _log.warning(
+                    "%d cached videos have no %s text yet; give the videos too", count, source
                 )
+        # Earlier releases read none.
+        if count := sum(not is_content_hash(each) for each in videos):
+            _log.info("the subtitles of %d cached videos are unread; give the videos once", count)
 
     def find(
         self, phrase: "Phrase", ranking: Ranking, among: set[str] | None = None

@@ -12,6 +12,8 @@ from engine.timed_text.topics import topics
 from engine.timed_text.transcript import Transcript
 
 _SLIVER = 1.5  # seconds of an event that a slide beside it takes in
+_GAP = 0.25  # seconds
+_FIRST_WORDS, _ONLY_HEARD = 60, 0.5  # the characters that name such an event, and its confidence
 _BACKDROP = 600.0  # seconds after which a slide is only a backdrop, as a podcast's cover is
 
 
@@ -76,6 +78,25 @@ def _by_topic(events: Iterable[Event], transcript: Transcript, lone_slide: bool)
         reach = max(reach, end)
 
 
+def _spoken(transcript: Transcript, start: float, end: float) -> Iterator[Event]:
+    for first, last, keywords in topics(transcript.beginning(start, end), start, end):
+        if words := transcript.speech(first, last):
+            sentence = keywords or words[:_FIRST_WORDS] + "…" * (len(words) > _FIRST_WORDS)
+            yield Event(first, last, sentence, _ONLY_HEARD, evidence=SAID)
+
+
+def _without_gaps(events: Iterable[Event], transcript: Transcript, until: float) -> Iterator[Event]:
+    """What is said where the picture has no event, as by a voice off screen, is one too."""
+    reach = 0.0
+    for event in events:
+        if event.start > reach + _GAP:
+            yield from _spoken(transcript, reach, event.start)
+        reach = max(reach, event.end)
+        yield event
+    if until > reach + _GAP:
+        yield from _spoken(transcript, reach, until)
+
+
 def with_text(
     events: Iterable[Event], text: TimedText, options: SearchOptions | None
 ) -> Iterator[Event]:
@@ -83,6 +104,8 @@ def with_text(
     slides, transcript = find_slides(text.screen), Transcript(text)
     if options:
         events = _by_topic(_around(events, slides), transcript, len(slides) == 1)
+        heard = text.speech[-1].end if text.speech else 0  # subtitles may outlast the video
+        events = _without_gaps(events, transcript, heard)
         events = (each for each in events if each.confidence >= options.min_confidence)
         if options.top_k:
             found = list(events)

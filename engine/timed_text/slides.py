@@ -50,6 +50,8 @@ class _Shown(NamedTuple):
 def _continues(heading: _Shown, line: _Shown) -> bool:
     """Whether it is the next part of the heading, beside it or wrapped under it."""
     one, other, size = heading.box, line.box, max(heading.size, line.size)
+    if line.text[0] in _BULLETS:
+        return False
     if min(heading.size, line.size) < 0.8 * size or abs(line.start - heading.start) > _TRANSITION:
         return False
     if abs(other.bottom - one.bottom) < size / 2:

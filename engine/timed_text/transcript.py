@@ -40,7 +40,7 @@ class Transcript:
     def beginning(self, start: float, end: float) -> list[Line]:
         return [each for each in self._said.within(start, end) if each.start >= start]
 
-    def _speech(self, start: float, end: float) -> str:
+    def speech(self, start: float, end: float) -> str:
         """A word belongs where its middle is. So does a subtitle, and to any span that it fills."""
         pieces = (
             line.text
@@ -57,6 +57,6 @@ class Transcript:
 
     def added_to(self, event: Event) -> Event:
         speech, written = (
-            read(event.start, event.end) for read in (self._speech, self._screen_text)
+            read(event.start, event.end) for read in (self.speech, self._screen_text)
         )
         return replace(event, speech=speech, screen_text=written, evidence=event.evidence or SEEN)

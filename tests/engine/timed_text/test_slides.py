@@ -90,6 +90,12 @@ def test_a_slide_is_one_event_whatever_the_picture_says():
     assert [each.sentence for each in divided([(0, 60)], text, top_k=2)] == ["One", "Two"]
 
 
+def test_speech_is_not_lost_where_the_picture_has_no_event():
+    text = TimedText(speech=[Line(12, 14, "Who is there?"), Line(41, 42, "Bye.")])
+    found = [(e.start, e.end, e.sentence) for e in divided([(5, 10), (20, 40)], text)]
+    assert found[1::2] == [(10, 20, "Who is there?"), (40, 42, "Bye.")] and len(found) == 4
+
+
 BREAD = """Mix the flour with water and yeast. Knead the dough until the dough is smooth.
 Good flour makes a strong dough. Let the yeast work and the dough rise. Heat the oven well.
 Shape the dough into a loaf. Dust the loaf with flour. Bake the loaf in the hot oven"""
