@@ -23,6 +23,7 @@ _REACH = 1.0  # rows. A key frame this near stands for a row.
 # How far a packet's size stands out: enough to look at in passing, and at most to go and look.
 _FAINT, _WORTH_A_LOOK, _STRONG = 0.04, 0.06, 0.2
 _DOUBT_A_SECOND = 0.7  # and how much more it needs for each second that the look costs
+_STEP, _STRIDE = 0.05, 10  # in a run of key frames: of a size, and the frames between looks
 _HIDDEN_FRAMES = {"vp8", "vp9", "av1"}  # a change's bytes may come in any earlier packet
 # The least changes between sketches: to speak of, of a view that may be another, and of another.
 _MOVED, _MAYBE_NEW, _NEW = Change(0, 110, 0), Change(0, 450, 0), Change(0, 600, 200)
@@ -86,7 +87,9 @@ def jumps(frames: list[int], sketches: list[np.ndarray]) -> Iterator[range]:
         if not own.reaches(_MOVED) or spans[near].max() == 1:
             continue
         pace = np.delete(paces[near], at - near.start).max(initial=0)
-        if own.level >= (spans[at] + (1 if own.reaches(_NEW) else 2.5)) * pace:
+        is_new = own.reaches(_NEW)
+        allowed = (spans[at] + (1 if is_new else 2.5)) * pace
+        if own.level >= allowed or (is_new and spans[at] >= _STRIDE):
             yield range(frames[at] + 1, frames[at + 1] + 1)
 
 
@@ -124,6 +127,19 @@ def _hints(before: Part | None, part: Part, after: Part | None) -> Iterator[Hint
         if strength >= _FAINT and first < stop:
             yield Hint(range(first, stop), strength)
         first = max(stop, 1)
+
+
+def _seek_in_run(plan: Plan, after: Part | None) -> None:
+    """A key frame's size steps at a cut. Where sizes are held steady, frames must be looked at."""
+    count, later = len(plan.part.packets), after.packets[:1] if after else []
+    sizes = np.array([each.size for each in plan.part.packets + later])
+    steps = np.abs(np.diff(sizes)) / sizes[:-1]
+    for at in np.flatnonzero(steps > max(_STEP, 4 * float(np.median(steps)))).tolist():
+        plan.want(range(at + 1, at + 2))
+    if np.ptp(sizes) < 2 * _STEP * sizes.min():
+        plan.wanted.update(looks := range(0, count, _STRIDE))
+        plan.last = max(plan.last, looks[-1])
+    plan.is_short = True
 
 
 def _still_from(part: Part, pixels: int) -> int:
@@ -185,6 +201,8 @@ class Planner:
             plan.doubtful = _MAYBE_NEW
         if self._cuts and (cost <= _CHEAP * seconds or (after and not after.begins_at_key)):
             plan.want(range(count))
+        elif self._cuts and part.is_run:
+            _seek_in_run(plan, after)
         elif self._cuts:
             if self._codec not in _HIDDEN_FRAMES:
                 plan.still_from = _still_from(part, self._pixels)

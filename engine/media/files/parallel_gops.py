@@ -7,6 +7,7 @@ first: where two of them and the packets between show no cause, nothing else of 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from itertools import chain
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -75,10 +76,9 @@ class ParallelGopDecoder:
         )
 
     def _take_worker(self, part: Part) -> PartDecoder:
-        try:
+        with suppress(IndexError):
             return self._idle[part.sets].pop()
-        except IndexError:
-            return self._new_worker()
+        return self._new_worker()
 
     def _run(self, part: Part, work: Callable[[PartDecoder], T]) -> T:
         result = work(worker := self._take_worker(part))

@@ -77,7 +77,7 @@ class PartDecoder(NamedTuple):
                     raise IrregularStream
                 due.discard(newest := at)
                 is_intra = frame.key_frame or frame.pict_type == PictureType.I
-                is_misflagged = not at and part.begins_at_key and not is_intra
+                is_misflagged = not is_intra and (part.is_run or (not at and part.begins_at_key))
                 if is_misflagged or at > min(due, default=at):
                     raise IrregularStream
                 yield at, frame
@@ -89,6 +89,8 @@ class PartDecoder(NamedTuple):
             unsent.discard(at := index_of.get(packet.pts, -1))  # type: ignore[arg-type]
             if is_wanted := at in plan.wanted or at == plan.last:
                 due.add(at)
+            elif part.is_run:
+                continue
             decoder.skip_frame = "DEFAULT" if is_wanted else unwanted  # type: ignore[assignment]
             self.prepare(packet)
             yield from decode(packet)

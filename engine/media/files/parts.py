@@ -49,6 +49,7 @@ class Part:
     starts: list[float] = field(default_factory=list)  # on the player's clock
     rows: list[int] = field(default_factory=list)  # how often each is sampled
     end: float = 0.0
+    is_run: bool = False  # of key frames, each of which decodes by itself
 
     @property
     def begins_at_key(self) -> bool:
@@ -151,6 +152,7 @@ def parts(
         if run and has_room and is_lone and not gop.rows[0] and gop.sets == run.sets:
             run.packets, run.stamps = run.packets + gop.packets, run.stamps + gop.stamps
             run.starts, run.rows, run.end = run.starts + gop.starts, [*run.rows, 0], gop.end
+            run.is_run = True
             continue
         yield from [run] if run else []
         yield from [] if is_lone else [gop]

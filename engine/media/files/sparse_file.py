@@ -69,9 +69,9 @@ class SparseFile:
         return packet
 
     def load(self, packet: av.Packet) -> None:
-        """Fills in its bytes, if either end of it may be unread. Any thread may."""
+        """Fills in its bytes, unless both its ends show that it was read. Any thread may."""
         data, start = memoryview(packet), packet.pos or 0
-        if not self._starts or (any(data[:8]) and any(data[-8:])):
+        if not self._starts or (any(data[:8]) and data[-1]):
             return
         if not self._is_packet(start, packet.size):
             raise OSError("a packet is not where the index has it")

@@ -194,8 +194,9 @@ class VideoReader:
             sparse.leave_unread(self.container)
             packets = map(sparse.flagged, packets)
         with ExitStack() as stack:
+            opened = stack.enter_context(ExitStack())  # closed only once the threads are done
             source = Source(
-                partial(self._reopen, stack),
+                partial(self._reopen, opened),
                 partial(self._converter, self._crop_of(stream), cuts or self._decoders is not None),
                 sparse.load if sparse else lambda _: None,
                 3 * (self._side**2 if self._side else stream.width * stream.height),

@@ -11,6 +11,7 @@ import pytest
 from engine.media.files import frame_skip
 from engine.media.files.decoder import Decoder
 from engine.media.files.decoder_pool import DecoderPool
+from engine.media.files.sparse_file import SparseFile
 from engine.media.files.video import VideoReader
 from tests.support.media import write_video
 from tests.support.shots import cuts_of, reel, take, with_box
@@ -113,6 +114,25 @@ def test_a_brief_shot_between_two_like_key_frames_is_found(tmp_path):
     frames[75:105] = take(1, 30)
     samples = read(write(tmp_path / "a.mp4", frames, "keyint=60:bframes=0:ref=1"))
     assert cuts_of(samples, 30) == [75, 105]
+
+
+@pytest.mark.parametrize("steady", [False, True])
+def test_a_cutaway_between_two_rows_is_found_among_key_frames(tmp_path, monkeypatch, steady):
+    if steady:  # as in DNxHD, no step in size is large enough
+        monkeypatch.setattr(frame_skip, "_STEP", 100)
+    frames = take(0, 150, speed=0)
+    frames[52:70] = [each // 3 for each in take(1, 18)]
+    assert cuts_of(read(write(tmp_path / "a.mp4", frames, "keyint=1")), 30) == [52, 70]
+
+
+def test_a_packet_that_was_read_but_for_its_last_byte_is_read_again(tmp_path):
+    path = write(tmp_path / "a.mp4", take(0, 2))
+    with path.open("rb") as file, av.open(sparse := SparseFile(file)) as container:
+        whole = bytes(packet := next(container.demux()))
+        sparse.leave_unread(container)
+        memoryview(packet)[-1] = 0
+        sparse.load(packet)
+        assert bytes(packet) == whole
 
 
 def test_a_visitor_within_a_long_gop_is_seen_and_a_still_view_is_passed_over(tmp_path, decoded):
