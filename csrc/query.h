@@ -78,15 +78,12 @@ typedef struct {
   float localizer_weight; /* 0 or more: how much of the sentence the model was taught */
 } ec_query;
 
-/* The chance that each of `frames` rows shows the query, which must have a direction. A row is
- * judged by itself, so this serves live video as it does a search. `fit` is the localizer's curve
- * for the query's words, or null. It counts only where `localizer_weight` is above 0. */
-EC_KERNEL int ec_match(const ec_query* query, const float* features, int frames, int width,
-                       const float* fit, float* confidences);
-
-/* The same for rows that follow one another. A setting that was seen earlier in the same scene
- * still counts, since the subject may hide it. `backdrop` holds `width` and remembers it from call
- * to call; it starts as zeros. */
+/* The chance that each of `frames` rows shows the query, which must have a direction. It needs no
+ * later row, so this serves live video as it does a search. `fit` is the localizer's curve for the
+ * query's words, or null. It counts only where `localizer_weight` is above 0.
+ *
+ * A setting that was seen earlier in the same scene still counts, since the subject may hide it.
+ * `backdrop` holds `width` and remembers it from call to call. It starts as zeros, or is null. */
 EC_KERNEL int ec_match_after(const ec_query* query, float* backdrop, const float* features,
                              int frames, int width, const float* fit, float* confidences);
 

@@ -12,6 +12,8 @@ constexpr float kSameScene = 0.65f;  // the cosine of a frame with the backdrop 
 // In hundredths of a cosine. One in ten training pictures is this like an empty scene, and one in a
 // hundred true words trails that scene by this much.
 constexpr float kEmpty = 5, kTrailing = 7;
+// An unknown word with no article is as likely a name, to which the tower answers at random.
+constexpr float kMaybeName = 1.5f;
 constexpr float kHopeless = -3;  // odds that are not worth lowering
 
 float softplus(float x) { return std::max(x, 0.0f) + std::log1p(std::exp(-std::fabs(x))); }
@@ -45,6 +47,11 @@ Claim::Claim(const std::string& sentence, const Lexicon& lexicon, std::vector<st
     texts.push_back("a photo of");
     for (int at = each.first; at < each.stop; ++at) texts.back() += " " + words[at];
   }
+  const auto is_known = [](const ec_part& each) { return each.concept_id >= 0; };
+  if (!words.empty() && !is_among(words[0], kArticles) &&
+      std::none_of(read_.begin(), read_.end(), is_known))
+    bias_ = -kMaybeName;
+  if (std::count(words.begin(), words.end(), "empty")) return;
   const auto has = [&](const ec_part& part, Concept::Trait trait) {
     return part.concept_id >= 0 && lexicon.concepts[part.concept_id].traits[trait] > 0;
   };
@@ -100,7 +107,7 @@ void Claim::prepare(const float* embeddings, const Lexicon& lexicon, const Stati
       {std::log(count) - 1, 1.0f * (count == 1), std::log(static_cast<float>(word_count_)) - 2,
        200 * spread - 4.6f, 50 * dot(centred_, lexicon.mean_frame) + 1.5f});
   similarity_weight_ = softplus(outputs[0]), lead_weight_ = softplus(outputs[1]);
-  bias_ = outputs[2];
+  bias_ += outputs[2];
   add_scaled(centred_, lexicon.mean_sentence, -1);
   rivals_ = lexicon.nearest_sentences(centred_), empty_scenes_ = lexicon.empty_scenes;
   for (const ec_part& each : read_) {

@@ -13,6 +13,7 @@ constexpr double kLongestWhole = 32;  // seconds of a shot that is taken whole o
 // What fails to match is below even odds, and this far below the peak. Within a take the view
 // flickers more.
 constexpr float kBelowShot = 1.5f, kBelowInTake = 2.5f, kLowInTake = -1;
+constexpr float kAsGood = 1;
 
 // A log-linear model of where a person would put a sentence's span. docs/search.md has its fit.
 constexpr struct {
@@ -147,6 +148,7 @@ Bounds bounds_of(const Neighbourhood& near, int peak) {
     return verdicts[t].steady < std::min(kLowInTake, top - kBelowInTake);
   };
   Bounds bounds{{0, near.count}, std::vector<bool>(near.count + 1, true)};
+  bool after_match = false;
   for (int first = 0, stop = 0; first < near.count; first = stop) {
     float best = -INFINITY;
     int low = 0, denied = 0;
@@ -155,6 +157,9 @@ Bounds bounds_of(const Neighbourhood& near, int peak) {
     const double seconds = near.moments[stop - 1].end - near.moments[first].start;
     const bool is_whole =
         near.is_edited && seconds <= kLongestWhole && !denied && 3 * low <= 2 * (stop - first);
+    // A run of shots that match about as well as the best is one hit.
+    const bool matches = best >= std::max(0.0f, top - kAsGood);
+    bounds.may_end[first] = !(matches && after_match), after_match = matches;
     for (int t = first; t < stop; ++t) {
       // One low frame among matches is only noise.
       const bool is_gap =

@@ -108,11 +108,6 @@ int ec_judge_prepare(ec_judge* judge, const float* embeddings, const float* stat
   });
 }
 
-int ec_match(const ec_query* query, const float* features, int frames, int width, const float* fit,
-             float* confidences) {
-  return ec_match_after(query, nullptr, features, frames, width, fit, confidences);
-}
-
 int ec_match_after(const ec_query* query, float* backdrop, const float* features, int frames,
                    int width, const float* fit, float* confidences) {
   if (frames < 0 || width < 1 || !query->direction) return EC_BAD_ARGUMENT;

@@ -26,7 +26,7 @@ struct Concept {
     kQuality,
     kAgent,
     kPerson
-  };                    // and its groups
+  };  // and its groups
   float scale, offset;  // make its probe's product with a frame a z-score
   std::array<float, EC_TRAITS> traits;
   std::array<int32_t, EC_WORD_RIVALS> rivals;
@@ -43,6 +43,9 @@ class Lexicon {
   bool is_empty() const { return concepts.empty(); }
   bool knows(const std::string& term) const { return terms_.count(term) > 0; }
   bool is_agent(const std::string& word) const;  // a person or an animal
+  bool are_alike(const std::string& a, const std::string& b) const {
+    return knows(a) && knows(b) && terms_.at(a).noun == terms_.at(b).noun;
+  }
   bool is_inflected_verb(const std::string& word) const;
   // Whether a frame could confirm any of its words.
   bool names_something(const std::string& text) const;

@@ -15,10 +15,13 @@ constexpr size_t kMostAbsent = 4;  // each takes passes of the text tower
 constexpr char kUnread[] =
     "never neither nor none nothing nowhere except excluding unless hardly barely scarcely absent "
     "absence missing lacks cannot can't cant won't wont couldn't wouldn't shouldn't ain't instead "
-    "rather non";
+    "rather non gone minus unattended unmanned vanished disappeared";
 constexpr char kNot[] =
     "not isn't isnt aren't arent wasn't wasnt weren't werent doesn't doesnt don't dont didn't "
     "didnt hasn't hasnt haven't havent hadn't";
+constexpr char kOftenDenied[] =
+    "car vehicle traffic people person human crowd dog child hat helmet mask";
+constexpr char kPeople[] = "people persons humans folks";
 constexpr char kEmpty[] = "empty vacant deserted unoccupied";
 constexpr char kAuxiliaries[] = "is are was were be being do does did has have had having";
 constexpr char kClauses[] = "but while as when then because although so";
@@ -54,6 +57,8 @@ class Reader {
     while (!kept_.empty() && is_link(kept_[0]) && !is(kept_[0], kArticles))
       kept_.erase(kept_.begin());
     if (empty_ >= 0) read_empty(reading);
+    if (denies && !kept_.empty() && word(kept_[0]) == "the" && empty_ < 0)
+      tokens_[kept_[0]].word = "a";
     if (absent_.size() > kMostAbsent) throw Unreadable("it names too many absent things");
     reading.present = text_of(kept_), reading.absent = absent_;
     return denies || empty_ >= 0;
@@ -99,20 +104,28 @@ class Reader {
   // How many words from `at` say "without", or 0.
   int without(int at) const {
     if (is(at, "free devoid empty") && word(at + 1) == "of") return 2;
-    if (word(at) == "zero") return is(at + 1, "people persons cars vehicles");
+    if (is(at, "zero 0")) return is(at + 1, "people persons cars vehicles");
     return is(at, "no without lacking sans") || word(at) == "w o";
   }
-  // "Car-free" denies what could be seen, and "sugar-free" does not.
+  // "Car-free" and "peopleless" deny what could be seen, and "sugar-free" and "wireless" do not.
   bool is_free_of(int at) const {
-    const size_t gap = word(at).rfind(" free");
-    return gap != std::string::npos &&
-           is_among(word(at).substr(0, gap), "car vehicle traffic people person crowd dog child");
+    const size_t end =
+        std::min({word(at).rfind(" free"), word(at).rfind(" less"), word(at).rfind("less")});
+    return end != std::string::npos && is_among(word(at).substr(0, end), kOftenDenied);
+  }
+  // One car is enough to make "no cars" false.
+  std::string singular(const std::string& word) const {
+    if (is_among(word, kPeople)) return "a person";
+    if (is_among(word, "men women")) return word == "men" ? "a man" : "a woman";
+    if (word == "children") return "a child";
+    const std::string stem = word.substr(0, word.size() - 1);
+    return word.back() == 's' && lexicon_.are_alike(word, stem) ? "a " + stem : word;
   }
   bool denies(int at) const {
     return at < count_ && !tokens_[at].is_literal &&
            (without(at) || is(at, kNot) || is(at, kUnread) || is(at, kEmpty) ||
             is(at, "nobody noone") || word(at) == "no one" || is_free_of(at) ||
-            (is(at, "other apart aside") && is(at + 1, "than from")));
+            tokens_[at].is_struck || (is(at, "other apart aside") && is(at + 1, "than from")));
   }
 
   // Whether the denial at `at` is a name or a turn of phrase, and denies nothing.
@@ -121,7 +134,7 @@ class Reader {
       return !ends_clause(at) && (is(at + 1, kArticles) || is(at + 1, "out it them"));
     if (is(at - 1, "a an the says say saying reads labeled labelled marked words") &&
         !ends_clause(at - 1))
-      return is(at, "no don't dont");
+      return is(at, "no don't dont") && !lexicon_.is_agent(word(at + 1));
     if (word(at) == "not") {
       return is(at + 1, "only just") ||
              (word(at - 1) == "do" && is(at - 2, "a the says saying reads"));
@@ -156,6 +169,11 @@ class Reader {
     return at;
   }
 
+  std::string first_word(int at) const {
+    const bool is_alone = ends_clause(at) || is_link(at + 1) || is_verb(at + 1);
+    return is_alone || is(at, kPeople) ? singular(word(at)) : word(at);
+  }
+
   void drop_links() {
     while (!kept_.empty() && is_link(kept_.back())) kept_.pop_back();
   }
@@ -180,7 +198,7 @@ class Reader {
         const bool goes_on = is(at, kArticles) ? thing.empty() || has_verb || word(at - 1) == "of"
                                                : !is_link(at) || word(at) == "of";
         if (goes_on && (!is_action || takes_verb)) {
-          has_verb |= is_action, thing += (thing.empty() ? "" : " ") + word(at);
+          has_verb |= is_action, thing += thing.empty() ? first_word(at) : " " + word(at);
           continue;
         }
       }
@@ -258,6 +276,9 @@ class Reader {
 }  // namespace
 
 Reading read_negation(const std::string& sentence, const Lexicon& lexicon) {
+  // Whoever asks for people wants to know of one.
+  const std::vector<std::string> words = words_of(sentence);
+  if (words.size() == 1 && is_among(words[0], kPeople)) return {"a person", {}, ""};
   Reading reading;
   if (!Reader(sentence, lexicon).read(reading)) return {sentence, {}, ""};
   if (!lexicon.names_something(reading.present)) reading.present.clear();

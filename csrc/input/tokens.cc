@@ -58,7 +58,7 @@ std::vector<Token> tokens_of(const std::string& sentence) {
       if (last < pieces.size() && (at > 0 || last + 1 < pieces.size())) quoted_until = last + 1;
     }
     if (std::string word = plain(pieces[at]); !word.empty())
-      tokens.push_back({std::move(word), at < quoted_until, false});
+      tokens.push_back({std::move(word), at < quoted_until, pieces[at][0] == '-', false});
     if (!tokens.empty() &&
         std::string_view(",;:.!?)-").find(pieces[at].back()) != std::string::npos)
       tokens.back().has_pause = true;

@@ -15,6 +15,7 @@ inline constexpr char kPrepositions[] =
 struct Token {
   std::string word;  // as ec_split_words gives it, so "no-bake" is "no bake"
   bool is_literal;   // in quotation marks
+  bool is_struck;    // a minus sign comes before it
   bool has_pause;    // a comma or the like follows
 };
 
