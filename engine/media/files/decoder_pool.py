@@ -24,7 +24,7 @@ Scope = Callable[[], AbstractContextManager[None]]
 
 
 def _nvdec() -> HWAccel:
-    # Frames stay on the GPU, and only sampled ones are copied. FFmpeg refuses a primary context
+    # Frames stay on the GPU until one is looked at. FFmpeg refuses a primary context
     # that another library has started, and one of its own would cost much memory for each decoder.
     return HWAccel("cuda", options={"primary_ctx": "0", "current_ctx": "1"}, is_hw_owned=True)
 
