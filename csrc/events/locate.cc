@@ -106,7 +106,7 @@ class LocateSearch final : public ec_search {
     Vector before, backdrop, most;
     for (const Moment& each : moments_) {
       Vector frame = unit(each.features, c_.width);
-      if (each.begins_shot || backdrop.empty()) backdrop.assign(c_.width, 0), before = backdrop;
+      if (each.after_cut || backdrop.empty()) backdrop.assign(c_.width, 0), before = backdrop;
       const float fit = fit_.empty() || each.row < 0 ? 0 : fit_[each.row];
       const auto [shown, allowed] = odds_of(query_, frame, fit, backdrop.data());
       verdicts_.push_back({shown, 0, dot(query_.direction, frame.data(), c_.width), allowed < 0});

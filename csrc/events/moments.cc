@@ -29,10 +29,10 @@ std::vector<Moment> moments_of(const ec_search_config& config, const float* feat
     }
   }
   constexpr float kSameShot = 0.72f;  // the cosine of neighbouring rows
-  Vector before;
-  for (int row = 0; !cues && row < frames; ++row) {
-    Vector frame = unit(moments[row].features, config.width);
-    moments[row].begins_shot = !row || dot(frame, before) < kSameShot;
+  Vector before(width);
+  for (Moment& each : moments) {
+    Vector frame = unit(each.features, config.width);
+    each.begins_shot = each.after_cut || dot(frame, before) < kSameShot;
     before = std::move(frame);
   }
   return moments;

@@ -10,12 +10,13 @@ namespace ec {
 
 struct Moment {
   const float* features;
-  int row;            // or -1 for a brief shot
-  double start, end;  // in seconds; a cut's own time where there is one
-  bool begins_shot;
+  int row;                   // or -1 for a brief shot
+  double start, end;         // in seconds; a cut's own time where there is one
+  bool after_cut;            // or the first of all
+  bool begins_shot = false;  // also where the features jump, as in a dissolve
 };
 
-// `cues` may be null, and then a shot begins wherever the features jump.
+// `cues` may be null.
 std::vector<Moment> moments_of(const ec_search_config& config, const float* features, int frames,
                                double duration, const ec_cues* cues);
 

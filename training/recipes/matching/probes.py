@@ -59,7 +59,7 @@ class Probes:
 
 
 def traits_of(concepts: Concepts, labels: sparse.csr_matrix, scores: np.ndarray) -> np.ndarray:
-    """(concepts, EC.TRAITS), each of about unit size. csrc/input/lexicon.h names the first seven."""
+    """(concepts, EC.TRAITS), of about unit size. csrc/input/lexicon.h names the first seven."""
     own = labels.multiply(scores)
     counts, sums, squares = (np.asarray(x.sum(0))[0] for x in (labels, own, own.multiply(scores)))
     means = (sums + 2 * 3.5) / (counts + 2)
