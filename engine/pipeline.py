@@ -64,7 +64,7 @@ class Pipeline:
         self.words = frozenset(kind.model.vocabulary.words)
 
         def open_text(_: object = None) -> TextReader:
-            kept = self._cache and Cache(self._cache.root, self._cache.hashes)
+            kept = Cache(self._cache.root, self._cache.hashes) if self._cache else None
             return TextReader(text, self.words, self._threads, kept)
 
         self._texts = PerProcess(open_text(), open_text)
@@ -269,7 +269,7 @@ class Pipeline:
 
     def cached(self, video: Path, options: SearchOptions | None = None) -> Clip | None:
         """With its text, which may have to be recognized."""
-        clip = self._cache and self._cache.get(video, bool(options and options.shots))
+        clip = self._cache.get(video, bool(options and options.shots)) if self._cache else None
         return clip and replace(clip, text=self._text_of(video))
 
     def feature_folder(self, folder: Path) -> "FeatureFolder":

@@ -57,7 +57,7 @@ def _played_live(bench: Bench, video: Path) -> list[Event]:
     session = bench.captioner.session()
     with av.open(video) as container:
         events = [each for frame in container.decode(video=0) for each in session.add(frame)]
-    return events + session.finish()
+    return [*events, *session.finish()]
 
 
 def _matches(events: Sequence[Event], truth: Sequence[Segment]) -> str:

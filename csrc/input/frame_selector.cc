@@ -16,6 +16,7 @@ constexpr int kWorth = 550;    // what embedding a frame must save, in distances
 constexpr int kFar = 1 << 16;  // the distance from an embedded frame, where there is none
 constexpr int kFollowed = 3;   // frames that are embedded when something arrives, to see it go
 constexpr int kFaint = 60;     // a distance that does not tell it from the empty view
+constexpr int kFewest = 3;  // of a video that moves: one frame's quirks would be its whole sentence
 constexpr size_t kRecent = 10;
 constexpr double kHalfway = 12;  // frames apart, at which a weight's root is halved
 
@@ -23,12 +24,12 @@ constexpr double kHalfway = 12;  // frames apart, at which a weight's root is ha
 
 void FrameSelector::choose(Still& still) {
   wanted_.push_back(still.frame);
-  still.chosen = true;
+  still.chosen = true, ++chosen_;
   if (effort_ == Effort::kQuick && !still.faint) anchors_.push_front(still.signature);
 }
 
 // Greedy facility location.
-void FrameSelector::close_block() {
+void FrameSelector::close_block(int fewest) {
   std::vector<Still*> stills;
   bool is_due = block_rows_ >= kBlock;
   for (Still& each : open_) {
@@ -50,7 +51,7 @@ void FrameSelector::close_block() {
       saved[at / stills.size()] += stills[i]->rows * std::max(nearest[i] - apart[at], 0);
     }
     const size_t best = std::max_element(saved.begin(), saved.end()) - saved.begin();
-    if (saved[best] <= worth) break;
+    if (saved[best] <= (chosen_ < fewest ? std::min(worth, 0) : worth)) break;
     choose(*stills[best]);
     for (size_t i = 0; i < stills.size(); ++i)
       nearest[i] = std::min(nearest[i], apart[best * stills.size() + i]);
@@ -115,7 +116,7 @@ bool FrameSelector::add(const uint8_t* rgb, int size, bool new_shot) {
 
 void FrameSelector::end() {
   if (effort_ != Effort::kQuick) return;
-  close_block();
+  close_block(kFewest);
   ++shot_;
   advance();
 }

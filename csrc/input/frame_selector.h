@@ -50,13 +50,13 @@ class FrameSelector {
 
   void choose(Still& still);
   bool add_sparsely(const uint8_t* rgb, int size, bool new_shot);
-  void close_block();
+  void close_block(int fewest = 0);
   void follow_arrival();
   bool blend(Still& still) const;
   void advance();
 
   Effort effort_;
-  int frames_ = 0, shot_ = 0;
+  int frames_ = 0, chosen_ = 0, shot_ = 0;
   size_t width_ = 0;
   std::deque<Still> open_;       // without their rows yet
   std::deque<Still> recent_;     // the embedded stills before those, the newest first

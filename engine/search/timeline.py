@@ -52,7 +52,7 @@ def _rows_of(clip: Clip, step: int) -> Rows:
     for at in range(0, len(clip.features), step):
         cues = clip.cues
         if cues and at:  # the first chunk has taken every cut
-            cues = Cues(*(each[:0] for each in cues[:-1]), cues.thumbnails[at:])
+            cues = Cues(*(each[:0] for each in cues))._replace(thumbnails=cues.thumbnails[at:])
         yield Chunk(clip.features[at : at + step], cues)
     return clip.duration
 

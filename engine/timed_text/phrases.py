@@ -94,7 +94,8 @@ class Phrase:
         sounds = [sound(each.token.text) for each in heard]
         other, errors = "".join(sounds), [0.0] * len(self.words)
         own_ends, other_ends = (list(accumulate(map(len, s))) for s in (self._sounds, sounds))
-        for operation, at, there in Levenshtein.editops(self._sound, other).as_list():
+        for edit in Levenshtein.editops(self._sound, other):
+            operation, at, there = edit.tag, edit.src_pos, edit.dest_pos
             is_alike = (
                 operation == "replace"
                 and len({*(self._sound[at] + other[there]).translate(_ALIKE)}) == 1

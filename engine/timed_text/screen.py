@@ -80,7 +80,7 @@ class _Tracked:
         sides = left / width, top / height, right / width, bottom / height, size / min(self.shape)
         means = (each / max(self.seconds, 1e-3) for each in (self.plain, self.still))
         is_fixed = self.held > 0.8 * (self.views - 1)
-        layout = Layout(*(round(float(each), 3) for each in (*sides, *means)), is_fixed)
+        layout = Layout._make([*(round(float(each), 3) for each in (*sides, *means)), is_fixed])
         return Line(self.start, self.end, self.text, (), layout, round(self.confidence, 3))
 
 

@@ -63,7 +63,7 @@ def _spec(folder: Path) -> Any:
     spec.decoder.projection.weight = spec.decoder.embeddings.weight
 
     ids = Tokenizer.from_file(str(folder / "tokenizer.json")).get_vocab()
-    tokens = sorted(ids, key=ids.get)[: config["vocab_size"]]
+    tokens = sorted(ids, key=ids.__getitem__)[: config["vocab_size"]]
     times = (f"<|{0.02 * at:.2f}|>" for at in range(config["vocab_size"] - len(tokens)))
     spec.register_vocabulary([*tokens, *times])
     spec.config.suppress_ids = generation.get("suppress_tokens") or []

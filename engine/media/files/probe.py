@@ -27,8 +27,9 @@ _PACKETS = 60  # whose times are read, where the header has none
 
 def tags_of(demuxer: Demuxer) -> dict[str, str]:
     """By their names in lower case. Cameras put the timecode and the reel on a data track."""
-    owners = (*demuxer.container.streams.data, demuxer.main_stream, demuxer.container)
-    return {name.lower(): value for each in owners for name, value in each.metadata.items()}
+    tags = [each.metadata for each in demuxer.container.streams.data]
+    tags += [demuxer.main_stream.metadata, demuxer.container.metadata]
+    return {name.lower(): value for each in tags for name, value in each.items()}
 
 
 def _frame_times(demuxer: Demuxer, packets: Iterator[av.Packet]) -> np.ndarray:

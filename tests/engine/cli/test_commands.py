@@ -211,7 +211,8 @@ def test_saved_features_caption_like_their_video(eventcap, video_model, tmp_path
     video = media.write_video(tmp_path / "a.mp4", media.gray_frames(range(0, 210, 10)), rate=4)
     assert eventcap("features", video, "--output", tmp_path / "out", *video_model).status == 0
     direct, saved = (
-        eventcap("run", each, *video_model) for each in (video, tmp_path / "out" / "a.npy")
+        eventcap("run", each, *video_model, "--effort=careful")
+        for each in (video, tmp_path / "out" / "a.npy")
     )
     assert direct.out == saved.out
     assert "0:05.2" in saved.out and "no clock" not in saved.err

@@ -35,6 +35,10 @@ def test_a_slow_shot_is_sampled_sparsely():
     assert len(quick(shot(0, 60, step=2), [0] * 60)[2]) <= 20
 
 
+def test_a_short_clip_is_not_judged_by_one_frame():
+    assert len(quick(shot(0, 5, step=2), [0] * 5)[2]) == 3
+
+
 def test_a_noisy_still_is_embedded_once_and_keeps_one_row():
     noise = np.random.default_rng(0).normal(0, 4, (200, 112, 112, 3))
     pictures = (shot(0, 1)[0] + noise).astype(np.uint8)
