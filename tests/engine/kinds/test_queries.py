@@ -113,7 +113,8 @@ def test_the_starter_model_tells_present_from_absent(real_siglip, eventcap, tmp_
     videos = demo_videos()
     with VideoReader(Path(videos[1]), 0.5) as frames:
         Image.fromarray(list(frames)[1]).crop((150, 0, 1200, 700)).save(tmp_path / "this.jpg")
-    asked = ["--sentence", "a bow tie", "--sentence", "A motherboard!", "--picture"]
+    # Only the best of each, since a man in a necktie is a weaker hit for the first.
+    asked = ["--top-k", 1, "--sentence", "a bow tie", "--sentence", "A motherboard!", "--picture"]
     result = eventcap("locate", *videos, *asked, tmp_path / "this.jpg", "--format", "jsonl")
     hits = [json.loads(line) for line in result.out.splitlines()]
     assert [(Path(each["sentence"]).name, each["video"]) for each in hits] == [

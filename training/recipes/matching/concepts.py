@@ -118,7 +118,8 @@ class Concepts:
         count = sum(self._counts[each] for each in set(own))
         # "walks" is left to be read as "walking", unless it is the commoner of the two.
         is_verb = not any(self._after_article[each] > 1 for each in own)
-        is_verb &= self._counts[self._action_of(word)] >= max(count, _LEAST)
+        action = self._action_of(word)
+        is_verb &= action is not None and self._counts[action] >= max(count, _LEAST)
         if (count >= _LEAST and not is_verb) or word in self._named:
             self.nouns |= {each: word for each in own if each not in self.unseen}
 
