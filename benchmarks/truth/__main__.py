@@ -14,12 +14,14 @@ from engine.base.options import Runtime, check_count
 from engine.base.storage import atomic, require_writable
 from engine.cli.command import Parser, run_command
 
+_FULL = "every frame"
+
 
 def _contenders(against: Sequence[str]) -> dict[str, Path]:
     folders = dict[str, Path]()
     for each in against:
         name, _, folder = each.partition("=")
-        if not (name and folder) or name in (MODEL, peer.NAME, *folders):
+        if not (name and folder) or name in (MODEL, _FULL, peer.NAME, *folders):
             raise EventcapError(f"--against takes NAME=DIR with a name of its own, not {each!r}")
         folders[name] = Path(folder)
     return folders
@@ -39,6 +41,10 @@ def _sheets(given: argparse.Namespace) -> None:
     said = {MODEL: [each.event.sentence for each in drawn]}
     for name, other in zip(_contenders(given.against), others, strict=True):
         said[name] = [other.describe(each.video, [each.span])[0].sentence for each in drawn]
+    if given.full:
+        cache = given.work / "vlog-features"
+        full = Captioner(given.model, threads=given.threads, cache=cache, effort="full")
+        said[_FULL] = [full.describe(each.video, [each.span])[0].sentence for each in drawn]
     if not given.no_peer:
         middles = [three_frames(each, given.work)[1] for each in drawn]
         threads = Runtime(threads=given.threads).thread_count
@@ -99,6 +105,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--split", choices=SPLITS, default="test", help="use dev until the model is final")
     add("--events", type=int, default=100, help="how many to draw")
     add("--against", action="append", default=[], metavar="NAME=DIR", help="another model folder")
+    add("--full", action="store_true", help="add the model's sentences at --effort full")
     add("--no-peer", action="store_true", help=f"leave {peer.NAME} out")
 
     score = _parser("score", "Prints the figures for the reader's marks.", runs_model=False)
