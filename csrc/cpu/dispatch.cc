@@ -111,7 +111,7 @@ int ec_tower_open(const ec_step_kernels* kernels, const char* graph, int threads
   if (!set.compiled->tower) return EC_OK;
   return ec::guarded([&] {
     try {
-      if (auto weights = ec::read_tower(graph))
+      if (auto weights = ec::read_tower(graph, threads))
         *tower = set.compiled->tower(std::move(*weights), threads, set.dot);
       return 0;
     } catch (const ec::BadModel& error) {

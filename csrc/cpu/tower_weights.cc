@@ -1,11 +1,14 @@
 // The tensors' names are given in engine/graphs/backbones/siglip.py and tower_int8.py.
 #include "tower_weights.h"
 
+#include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <fstream>
 #include <map>
 
 #include "../guard.h"
+#include "thread_pool.h"
 #include "tower_migration.h"
 
 namespace ec {
@@ -49,8 +52,10 @@ void pack(const int8_t* source, int depth, int columns, int8_t* panels, int32_t*
 
 class Reader {
  public:
-  Reader(const std::filesystem::path& path, const OnnxFile& graph)
-      : path_(path), weights_(std::filesystem::path(path).replace_extension(".weights")) {
+  Reader(const std::filesystem::path& path, const OnnxFile& graph, int threads)
+      : threads_(threads),
+        path_(path),
+        weights_(std::filesystem::path(path).replace_extension(".weights")) {
     for (const OnnxTensor& each : graph.initializers) tensors_.emplace(each.name, each);
     w_.epsilon = graph.epsilon;
   }
@@ -95,8 +100,8 @@ class Reader {
     return static_cast<int>(shape[axis]);
   }
 
-  template <class T = float>
-  std::vector<T> values(const std::string& name, const Shape& shape) const {
+  template <class T>
+  const OnnxTensor& checked(const std::string& name, const Shape& shape) const {
     const OnnxTensor& stored = tensor(name);
     size_t count = 1;
     for (const int64_t each : shape) count *= each;
@@ -104,11 +109,19 @@ class Reader {
         stored.type == kOnnxType<T> && stored.shape == shape && stored.bytes == count * sizeof(T),
         name);
     expect(stored.file.empty() || stored.file == weights_.filename(), name);
+    return stored;
+  }
+
+  bool copy(const OnnxTensor& stored, void* into) const {
     std::ifstream file(stored.file.empty() ? path_ : weights_, std::ios::binary);
-    std::vector<T> read(count);
-    expect(
-        file.seekg(stored.offset).read(reinterpret_cast<char*>(read.data()), stored.bytes).good(),
-        name);
+    return file.seekg(stored.offset).read(static_cast<char*>(into), stored.bytes).good();
+  }
+
+  template <class T = float>
+  std::vector<T> values(const std::string& name, const Shape& shape) const {
+    const OnnxTensor& stored = checked<T>(name, shape);
+    std::vector<T> read(stored.bytes / sizeof(T));
+    expect(copy(stored, read.data()), name);
     return read;
   }
 
@@ -127,6 +140,7 @@ class Reader {
     w_.levels = allocate<int8_t>(blocks * width * (4 * width + 2 * hidden));
     w_.norm_scale = values(in_block(0, "mlp.fc1.input_scale"), {})[0];
     int8_t* unused = w_.levels.get();
+    std::vector<const OnnxTensor*> unpacked;
     const auto next = [&](const char* part, int depth, int columns) {
       const std::string name = in_block(w_.blocks.size(), part);
       Int8Layer layer{depth,
@@ -135,9 +149,8 @@ class Reader {
                       std::vector<int32_t>(columns),
                       values(name + ".weight_scale", {columns}),
                       values(name + ".bias", {columns})};
-      const auto levels = values<int8_t>(name + ".weight", {depth, columns});
-      pack(levels.data(), depth, columns, unused, layer.totals.data());
-      unused += levels.size();
+      const OnnxTensor& levels = checked<int8_t>(name + ".weight", {depth, columns});
+      unpacked.push_back(&levels), unused += levels.bytes;
       const float input_scale = values(name + ".input_scale", {})[0];
       for (float& scale : layer.scale) scale *= input_scale;
       return layer;
@@ -148,11 +161,32 @@ class Reader {
            next("self_attn.v_proj", width, width), next("self_attn.out_proj", width, width),
            next("mlp.fc1", width, hidden), next("mlp.fc2", hidden, width)});
     }
+    pack_blocks(unpacked);
+  }
+
+  // This is most of the wait for a process's first query, so every thread helps.
+  void pack_blocks(const std::vector<const OnnxTensor*>& stored) {
+    std::vector<Int8Layer*> layers;
+    for (auto& b : w_.blocks)
+      layers.insert(layers.end(), {&b.query, &b.key, &b.value, &b.out, &b.fc1, &b.fc2});
+    const size_t most = static_cast<size_t>(w_.width) * std::max(w_.width, w_.hidden);
+    const Memory<int8_t> scratch = allocate<int8_t>(most * threads_);
+    std::atomic<int> failed = -1;
+    ThreadPool(threads_).run(static_cast<int>(layers.size()), [&](int at, int thread) {
+      Int8Layer& layer = *layers[at];
+      int8_t* const levels = scratch.get() + most * thread;
+      if (!copy(*stored[at], levels)) return void(failed = at);
+      pack(levels, layer.depth, layer.columns, const_cast<int8_t*>(layer.levels),
+           layer.totals.data());
+    });
+    if (failed >= 0) expect(false, stored[failed]->name);
   }
 
   void read_text_layers() {
     w_.vocabulary = extent("token_embedding", 0, kLargestVocabulary);
-    w_.token_embedding = values<uint16_t>("token_embedding", {w_.vocabulary, w_.width});
+    const OnnxTensor& table = checked<uint16_t>("token_embedding", {w_.vocabulary, w_.width});
+    w_.token_embedding = allocate<uint16_t>(table.bytes / sizeof(uint16_t));
+    expect(copy(table, w_.token_embedding.get()), table.name);
     w_.last_norm = norm("final_layer_norm");
     w_.head_out = linear("head", w_.width, w_.width);
   }
@@ -172,6 +206,7 @@ class Reader {
     w_.head_fc2 = linear("head.mlp.fc2", w_.hidden, width);
   }
 
+  const int threads_;
   const std::filesystem::path path_, weights_;
   std::map<std::string, OnnxTensor> tensors_;
   TowerWeights w_;
@@ -179,10 +214,10 @@ class Reader {
 
 }  // namespace
 
-std::optional<TowerWeights> read_tower(const char* path) {
+std::optional<TowerWeights> read_tower(const char* path, int threads) {
   OnnxFile graph = read_onnx(path);
   if (!name_numbered_tensors(graph.initializers)) return std::nullopt;
-  return Reader(path, graph).read();
+  return Reader(path, graph, std::clamp(threads, 1, 4)).read();
 }
 
 }  // namespace ec

@@ -39,7 +39,7 @@ struct TowerWeights {
   int vocabulary = 0;         // of a text tower
   float epsilon, norm_scale;  // of the layer norms, and the quantization scale of their output
   FloatLayer patches;
-  std::vector<uint16_t> token_embedding;  // in fp16
+  Memory<uint16_t> token_embedding;  // in fp16
   std::vector<float> positions, rotation, unrotation;
   Memory<int8_t> levels;  // of every block, in the order of their use
   std::vector<Block> blocks;
@@ -51,6 +51,6 @@ struct TowerWeights {
 
 // Throws BadModel if a tensor is missing or does not fit. Nothing if the kernel cannot take its
 // widths.
-std::optional<TowerWeights> read_tower(const char* graph);
+std::optional<TowerWeights> read_tower(const char* graph, int threads);
 
 }  // namespace ec

@@ -67,7 +67,7 @@ class OrtRunner : public Runner {
       : folder_(folder), precision_(std::move(precision)), threads_(threads) {}
 
   void load(const std::string& graph) override {
-    if (!(graph == "step" && decoder()) && !(graph == "backbone" && tower())) session(graph);
+    if (!(graph == "step" && decoder()) && !tower(graph)) session(graph);
   }
   std::unique_ptr<Executor> new_executor() override;
 
@@ -82,19 +82,19 @@ class OrtRunner : public Runner {
     return decoder_.get();
   }
 
-  // Null where the backbone's graph runs instead.
-  ec_tower* tower() {
+  // Null where the graph runs in a session instead.
+  ec_tower* tower(const std::string& graph) {
+    if (precision_ != "int8" || (graph != "backbone" && graph != "text")) return nullptr;
     const std::lock_guard lock(mutex_);
-    if (!tower_tried_ && precision_ == "int8") {
+    if (!towers_.count(graph)) {
       ec_tower* opened = nullptr;
       char why[512] = "";
       const int refused =
-          ec_tower_open(kernels, file_of("backbone").c_str(), threads_, &opened, why, sizeof why);
-      require(!checked(refused, "backbone"), why, EVENTCAP_BAD_MODEL);
-      tower_.reset(opened);
-      tower_tried_ = true;
+          ec_tower_open(kernels, file_of(graph).c_str(), threads_, &opened, why, sizeof why);
+      require(!checked(refused, "tower"), why, EVENTCAP_BAD_MODEL);
+      towers_.emplace(graph, Owned<ec_tower>(opened, ec_tower_close));
     }
-    return tower_.get();
+    return towers_.at(graph).get();
   }
 
   const ec_step_kernels* const kernels = chosen_kernels();
@@ -132,8 +132,7 @@ class OrtRunner : public Runner {
   std::mutex mutex_;
   std::map<std::string, Ort::Session> sessions_;
   Owned<ec_decoder> decoder_{nullptr, ec_decoder_close};
-  Owned<ec_tower> tower_{nullptr, ec_tower_close};
-  bool tower_tried_ = false;
+  std::map<std::string, Owned<ec_tower>> towers_;
 };
 
 class OrtExecutor : public Executor {
@@ -147,12 +146,13 @@ class OrtExecutor : public Executor {
   void zero(const Tensor& tensor) override { std::memset(tensor.data(), 0, tensor.bytes()); }
 
   Call bind(const std::string& graph, const Tensors& tensors) override {
-    if (ec_tower* tower = graph == "backbone" ? runner_.tower() : nullptr) {
-      return [tower, pixels = tensors.at("pixels"), features = tensors.at("features")] {
-        checked(ec_tower_embed(tower, pixels.data<uint8_t>(), static_cast<int>(pixels.shape[0]),
-                               static_cast<int>(pixels.cut(0, 1).bytes()), features.data<float>(),
+    if (ec_tower* tower = runner_.tower(graph)) {
+      return [tower, inputs = tensors.at(graph == "text" ? "tokens" : "pixels"),
+              features = tensors.at("features")] {
+        checked(ec_tower_embed(tower, inputs.data<uint8_t>(), static_cast<int>(inputs.shape[0]),
+                               static_cast<int>(inputs.cut(0, 1).bytes()), features.data<float>(),
                                static_cast<int>(features.shape[1])),
-                "backbone");
+                "tower");
       };
     }
     Ort::Session& session = runner_.session(graph);

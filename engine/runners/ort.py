@@ -125,7 +125,7 @@ class OrtRunner:
         device: Device,
         precision: str,
         threads: int,
-        towers: tuple[str, ...] = ("backbone",),
+        towers: tuple[str, ...] = ("backbone", "text"),
     ) -> None:
         runtime = import_onnxruntime(device.name)
         self.device, self.dtype = device, activation_type(precision)

@@ -81,13 +81,13 @@ def test_the_runner_uses_it(tower_cases):
     np.testing.assert_array_equal(found, towers.features_of(case, BEST))
 
 
-def test_the_runner_puts_text_on_it_only_when_asked(tower_cases):
+def test_the_runner_puts_text_on_it_unless_told_not_to(tower_cases):
     case = tower_cases[-1].text
     on_kernel, on_graph = (
         embed_text(
             OrtRunner(lambda _: case.graph, CpuDevice(), "int8", 1, *asked), case.inputs, 128
         )
-        for asked in ([("text",)], [])
+        for asked in ([], [()])
     )
     np.testing.assert_array_equal(on_kernel, towers.features_of(case, BEST))
     np.testing.assert_array_equal(
