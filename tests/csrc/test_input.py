@@ -47,7 +47,7 @@ def test_words(sentence, words):
 def test_resizing_and_choosing_frames_under_the_sanitizers(tmp_path):
     sources = [
         CSRC / "input" / f"{name}.cc"
-        for name in ("frame_selector", "duplicate_frames", "resize", "frame_signature")
+        for name in ("frame_selector", "duplicate_frames", "resize", "frame_signature", "thumbnail")
     ]
     flags = ["-std=c++17", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", f"-I{CSRC}"]
     sweep = Path(__file__).with_name("input_sweep.cc")

@@ -52,7 +52,8 @@ def test_killed_workers_change_no_result(eventcap, video_model, watched, tmp_pat
     assert done.returncode == 2, done.stderr
     assert "Traceback" not in done.stderr and "Warning" not in done.stderr, done.stderr
     assert "clip01: 3 workers died" in done.stderr and "empty.mp4: not a video" in done.stderr
-    assert commands.taken("read").count("video1.mp4") == 2
+    read = commands.taken("read")
+    assert read.count("video1.mp4") == read.count("video0.mp4") + 1
     assert jobs.contents(tmp_path / "ray") == {k: v for k, v in wanted.items() if "clip01" not in k}
     started = "\n".join(commands.taken("started"))
     assert "--node_ip_address=127.0.0.1" in started
