@@ -41,15 +41,16 @@ def count_decoded() -> Iterator[Decoded]:
 
 
 def _decode(path: Path, key_frames: bool) -> tuple[int, float]:
-    """How many frames FFmpeg alone gives from the file's start, and its seconds on one thread."""
+    """How many frames FFmpeg alone decodes at the file's start, and its seconds on one thread."""
     with av.open(path) as container:
         context = container.streams.video[0].codec_context
         context.thread_count = 1
         packets = [each for each in islice(container.demux(video=0), _PACKETS) if each.size]
         packets = [each for each in packets if each.is_keyframe or not key_frames]
         started = time.thread_time()
-        frames = sum(len(context.decode(each)) for each in (*packets, None))
-        return frames, time.thread_time() - started
+        for packet in (*packets, None):  # one that an edit list cuts is decoded, but not given
+            context.decode(packet)
+        return len(packets), time.thread_time() - started
 
 
 @cache

@@ -12,6 +12,7 @@ from benchmarks.results import F1, LIKENESS, MIOU
 from engine import Captioner, Event
 from engine.captioner import pipeline_of
 from engine.extraction.clip import Clip
+from engine.kinds.queries import UnreadableSentence
 from engine.model.folder import STARTER, WEIGHTS
 from training.recipes.starter.msrvtt import Captions
 from training.recipes.starter.stitched import Plan, events_of
@@ -49,13 +50,20 @@ class QualityScorer:
         self._query = cache(pipeline_of(self._captioner).query)
         self._cache: dict[tuple[str, bytes], tuple[list[Event], np.ndarray, list[float]]] = {}
 
+    def _locate(self, clip: Clip, sentence: str) -> list[Event]:
+        """A sentence that is refused counts as a miss."""
+        try:
+            return self._captioner.locate(clip, self._query(sentence))
+        except UnreadableSentence:
+            return []
+
     def _score_video(self, name: str, clip: Clip) -> tuple[list[Event], np.ndarray, list[float]]:
         """The events, and each reference's sentence likeness and localization tIoU."""
         if (key := (name, clip.features.tobytes())) not in self._cache:
             own, last = self._references[name], clip.duration - 1  # a few begin after the end
             asked = [(min(each.segment[0], last), each.segment[1]) for each in own]
             said = [each.sentence for each in self._captioner.describe(clip, asked)]
-            places = (self._captioner.locate(clip, self._query(each.sentence)) for each in own)
+            places = (self._locate(clip, each.sentence) for each in own)
             self._cache[key] = (
                 self._captioner.caption(clip),
                 likeness(said, [each.sentence for each in own]),

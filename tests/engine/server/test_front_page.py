@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 from engine import EventcapError
+from engine.captioner import pipeline_of
 from tests.support import browser, media
 from tests.support.browser import GRAY, choose_file, click_and_play, type_in
 from tests.support.serving import serving, serving_here
@@ -129,14 +130,15 @@ def test_the_damage_warning_stays(visit, server, film, tmp_path):
 
 
 def test_a_slow_search_s_hits_are_not_shown_under_newer_words(visit, captioner, film, monkeypatch):
-    begun, go_on, locate = threading.Event(), threading.Event(), captioner.locate
+    pipeline = pipeline_of(captioner)
+    begun, go_on, locate = threading.Event(), threading.Event(), pipeline.locate
 
     def slowly(*given, **named):
         begun.set()
         go_on.wait()
         return locate(*given, **named)
 
-    monkeypatch.setattr(captioner, "locate", slowly)
+    monkeypatch.setattr(pipeline, "locate", slowly)
     with serving_here(captioner) as server:
         page = visit(server, film)
         search(page, "a dog")
