@@ -88,7 +88,9 @@ def screen_text(videos: list[Path], threads: int) -> None:
     for video in videos:
         with video.open("rb") as file:
             spent += _timed(lambda: lines.append(reader(file, video)[0]))  # noqa: B023
-    _show("--screen-text", (spent[0], spent[1]), sum(max(each.end for each in own) for own in lines))
+    _show(
+        "--screen-text", (spent[0], spent[1]), sum(max(each.end for each in own) for own in lines)
+    )
 
 
 def _write_transcripts(store: TextStore, contents: list[str], hours: float) -> None:
