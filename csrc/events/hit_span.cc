@@ -15,7 +15,7 @@ constexpr double kLongestWhole = 32;  // seconds of a shot that is taken whole o
 constexpr float kBelowShot = 1.5f, kBelowInTake = 2.5f, kLowInTake = -1;
 constexpr float kAsGood = 1;
 
-// A log-linear model of where a person would put a sentence's span. docs/search.md has its fit.
+// A log-linear model of where a person would put a sentence's span.
 constexpr struct {
   double evidence = 0.33;    // that the odds have one level inside, and a lower one outside
   double similarity = 0.63;  // its mean inside, as a z-score among these moments

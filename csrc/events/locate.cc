@@ -12,7 +12,9 @@ namespace {
 
 constexpr int kNeighbourhood = 256;  // round a peak, in which its hit's ends are looked for
 constexpr float kSameView = 3.2f;    // how far a picture's odds may fall within one hit
-constexpr float kAlike = 0.8f;       // frames of one shot, whose odds are then averaged
+// The empty view fails to match if its odds are below this, and this far below the hit's.
+constexpr float kEmptyView = 1;
+constexpr float kAlike = 0.8f;  // frames of one shot, whose odds are then averaged
 
 // The `index`th window that the localizer runs on, and the frames to keep of its curve. The kept
 // frames tile the video.
@@ -43,6 +45,7 @@ class LocateSearch final : public ec_search {
       : c_(config),
         query_(query),
         frames_(frames),
+        thumbnails_(cues ? cues->thumbnails : nullptr),
         moments_(moments_of(config, features, frames, duration, cues)),
         count_(static_cast<int>(moments_.size())),
         top_k_(std::clamp(config.top_k, 1, count_)) {}
@@ -131,6 +134,33 @@ class LocateSearch final : public ec_search {
     return span;
   }
 
+  // Before a fixed camera, what matches far better than the empty view is there only for its stay.
+  ec_span within_stay(int peak, ec_span free) const {
+    const int first = std::max(peak - kNeighbourhood / 2, 0);
+    const int rows = std::min(peak + kNeighbourhood / 2, count_) - first;
+    const auto is_cut = [](const Moment& each) { return each.after_cut; };
+    const auto begin = moments_.begin() + first;
+    if (!thumbnails_ || begin->row < 0 || std::any_of(begin + 1, begin + rows, is_cut)) return free;
+    constexpr size_t kBytes = 3 * EC_THUMBNAIL_SIDE * EC_THUMBNAIL_SIDE;
+    const Spans stays = spans_from(rows, [&](ec_span* out) {
+      return ec_stays(thumbnails_ + begin->row * kBytes, rows, c_.fps, out);
+    });
+    const auto stay_at = [&](int row) {
+      const auto holds = [&](ec_span each) { return each.first <= row && row < each.stop; };
+      return std::find_if(stays.begin(), stays.end(), holds);
+    };
+    const auto own = stay_at(peak - first);
+    if (own == stays.end()) return free;
+    const float bar = std::min(verdicts_[peak].steady - kEmptyView, kEmptyView);
+    float lead = 0;
+    for (int row = 0; row < rows; ++row) {
+      if (stay_at(row) == stays.end()) lead += bar - verdicts_[first + row].steady;
+    }
+    if (!(lead > 0)) return free;
+    return {own->first ? std::max(free.first, first + own->first) : free.first,
+            own->stop < rows ? std::min(free.stop, first + own->stop) : free.stop};
+  }
+
   ec_span span_round(int peak, ec_span free) const {
     const int centred = std::min(peak - kNeighbourhood / 2, free.stop - kNeighbourhood);
     const int first = std::max(centred, free.first);
@@ -150,7 +180,8 @@ class LocateSearch final : public ec_search {
     const double confidence = sigmoid(peaks_[peak]);
     if (std::isinf(peaks_[peak]) || !(confidence >= c_.min_confidence)) return false;
     const ec_span free = gap_around(peak, count_, taken_);
-    ec_span span = query_.is_picture ? same_view(peak, free) : span_round(peak, free);
+    ec_span span =
+        query_.is_picture ? same_view(peak, free) : span_round(peak, within_stay(peak, free));
     keep(span, confidence);
     if (!query_.is_picture) {  // the frame beside a hit shares its peak, unless a cut is between
       span.first -= span.first > 0 && !moments_[span.first].begins_shot;
@@ -163,6 +194,7 @@ class LocateSearch final : public ec_search {
   const ec_search_config c_;
   const ec_query query_;
   const int frames_;
+  const unsigned char* const thumbnails_;
   const std::vector<Moment> moments_;
   const int count_;
   const size_t top_k_;

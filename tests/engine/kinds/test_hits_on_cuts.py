@@ -11,6 +11,7 @@ from engine.cli.demo import demo_videos
 from engine.extraction.clip import Clip
 from engine.extraction.sources import InputReader
 from engine.kernels.cues import THUMBNAIL, Cues
+from tests.support import cameras
 from tests.support.reading import SENTENCES, footage
 
 
@@ -45,6 +46,18 @@ def test_hits_are_whole_shots_from_cut_to_cut(captioner):
     assert found(captioner, clip, SENTENCES[0]) == [(7.28, 8.28), (55, 61)]
     assert found(captioner, clip, SENTENCES[1]) == [(20.6, 21.2)]  # it holds no row
     assert found(captioner, clip, SENTENCES[2]) == [(21.2, 50.04)]
+
+
+@pytest.mark.parametrize(("when_empty", "wanted"), [(0.6, (12, 20)), (0.9, (0, 30))])
+def test_a_stay_bounds_a_hit_unless_the_empty_view_plainly_matches(captioner, when_empty, wanted):
+    views = [footage(captioner, (1, 0, each)) for each in np.linspace(0, 0.3, 100)]
+    sure = np.array([captioner.locate(each, SENTENCES[0])[0].confidence for each in views])
+    empty, visited = (views[np.argmin(abs(sure - each))] for each in (when_empty, 0.97))
+    features = np.concatenate([empty] * 12 + [visited] * 8 + [empty] * 10)
+    thumbnails = cameras.filmed(cameras.room(30, [(12, 20)]))
+    cues = Cues(np.empty(0), np.empty(0), features[:0], thumbnails)
+    (hit,) = captioner.locate(Clip(features, 30, cues=cues), SENTENCES[0])
+    assert (hit.start, hit.end) == wanted
 
 
 def test_a_hit_never_bridges_a_shot_that_does_not_match(captioner):
