@@ -74,7 +74,7 @@ struct ec_timeline {
   }
 
   int window(float* rows, ec_window* window) {
-    const double length = c_.event_length * rate_ / stride();
+    const double length = c_.event_length ? c_.event_length * rate_ / stride() : 0;
     *window = {due(), length ? std::clamp<double>(length, 1, c_.window) : 0, nullptr, nullptr};
     if (!due()) return 0;
     if (windows_) windows_->copy(rows);

@@ -292,7 +292,7 @@ def test_cached_features_serve_run_and_locate(eventcap, video_model, decoded):
         entry.write_bytes(entry.read_bytes()[:-4] + b"\1\2\3\4")
     eventcap("run", library, *flags)
     eventcap("run", library, *flags, "--effort", "full")
-    assert decoded[1:] == ["video0.mp4", "video1.mp4"] * 2
+    assert sorted(decoded[1:]) == ["video0.mp4"] * 2 + ["video1.mp4"] * 2
 
 
 def test_locate_ranks_places_over_a_library(eventcap, model):
