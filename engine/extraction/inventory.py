@@ -64,7 +64,11 @@ def named(videos: Sequence[CachedVideo], name: str) -> list[CachedVideo]:
 
 def remove_videos(root: Path, videos: Sequence[CachedVideo]) -> None:
     """Removes their features, text and index entries. The video files are never touched."""
-    TextStore(root).remove({each.entry.source for video in videos for each in video.copies})
+    contents = {each.entry.source for video in videos for each in video.copies}
+    if (text := TextStore(root)).remove(contents):
+        from engine.timed_text.index import TextIndex
+
+        TextIndex(text).delete()
     names: dict[CacheStore, set[str]] = {}
     for store, entry in (each for video in videos for each in video.copies):
         names.setdefault(store, set()).add(entry.name)

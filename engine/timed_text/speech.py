@@ -5,7 +5,7 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, cast
 
 import ctranslate2
 import numpy as np
@@ -99,7 +99,7 @@ class Transcriber:
             )
         except Exception as error:  # the tokenizer's have no class of their own
             raise EventcapError(f"{name}: not a Whisper model ({first_line(error)})") from error
-        self._id: Callable[[str], Any] = self._tokenizer.token_to_id
+        self._id = cast(Callable[[str], int], self._tokenizer.token_to_id)
         code = options.language
         self._language = code and f"<|{re.split('[-_]', code.lower())[0]}|>"
         first = self._id("<|startoftranscript|>") + 1

@@ -82,11 +82,9 @@ class TextStore:
                 found.setdefault(content, set()).add(name)
         return {content: sorted(own, reverse=True) for content, own in found.items()}
 
-    def remove(self, contents: Collection[str]) -> None:
-        """The index goes too, since it holds their words."""
-        if files := [each for (content, _), each in self.listed().items() if content in contents]:
-            from engine.timed_text.index import TextIndex
-
-            for each in files:
-                Path(each).unlink(missing_ok=True)
-            TextIndex(self).delete()
+    def remove(self, contents: Collection[str]) -> bool:
+        """Whether there was any. Then the index must go too, since it holds their words."""
+        files = [each for (content, _), each in self.listed().items() if content in contents]
+        for each in files:
+            Path(each).unlink(missing_ok=True)
+        return bool(files)

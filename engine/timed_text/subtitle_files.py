@@ -87,7 +87,7 @@ def _has_receipt(path: Path) -> bool:
 
 
 def _duration(video: Path) -> float:
-    from engine.timed_text.subtitle_tracks import header_duration
+    from engine.timed_text.header import header_duration
 
     with suppress(BadInput, OSError), video.open("rb") as file:
         return header_duration(file, video)

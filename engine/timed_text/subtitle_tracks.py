@@ -12,28 +12,11 @@ from av.stream import Discard, Disposition
 from engine.base.errors import BadInput, first_line
 from engine.base.watch import check_cancelled
 from engine.media.files.container import open_container
+from engine.timed_text.header import open_header, picture_duration
 from engine.timed_text.lines import Line, Track
 
 _TEXT_CODECS = {"mov_text", "subrip", "srt", "ass", "ssa", "webvtt", "text"}
 _USUAL_SECONDS = 3.0  # of a cue that gives no length
-
-
-def _header(file: IO[bytes], name: object) -> InputContainer:
-    """FFmpeg would otherwise decode frames, to learn what is not needed here."""
-    file.seek(0)
-    return open_container(file, name, codec_whitelist="none", probesize="32", analyzeduration="1")
-
-
-def _duration(container: InputContainer) -> float:
-    best = container.streams.best("video")
-    if best and best.duration and best.time_base:
-        return float(best.duration * best.time_base)
-    return (container.duration or 0) / av.time_base
-
-
-def header_duration(file: IO[bytes], name: object) -> float:
-    with _header(file, name) as container:
-        return _duration(container)
 
 
 def _text_streams(container: InputContainer) -> list[Any]:
@@ -74,7 +57,7 @@ def read_tracks(file: IO[bytes], name: object, vocabulary: Collection[str]) -> l
     """`file` is left at its start. One that is no video is for the picture's reader to refuse."""
     tracks: list[Track] = []
     with suppress(BadInput):
-        with _header(file, name) as container:
+        with open_header(file, name) as container:
             has_text = bool(_text_streams(container))
         if has_text:
             from engine.timed_text.own_subtitles import is_own
@@ -82,7 +65,7 @@ def read_tracks(file: IO[bytes], name: object, vocabulary: Collection[str]) -> l
 
             file.seek(0)
             with open_container(file, name) as container:
-                found, seconds = _cues(container, name), _duration(container)
+                found, seconds = _cues(container, name), picture_duration(container)
             tracks = [speech_in(c) for c in found if not is_own(c, vocabulary, lambda: seconds)]
     file.seek(0)
     return [each for each in tracks if each]
