@@ -3,7 +3,6 @@
 import heapq
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import islice
 
 from engine.base.events import Event
 from engine.timed_text.lines import SEEN
@@ -24,4 +23,4 @@ def merged(
         alike = (each for each in kept if each.evidence == hit.evidence)
         if not any(each.start < hit.end and hit.start < each.end for each in alike):
             kept.append(hit)
-    return list(islice(heapq.merge(kept, seen, key=lambda each: -each.confidence), top_k))
+    return list(heapq.merge(kept, seen, key=lambda each: -each.confidence))[:top_k]
