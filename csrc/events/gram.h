@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "../kernels.h"
+#include "vectors.h"
 
 namespace ec {
 
@@ -16,7 +17,7 @@ class Gram {
     for (int i = 0; i < frames; ++i) {
       double row = 0, product = 0;
       for (int j = 0; j <= i; ++j) {
-        product = dot(features + i * width, features + j * width, width);
+        product = dot<double>(features + i * width, features + j * width, width);
         row += product;
         sums_[index(i + 1, j + 1)] = row + (j < i ? sum(i, j + 1) : sum(i, i) + row - product);
       }
@@ -44,19 +45,6 @@ class Gram {
 
   // Over the products of the first `a` frames with the first `b`.
   double sum(int a, int b) const { return sums_[index(std::max(a, b), std::min(a, b))]; }
-
-  static double dot(const float* a, const float* b, size_t width) {
-    constexpr size_t kChains = 16;  // independent sums, which the compiler may vectorize
-    float chains[kChains] = {};
-    double total = 0;
-    size_t i = 0;
-    for (; i + kChains <= width; i += kChains) {
-      for (size_t j = 0; j < kChains; ++j) chains[j] += a[i + j] * b[i + j];
-    }
-    for (; i < width; ++i) total += a[i] * b[i];
-    for (const float each : chains) total += each;
-    return total;
-  }
 
   int frames_;
   std::vector<double> squares_, sums_;

@@ -10,9 +10,11 @@ namespace ec {
 using Vector = std::vector<float>;
 
 // In several sums, so that the compiler may use vectors.
-inline float dot(const float* a, const float* b, int width) {
+template <class Total = float>
+Total dot(const float* a, const float* b, int width) {
   constexpr int kSums = 16;
-  float sums[kSums] = {}, total = 0;
+  float sums[kSums] = {};
+  Total total = 0;
   int at = 0;
   for (; at + kSums <= width; at += kSums) {
     for (int i = 0; i < kSums; ++i) sums[i] += a[at + i] * b[at + i];
