@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from engine.media.pictures.frames import Frames
     from engine.session.api import Session
 
+__version__ = "0.2.0"
 __all__ = [
     "Alert",
     "Box",

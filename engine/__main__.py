@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from engine import __version__
 from engine.cli.launch import launch
 
 _COMMANDS = {
@@ -39,9 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return int(stop.code or 0)
     if not arguments.version:
         return launch(arguments.module, rest, f"eventcap {name}")
-    from importlib.metadata import version
-
-    print(f"eventcap {version('eventcap')}")
+    print(f"eventcap {__version__}")
     return 0
 
 

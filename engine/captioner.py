@@ -12,7 +12,16 @@ from engine.base.errors import BadInput, EventcapError, InvalidArgument
 from engine.base.events import Event, Hit
 from engine.base.forks import fork_guarded
 from engine.base.limits import MOST_SEGMENTS, check_segment_count
-from engine.base.options import Ranking, Runtime, SearchOptions, check_confidence
+from engine.base.options import (
+    DeviceName,
+    Effort,
+    EngineName,
+    Precision,
+    Ranking,
+    Runtime,
+    SearchOptions,
+    check_confidence,
+)
 from engine.base.prefetch import prefetch_map
 from engine.base.watch import Watch, mute_progress, report_progress, scoped_steps, use_watch
 from engine.extraction.clip import Clip
@@ -33,7 +42,7 @@ _DEFAULTS = SearchOptions()
 
 
 class Captioner:
-    """Runs a model folder; with `model=None`, the starter model.
+    """Runs a model folder, or a shipped model: "starter" (the default), "vsa" or "densevidcap".
 
     A source is a file of video or features, as a path, bytes or a binary file object; or a video's
     Frames; or a (frames, width) array of features. Features have no clock,
@@ -53,15 +62,15 @@ class Captioner:
     def __init__(
         self,
         model: ModelFolder | Folder | None = None,
-        engine: str = "auto",
-        precision: str | None = None,
+        engine: EngineName = "auto",
+        precision: Precision | None = None,
         *,
-        device: str | None = None,
+        device: DeviceName | None = None,
         threads: int | None = None,
         backbone: Folder | None = None,
         detector: Folder | None = None,
         cache: Folder | None = None,
-        effort: str | None = None,
+        effort: Effort | None = None,
         speech: Choice = False,
         screen_text: Choice = False,
         language: str | None = None,

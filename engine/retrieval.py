@@ -109,7 +109,7 @@ def in_archive(
         in_text
     )
     least = wanted.threshold if ranking.min_confidence is None else ranking.min_confidence
-    sources, places = list(paths), []
+    sources, places = sorted(paths, key=paths.__getitem__), []  # ties go by path, as in a folder
     for source in sources:
         own = [each.event for each in seen if each.source == source]
         own = _with_their_text(own, text.of(source) if own else None)

@@ -12,7 +12,7 @@ from engine.cli.command import Parser, run_command
 from engine.cli.launch import imported
 from engine.graphs.files import GraphFiles
 from engine.kinds.registry import open_model
-from engine.model.folder import MANIFEST, STARTER, TEXT
+from engine.model.folder import MANIFEST, STARTER, TEXT, model_path
 from export.folder import copy_model, new_folder, write_manifest
 from export.plans import add_plans, device_to_build_on
 from export.self_contained import add_derived_graphs, add_text_files
@@ -54,7 +54,8 @@ def _export(arguments: argparse.Namespace) -> None:
         if arguments.trt:
             add_plans(graphs, names, device, precision)
         write_manifest(replace(model.manifest, precision=own), folder)
-    logging.getLogger("eventcap").info("wrote %s", arguments.output)
+    terms = f". Its terms: {model.manifest.terms}" if model.manifest.terms else ""
+    logging.getLogger("eventcap").info("wrote %s%s", arguments.output, terms)
 
 
 def main(argv: Sequence[str] | None, prog: str) -> int:
@@ -62,11 +63,11 @@ def main(argv: Sequence[str] | None, prog: str) -> int:
     add = parser.add_argument
     add(
         "run",
-        type=Path,
+        type=model_path,
         nargs="?",
         default=STARTER,
         metavar="RUN",
-        help="a training run or a model folder (default: the starter model)",
+        help="a training run, a model folder, vsa or densevidcap (default: starter)",
     )
     add("--output", type=Path, required=True, metavar="DIR", help="a new folder")
     add(

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
+
+Evidence = Literal["seen", "said", "written"]
 
 
 @dataclass(frozen=True)
@@ -19,7 +22,7 @@ class Event:
     confidence: float
     speech: str | None = field(default=None, kw_only=True, repr=False)
     screen_text: str | None = field(default=None, kw_only=True, repr=False)
-    evidence: str | None = field(default=None, kw_only=True, repr=False, compare=False)
+    evidence: Evidence | None = field(default=None, kw_only=True, repr=False, compare=False)
 
 
 @dataclass(frozen=True)

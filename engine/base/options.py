@@ -4,16 +4,23 @@ import math
 import os
 from dataclasses import dataclass
 from numbers import Integral, Real
+from typing import Final, Literal, get_args
 
 from engine.base.constants import EC
 from engine.base.errors import EventcapError
 
-ENGINES = ("auto", "ort", "trt", "torch", "reference")
-DEVICES = ("cpu", "cuda")
-PRECISIONS = ("fp32", "fp16", "int8")
-EFFORTS = ("quick", "careful", "full")  # in the order of csrc/input/frame_selector.h
-SAVED_EFFORT = "careful"  # by default, of saved features: each row is then a real frame's
-SEARCHES = ("dense", "paper")
+EngineName = Literal["auto", "ort", "trt", "torch", "reference"]
+DeviceName = Literal["cpu", "cuda"]
+Precision = Literal["fp32", "fp16", "int8"]
+Effort = Literal["quick", "careful", "full"]  # in the order of csrc/input/frame_selector.h
+Search = Literal["dense", "paper"]
+
+ENGINES: tuple[EngineName, ...] = get_args(EngineName)
+DEVICES: tuple[DeviceName, ...] = get_args(DeviceName)
+PRECISIONS: tuple[Precision, ...] = get_args(Precision)
+EFFORTS: tuple[Effort, ...] = get_args(Effort)
+SEARCHES: tuple[Search, ...] = get_args(Search)
+SAVED_EFFORT: Final = "careful"  # by default, of saved features: each row is then a real frame's
 MAX_THREADS = EC.MAX_THREADS
 
 
@@ -37,7 +44,7 @@ def check_confidence(value: float) -> None:
 class SearchOptions:
     """How events are looked for. docs/model.md describes the two searches."""
 
-    search: str = "dense"
+    search: Search = "dense"
     rounds: int = EC.DEFAULT_ROUNDS  # of localizing captions to move the cuts
     beam: int = EC.DEFAULT_BEAM
     top_k: int | None = None  # keep only this many events, the most confident

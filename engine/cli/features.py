@@ -1,4 +1,4 @@
-"""Saves videos' features, for training or to caption them again fast_path."""
+"""Saves videos' features, for training or to caption them again quickly."""
 
 import argparse
 from collections.abc import Sequence

@@ -12,8 +12,9 @@ from engine.base.errors import BadInput, EventcapError
 from engine.base.options import DEVICES, EFFORTS, ENGINES, PRECISIONS, Runtime, check_count
 from engine.base.times import parse_time
 from engine.captioner import Captioner
-from engine.jobs.inputs import find_files, name_items, subtitles_at
+from engine.jobs.inputs import find_files, is_images, name_items, subtitles_at
 from engine.jobs.lists import annotated, read_list
+from engine.kinds.registry import VSA, open_model
 from engine.model.folder import ModelFolder
 from engine.output.destinations import Destination, open_destination
 from engine.output.formats import FORMATS
@@ -36,7 +37,7 @@ def _seconds(text: str) -> float:
 
 def add_model_flags(parser: argparse.ArgumentParser, effort: str = "quick") -> None:
     add = parser.add_argument_group("model and engine").add_argument
-    add("--model", metavar="DIR", help="a model folder (default: the starter model)")
+    add("--model", metavar="DIR", help="a model folder, vsa or densevidcap (default: starter)")
     add("--backbone", metavar="DIR", help="a local copy of the backbone, in place of the hub's")
     add("--detector", metavar="DIR", help="and of the detector, if the model has one")
     add("--engine", choices=ENGINES, default="auto", help="default: the fastest that works here")
@@ -122,6 +123,13 @@ def _text(arguments: argparse.Namespace) -> TextOptions:
     )
     (text := TextOptions.of(speech, screen, given("language"))).require_extras()
     return text
+
+
+def chosen_model(arguments: argparse.Namespace) -> ModelFolder:
+    """Images with no --model get the shipped model that describes images."""
+    if arguments.model is None and arguments.inputs and all(map(is_images, arguments.inputs)):
+        arguments.model = VSA
+    return open_model(arguments.model)
 
 
 def captioner_factory(arguments: argparse.Namespace, model: ModelFolder) -> Callable[[], Captioner]:

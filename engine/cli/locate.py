@@ -85,8 +85,8 @@ def _alert(arguments: argparse.Namespace) -> int:
 def _locate(arguments: argparse.Namespace) -> int:
     if live_flags.is_live(arguments):
         return _alert(arguments)
-    job = flags.make_job(arguments, wanted=_take_wanted(arguments))
-    executor, model = flags.chosen_executor(arguments), open_model(arguments.model)
+    wanted, model = _take_wanted(arguments), flags.chosen_model(arguments)
+    job, executor = flags.make_job(arguments, wanted=wanted), flags.chosen_executor(arguments)
     if not (arguments.inputs or arguments.list):
         return _in_cache(arguments, replace(job, ranking=_ranking(arguments, True)), model)
     items, failed = flags.chosen_items(arguments, model)

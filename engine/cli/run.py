@@ -11,7 +11,7 @@ from engine.base.times import parse_span
 from engine.cli import flags, live_flags
 from engine.cli.command import Parser, run_command
 from engine.cli.demo import demo_videos
-from engine.kinds.registry import kind_of, open_model
+from engine.kinds.registry import kind_of
 from engine.output.destinations import Stdout
 
 
@@ -51,7 +51,7 @@ def _options(arguments: argparse.Namespace) -> SearchOptions:
 
 def _run(arguments: argparse.Namespace) -> int:
     options, executor = _options(arguments), flags.chosen_executor(arguments)
-    model, demo = open_model(arguments.model), demo_videos() if arguments.demo else ()
+    model, demo = flags.chosen_model(arguments), demo_videos() if arguments.demo else ()
     open_captioner = flags.captioner_factory(arguments, model)
     kind_of(model.manifest).check_options(options, model.manifest.kind)  # before any work
     live_flags.refuse_urls(arguments.inputs)

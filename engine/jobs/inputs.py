@@ -83,6 +83,20 @@ def _matches(pattern: str, suffixes: Set[str], problems: list[BadInput]) -> Iter
             yield path
 
 
+def is_images(name: str) -> bool:
+    """Whether an input is an image, or a folder or glob with images and no video or features."""
+    suffixes = IMAGE_SUFFIXES.union(VIDEO_SUFFIXES, SUFFIXES)
+    if os.path.isdir(name):
+        paths = _walk(name, suffixes, [])
+    elif glob.has_magic(name) and not os.path.lexists(name):
+        paths = _matches(name, suffixes, [])
+    else:
+        paths = iter([name])
+    return _suffix(next(paths, "")) in IMAGE_SUFFIXES and all(
+        _suffix(path) in IMAGE_SUFFIXES for path in paths
+    )
+
+
 def find_files(
     inputs: Iterable[str], problems: list[BadInput], features: bool = True, takes: str = "video"
 ) -> list[InputFile]:

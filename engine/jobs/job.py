@@ -19,7 +19,7 @@ from engine.extraction.datasets import FeatureSet, open_set
 from engine.extraction.index import READING
 from engine.kinds.base import VIDEOS_PER_BATCH
 from engine.kinds.loading import candidates
-from engine.model.folder import ModelFolder
+from engine.model.folder import SHIPPED, ModelFolder, model_path
 from engine.output.results import Item, Result, transcript_of
 from engine.timed_text.lines import TextOptions
 from engine.timed_text.reader import recognizer_keys
@@ -60,9 +60,10 @@ class Job:
 
     def with_absolute_paths(self) -> "Job":
         """The same job with absolute paths, for a process in another working folder."""
-        model, backbone, cache, detector = (
-            each and os.path.abspath(each)
-            for each in (self.model, self.backbone, self.cache, self.detector)
+        is_shipped = model_path(self.model) in SHIPPED.values()  # each machine has its own copy
+        model = self.model if is_shipped or not self.model else os.path.abspath(self.model)
+        backbone, cache, detector = (
+            each and os.path.abspath(each) for each in (self.backbone, self.cache, self.detector)
         )
         speech, screen = (
             os.path.abspath(each) if each and os.path.isdir(each) else each

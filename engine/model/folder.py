@@ -22,10 +22,14 @@ from engine.model.vocabulary import Vocabulary
 Folder = str | os.PathLike[str]
 
 STARTER = Path(__file__).parents[1] / "starter"
+SHIPPED = {"starter": STARTER} | {
+    name: STARTER.parent / "models" / name for name in ("vsa", "densevidcap")
+}
 
 MANIFEST = "manifest.json"
 VOCABULARY = "vocabulary.json"
 WEIGHTS = "weights.safetensors"
+CHECKPOINT = "checkpoint.safetensors"  # of a training run, which is not yet a model folder
 GOLDEN = "answers.safetensors"
 TEXT = "text"  # the graph of the backbone's text tower, and the folder of what goes with it
 
@@ -97,15 +101,25 @@ class ModelFolder:
         return self.listed(f"{precision}/{graph}.onnx")
 
 
+def model_path(source: Folder | None) -> Path:
+    """A shipped model's name stands for its folder, unless a model or a run here has that name."""
+    if source is None:
+        return STARTER
+    is_own = any(os.path.exists(Path(source, name)) for name in (MANIFEST, CHECKPOINT))
+    if isinstance(source, str) and source in SHIPPED and not is_own:
+        return SHIPPED[source]
+    return Path(source)
+
+
 def read_model(source: Folder | None, layout_of: Callable[[Manifest], Layout]) -> ModelFolder:
-    path = STARTER if source is None else Path(source)
+    path = model_path(source)
     if not os.path.isdir(path):
-        raise EventcapError(f"{path}: no such model folder")
+        raise EventcapError(f"{path}: no such model folder, and not one of {', '.join(SHIPPED)}")
     if not os.path.exists(path / MANIFEST):
         hint = " (for a training run: python -m export RUN --output DIR)"
-        is_run = os.path.exists(path / "checkpoint.safetensors")
+        is_run = os.path.exists(path / CHECKPOINT)
         raise EventcapError(f"{path}: not a model folder: no {MANIFEST}{hint * is_run}")
-    foreign = source is not None  # some installers link a package's own files
+    foreign = path not in SHIPPED.values()  # some installers link a package's own files
     if foreign:
         require_confined(path, [MANIFEST])
     with _reading(path, MANIFEST) as file:

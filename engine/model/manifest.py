@@ -16,6 +16,7 @@ MOST_CELLS = 4096  # of a window, every two of which are compared
 ATTENTION_HEADS = 4
 _LARGEST = EC.LARGEST_SETTING
 JOINS = ("add", "concatenate")
+RESEARCH_ONLY = "For research only, like the data that it learned from."  # the shipped models
 
 
 @dataclass(frozen=True)
@@ -155,6 +156,7 @@ class Manifest:
     alignment: Alignment | None = None
     sequences: Sequences | None = None
     fine_tuning: FineTuning | None = None
+    terms: str | None = None  # of use, which export and fine-tuning pass on
 
     def __post_init__(self) -> None:
         if self.regions and self.regions.count * self.sizes.max_frames > MOST_CELLS:
@@ -180,6 +182,7 @@ class Manifest:
     def key_fields(self) -> Any:
         """For cache keys. A model without the evidence head has the keys that format 4 gave it."""
         fields = records.plain(self)
+        del fields["terms"]  # they change no result
         if not self.sizes.copy_concepts:
             del fields["sizes"]["copy_concepts"]
         return fields

@@ -4,11 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from os import PathLike, fspath
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from engine.base.errors import EventcapError, Unavailable
 
-SEEN, SAID, WRITTEN = "seen", "said", "written"
+SEEN: Final = "seen"
+SAID: Final = "said"
+WRITTEN: Final = "written"
 WHISPER, RAPIDOCR = "openai/whisper-base", "rapidocr"  # the second stands for its own models
 
 

@@ -14,7 +14,7 @@ from engine.base.options import DEVICES
 from engine.base.text_files import read_text
 from engine.cli.command import Parser
 from engine.kinds.registry import ECSL
-from engine.model.folder import STARTER
+from engine.model.folder import STARTER, model_path
 from engine.model.manifest import JOINS
 from training.recipes.job import Job
 from training.recipes.registry import KINDS
@@ -24,7 +24,7 @@ _PRESETS = {each.stem: each for each in sorted(_CONFIGS.glob("*.toml"))}
 
 
 def _model(name: str) -> Path:
-    return STARTER if name == "starter" else Path(name)
+    return STARTER if name == "starter" else model_path(name)
 
 
 def add_kind_flag(parser: argparse.ArgumentParser) -> None:

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from dataclasses import replace
 
 from torch import Tensor
 
@@ -74,7 +75,7 @@ def _init_new_embeddings(weights: dict[str, Tensor], old: Vocabulary, own: Vocab
 
 
 def inherit_weights(new: Trained, start: Trained | None, own: Vocabulary) -> Trained:
-    """Copies every weight of `start` into an untrained model with the extended vocabulary."""
+    """Copies the weights and terms of `start` into an untrained model with more words."""
     if start:
         _check_compatible(start.manifest, new.manifest)
         weights = new.model.state_dict()
@@ -83,4 +84,5 @@ def inherit_weights(new: Trained, start: Trained | None, own: Vocabulary) -> Tra
         _init_new_embeddings(weights, start.vocabulary, own)
         words = new.vocabulary.words[len(start.vocabulary.words) :]
         _log.info("fine-tuning with %d new words: %s", len(words), " ".join(words[:12]) or "none")
+        return replace(new, manifest=replace(new.manifest, terms=start.manifest.terms))
     return new

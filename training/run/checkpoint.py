@@ -16,14 +16,13 @@ from engine.base import records
 from engine.base.errors import EventcapError, first_line
 from engine.base.storage import atomic
 from engine.kinds.registry import kind_of, open_model
-from engine.model.folder import MANIFEST, WEIGHTS, ModelFolder
+from engine.model.folder import CHECKPOINT, MANIFEST, WEIGHTS, ModelFolder
 from engine.model.manifest import Manifest
 from engine.model.vocabulary import Vocabulary
 from training.models.kinds import new_model
 
 _log = logging.getLogger("eventcap")
 
-CHECKPOINT = "checkpoint.safetensors"
 FORMAT = 5
 _STATE = "state/"  # before the names of tensors that are not weights
 

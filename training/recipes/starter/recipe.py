@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from engine.kinds.registry import ECSL
-from engine.model.manifest import Manifest, Sizes
+from engine.model.manifest import RESEARCH_ONLY, Manifest, Sizes
 from training.models.ecsl import Ecsl
 from training.recipes.starter.batches import FIRST_TEXT, PLAIN, Batcher, padded
 from training.recipes.starter.config import PRECISION, TUNING, StarterConfig
@@ -45,7 +45,13 @@ class StarterRecipe(Recipe[StarterSet, StarterConfig]):
         model.feature_mean.copy_(torch.from_numpy(dataset.feature_mean))
         model.captioner.output.bias.data.copy_(-torch.arange(1, sizes.vocabulary + 1).log())
         start_from_siglip(model, dataset)
-        manifest = Manifest(sizes, precision=PRECISION, backbone=dataset.backbone, tuning=TUNING)
+        manifest = Manifest(
+            sizes,
+            precision=PRECISION,
+            backbone=dataset.backbone,
+            tuning=TUNING,
+            terms=RESEARCH_ONLY,
+        )
         return Trained(model, manifest, vocabulary)
 
     @torch.no_grad()
