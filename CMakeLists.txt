@@ -1,6 +1,7 @@
 # Builds libeventcap, the C API. The Python package is built by setup.py and does not need this.
 cmake_minimum_required(VERSION 3.24)
-file(STRINGS pyproject.toml version REGEX "^version = ")
+file(STRINGS engine/__init__.py version REGEX "^__version__ = ")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS engine/__init__.py)
 string(REGEX MATCH "[0-9.]+" version "${version}")
 project(eventcap VERSION ${version} LANGUAGES C CXX)
 

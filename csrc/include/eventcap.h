@@ -116,7 +116,7 @@ typedef struct {
   size_t width, height, stride;
 } eventcap_query;
 
-/* Such as "0.1.0". */
+/* Such as "0.2.0". */
 EVENTCAP_API const char* eventcap_version(void);
 
 /* Why this thread's last failed call failed. Valid until its next failure. */

@@ -3,12 +3,11 @@
 import os
 import re
 import subprocess
-from importlib.metadata import version
 
 import numpy as np
 import pytest
 
-from engine import Captioner, SearchOptions
+from engine import Captioner, SearchOptions, __version__
 from engine.cli.demo import demo_videos
 from engine.model.folder import STARTER
 from export.__main__ import main as export
@@ -286,9 +285,12 @@ def test_the_header_is_plain_c(prefix, tmp_path):
     (tmp_path / "version.c").write_text(
         "#include <eventcap.h>\n#include <stdio.h>\nint main(void) { puts(eventcap_version()); }\n"
     )
-    assert run(compile_against(prefix, tmp_path / "version.c", "-pedantic")).strip() == version(
-        "eventcap"
-    )
+    assert run(compile_against(prefix, tmp_path / "version.c", "-pedantic")) == f"{__version__}\n"
+
+
+def test_pkg_config_has_the_packages_version(prefix):
+    file = prefix / "lib" / "pkgconfig" / "eventcap.pc"
+    assert run("pkg-config", "--modversion", file) == f"{__version__}\n"
 
 
 def test_the_cuda_executor_on_a_stand_in(prefix, model, capfd, monkeypatch):
