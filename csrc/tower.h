@@ -26,6 +26,12 @@ EC_KERNEL void ec_tower_close(ec_tower* tower);
 EC_KERNEL int ec_tower_embed(ec_tower* tower, const void* inputs, int count, int input_bytes,
                              float* features, int width);
 
+/* As `ec_tower_embed` of pictures, and from their (count, boxes_each, 4) `boxes` to `regions` of
+ * (count, boxes_each, width), as the graph `region_backbone` does. */
+EC_KERNEL int ec_tower_regions(ec_tower* tower, const void* pixels, int count, int input_bytes,
+                               const float* boxes, int boxes_each, float* features, float* regions,
+                               int width);
+
 #ifdef __cplusplus
 }
 #endif

@@ -125,5 +125,13 @@ void ec_tower_close(ec_tower* tower) { delete tower; }
 
 int ec_tower_embed(ec_tower* tower, const void* inputs, int count, int input_bytes, float* features,
                    int width) {
-  return ec::guarded([&] { return tower->embed(inputs, count, input_bytes, features, width); });
+  return ec::guarded([&] { return tower->embed(inputs, count, input_bytes, features, width, {}); });
+}
+
+int ec_tower_regions(ec_tower* tower, const void* pixels, int count, int input_bytes,
+                     const float* boxes, int boxes_each, float* features, float* regions,
+                     int width) {
+  return ec::guarded([&] {
+    return tower->embed(pixels, count, input_bytes, features, width, {boxes, boxes_each, regions});
+  });
 }

@@ -11,8 +11,15 @@ struct ec_decoder {
 };
 
 struct ec_tower {
+  struct Regions {
+    const float* boxes = nullptr;
+    int each = 0;  // of a picture
+    float* features = nullptr;
+  };
+
   virtual ~ec_tower() = default;
-  virtual int embed(const void* inputs, int count, int input_bytes, float* features, int width) = 0;
+  virtual int embed(const void* inputs, int count, int input_bytes, float* features, int width,
+                    Regions regions) = 0;
 };
 
 namespace ec {

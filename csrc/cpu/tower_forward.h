@@ -24,14 +24,18 @@ class Tower final : public ec_tower {
         head_(w_),
         pool_(threads) {}
 
-  int embed(const void* inputs, int count, int input_bytes, float* features, int width) override {
+  int embed(const void* inputs, int count, int input_bytes, float* features, int width,
+            Regions regions) override {
     const int wanted = w_.tokens * (w_.vocabulary ? int{sizeof(int32_t)} : input_depth_);
     if (count < 0 || input_bytes != wanted || width != w_.width) return EC_BAD_ARGUMENT;
+    if (regions.each < 0 || (regions.each && w_.vocabulary)) return EC_BAD_ARGUMENT;
     std::unique_ptr<Pass> pass = borrow();
     for (size_t at = 0; at < static_cast<size_t>(count); ++at, features += width) {
       const unsigned char* input = static_cast<const unsigned char*>(inputs) + at * input_bytes;
       if (!w_.vocabulary) {
-        embed_image(*pass, input, features);
+        embed_image(*pass, input);
+        head_.pool(pass->stream, features, regions, pool_);
+        regions.boxes += 4 * regions.each, regions.features += width * regions.each;
       } else if (!embed_text(*pass, reinterpret_cast<const int32_t*>(input), features)) {
         return EC_BAD_ARGUMENT;
       }
@@ -90,7 +94,7 @@ class Tower final : public ec_tower {
     return pass;
   }
 
-  void embed_image(Pass& pass, const unsigned char* pixels, float* features) {
+  void embed_image(Pass& pass, const unsigned char* pixels) {
     const int grid = w_.size / w_.patch, span = 3 * w_.patch;
     for (int y = 0; y < w_.size; ++y) {
       for (int x = 0; x < grid; ++x) {
@@ -104,7 +108,6 @@ class Tower final : public ec_tower {
       attend(pass, block);
       finish_block(pass, block);
     }
-    head_.pool(pass.stream, features);
   }
 
   // False if a token is not in the vocabulary.
@@ -127,7 +130,7 @@ class Tower final : public ec_tower {
     }
     last.peaks[0] = pass.peaks.back();
     finish_block(last, w_.blocks.back());
-    head_.project(last.stream, features);
+    head_.project(last.stream, features, pool_);
     return true;
   }
 

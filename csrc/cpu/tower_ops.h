@@ -130,12 +130,21 @@ EC_INLINE void track_peaks(const Vec* x, float* peaks) {
   store(peaks, most);
 }
 
-// y += x times (depth, columns) `weight`, where `columns` is a multiple of 32.
-EC_TARGET void add_product(const float* x, int depth, const float* weight, int columns, float* y) {
-  for (int i = 0; i < depth; ++i, weight += columns) {
-    const Vec input = splat(x[i]);
-    for (int at = 0; at < columns; at += kLanes)
-      store(y + at, fma(input, load(weight + at), load(y + at)));
+// y += x times `weight`, in the columns from `first` to `stop`. The shapes are (rows, columns),
+// (rows, depth) and (depth, columns). Each weight is read once, and in the order of memory.
+EC_TARGET void add_product(const float* x, int rows, int depth, const float* weight, int columns,
+                           int first, int stop, float* y) {
+  constexpr int kDeep = 8;
+  for (int i = 0; i < depth; i += kDeep, weight += kDeep * columns) {
+    for (int row = 0; row < rows; ++row) {
+      Vec inputs[kDeep];
+      EC_EACH(n, kDeep) inputs[n] = splat(x[row * depth + i + n]);
+      for (int at = first; at < stop; at += kLanes) {
+        Vec sums = load(y + row * columns + at);
+        EC_EACH(n, kDeep) sums = fma(inputs[n], load(weight + n * columns + at), sums);
+        store(y + row * columns + at, sums);
+      }
+    }
   }
 }
 

@@ -89,6 +89,12 @@ class TowerKernel:
         """From pixels or tokens to (count, width) of float32, by their addresses."""
         call("tower_embed", self._handle, inputs, count, input_bytes, features, width)
 
+    def regions(
+        self, pixels: int, count: int, input_bytes: int, boxes: int, each: int, *outputs: int
+    ) -> None:
+        """`outputs` are the addresses of the features and the regions, and then their width."""
+        call("tower_regions", self._handle, pixels, count, input_bytes, boxes, each, *outputs)
+
 
 def open_tower(kernels: StepKernels, graph: Path, threads: int) -> TowerKernel | None:
     """None if the kernel lacks this instruction set, or cannot take the graph's widths."""

@@ -125,7 +125,7 @@ class OrtRunner:
         device: Device,
         precision: str,
         threads: int,
-        towers: tuple[str, ...] = ("backbone", "text"),
+        towers: tuple[str, ...] = ("backbone", "region_backbone", "text"),
     ) -> None:
         runtime = import_onnxruntime(device.name)
         self.device, self.dtype = device, activation_type(precision)
@@ -182,6 +182,10 @@ class OrtRunner:
         if tower := self._tower(graph):
             inputs, features = buffers.get("pixels") or buffers["tokens"], buffers["features"]
             (count, width), each = features.shape, inputs.rows(0, 1).nbytes
+            if boxes := buffers.get("boxes"):
+                given = inputs.address, count, each, boxes.address, boxes.shape[1]
+                outputs = features.address, buffers["regions"].address, width
+                return lambda: tower.regions(*given, *outputs)
             return lambda: tower.embed(inputs.address, count, each, features.address, width)
         session = self._session(graph)
         binding = session.io_binding()

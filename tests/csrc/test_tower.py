@@ -16,6 +16,7 @@ from engine.extraction.text import embed_text
 from engine.graphs.pretrained import backbone_graph
 from engine.kernels import abi
 from engine.kernels.fused import has_decoder, open_tower
+from engine.runners.base import evaluate
 from engine.runners.ort import OrtRunner, open_session
 from tests.support import towers
 
@@ -79,6 +80,32 @@ def test_the_runner_uses_it(tower_cases):
     runner = OrtRunner(lambda _: case.graph, CpuDevice(), "int8", 1)
     found = embed(runner, case.inputs, case.wanted.shape[1])
     np.testing.assert_array_equal(found, towers.features_of(case, BEST))
+
+
+def test_regions_are_the_graphs_whatever_the_batch_threads_or_instruction_set(
+    tower_cases, monkeypatch
+):
+    case = tower_cases[-1]
+    graph = backbone_graph(case.spec, case.folder, "int8", "region_backbone")
+    corners = np.random.default_rng(0).random((len(case.inputs), 17, 2, 2), np.float32)
+    boxes = np.sort(corners, 2).reshape(-1, 17, 4)
+    boxes[:, :2] = (0, 0, 1, 1), (1, 0.3, 1, 0.3)
+
+    def pooled(threads, which=slice(None)):
+        inputs, width = {"pixels": case.inputs[which], "boxes": boxes[which]}, case.wanted.shape[1]
+        count = len(inputs["boxes"])
+        shapes = {"features": (count, width), "regions": (count, 17, width)}
+        runner = OrtRunner(lambda _: graph, CpuDevice(), "int8", threads)
+        return evaluate(runner, "region_backbone", inputs, shapes)
+
+    whole, regions = pooled(1)
+    np.testing.assert_array_equal(whole, towers.features_of(case, BEST))
+    (wanted,) = open_session(graph, 1).run(["regions"], {"pixels": case.inputs, "boxes": boxes})
+    assert np.linalg.norm(regions - wanted, axis=2).max() < 0.05
+    assert np.linalg.norm(wanted - np.roll(wanted, 1, 1), axis=2).mean() > 0.2
+    for name in KERNELS:
+        monkeypatch.setenv("EVENTCAP_ISA", name)
+        np.testing.assert_array_equal(pooled(3, slice(2, 3))[1], regions[2:3], name)
 
 
 def test_the_runner_puts_text_on_it_unless_told_not_to(tower_cases):
