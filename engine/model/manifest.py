@@ -104,16 +104,24 @@ class RegionSpec:
 
     count: int
     detector: BackboneSpec | None = None
+    # The detector's classes. A region's features then end with a column for each, which is 1 for
+    # a box's likeliest class, and 0 otherwise. `Sizes.features` counts those columns.
+    labels: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         if not 2 <= self.count <= MOST_REGIONS:
             raise ValueError(f"a picture can have from 2 to {MOST_REGIONS} regions")
+
+    @property
+    def classes(self) -> int:
+        return len(self.labels or ())
 
 
 @dataclass(frozen=True)
 class Alignment:
     word_width: int  # of the fixed word vectors
     beta: float  # what the chain energy gives two neighbouring words for sharing a region
+    image_at_every_step: bool | None = None  # or else the captioner sees it at the first word only
 
     def __post_init__(self) -> None:
         if not (1 <= self.word_width <= _LARGEST and 0 <= self.beta <= _LARGEST):
@@ -165,6 +173,8 @@ class Manifest:
             )
         if self.backbone and (grid := self.regions) and not grid.detector and grid.count**0.5 % 1:
             raise ValueError("the regions of a grid must be a square number")
+        if self.regions and self.regions.classes >= self.sizes.features:
+            raise ValueError("the features must be wider than the detector's labels")
         if self.precision not in PRECISIONS:
             raise ValueError(f"unknown precision {self.precision!r}")
         if self.streams not in (None, *JOINS):

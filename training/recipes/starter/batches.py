@@ -54,7 +54,7 @@ class Batcher:
         pairs = zip(frames, map(self._usable, captions), strict=True)
         return [(frame, own) for frame, own in pairs if own]
 
-    def _draw(self, random: np.random.Generator) -> tuple[np.ndarray, list[Words], np.ndarray]:
+    def draw(self, random: np.random.Generator) -> tuple[np.ndarray, list[Words], np.ndarray]:
         """Centred frames, their sentences and their styles."""
         config, dataset, to_frame = self._config, self._dataset, self._dataset.text_to_frame
         shares = config.clip_share, config.everyday_share, config.text_share
@@ -95,7 +95,7 @@ class Batcher:
         return frames + strength * titles[random.integers(len(titles), size=len(frames))]
 
     def __call__(self, random: np.random.Generator) -> Batch:
-        frames, sentences, styles = self._draw(random)
+        frames, sentences, styles = self.draw(random)
         # Frames that are nearest to one anchor become neighbours, as the events of a video are.
         anchors = frames[random.integers(len(frames), size=len(frames) // FRAMES)]
         order = np.argsort((frames @ anchors.T).argmax(1), kind="stable")

@@ -16,17 +16,17 @@ _SHARED = 192  # directions of the words' embeddings that the adapter reads
 _RESIDUAL = 0.125  # the learning rate of a word's own evidence, as a share of the others'
 
 
-def _principal(*sets: np.ndarray, count: int) -> Tensor:
+def principal(*sets: np.ndarray, count: int) -> Tensor:
     """(features, count). Each set weighs the same."""
     moments = sum(torch.from_numpy(rows.T @ rows / np.square(rows).sum()) for rows in sets)
     return torch.linalg.eigh(moments)[1][:, -count:]
 
 
-def _frame_space(dataset: StarterSet, width: int) -> tuple[Tensor, Tensor]:
+def frame_space(dataset: StarterSet, width: int) -> tuple[Tensor, Tensor]:
     """(features, width) twice: for centred frames, and its dual for words' embeddings."""
     frames = dataset.centred(dataset.corpus.pictures.features)
     synthetic = dataset.text_to_frame.expected(dataset.everyday)
-    basis = _principal(frames, synthetic, dataset.word_embeddings, count=width)
+    basis = principal(frames, synthetic, dataset.word_embeddings, count=width)
     scale = (torch.from_numpy(frames) @ basis).var(0) ** -_WHITENING
     # A random rotation gives every unit the same share.
     rotation = torch.linalg.qr(torch.randn(width, width, generator=torch.manual_seed(0))).Q
@@ -48,8 +48,8 @@ class WordAdapter(nn.Module):
     def __init__(self, dataset: StarterSet, width: int, styles: int) -> None:
         super().__init__()
         words, is_content = map(torch.from_numpy, (dataset.word_embeddings, dataset.is_content))
-        shared = words @ _principal(dataset.word_embeddings, count=_SHARED)
-        for_frames, for_words = _frame_space(dataset, width)
+        shared = words @ principal(dataset.word_embeddings, count=_SHARED)
+        for_frames, for_words = frame_space(dataset, width)
         frames = torch.from_numpy(dataset.centred(dataset.corpus.pictures.features))
         # Dividing by its spread over real frames keeps a word that fits everything from winning.
         seen, directions = layer_norm(frames @ for_frames, [width]), words @ for_words
@@ -102,7 +102,7 @@ class WordAdapter(nn.Module):
 @torch.no_grad()
 def start_from_siglip(model: Ecsl, dataset: StarterSet) -> None:
     sizes, captioner = model.sizes, model.captioner
-    for_frames = _frame_space(dataset, sizes.width)[0]
+    for_frames = frame_space(dataset, sizes.width)[0]
     for layer in (model.project, model.concepts.hidden):
         layer.weight.copy_(for_frames.T / sizes.features**0.5)
         layer.bias.fill_(_LIFT)

@@ -1,7 +1,5 @@
 """EC-SL's four losses, on videos whose events we laid out, so that no proposal need be tried."""
 
-import math
-
 import torch
 from torch import Tensor
 from torch.nn.functional import (
@@ -18,13 +16,13 @@ from torch.nn.functional import (
 from engine.kernels.abi import PAD, START, UNKNOWN
 from training.models.ecsl import Ecsl
 from training.models.localizer import l2_normalize
+from training.models.sampled_softmax import softmax_words
 from training.recipes.ecsl.losses import Losses
 from training.recipes.ecsl.teacher_forcing import append_eos
 from training.recipes.starter.batches import Batch
 from training.recipes.starter.initialization import WordAdapter
 
 _CONTRAST_SCALE = 15.0
-_COMMON, _SAMPLED = 300, 0.2  # a sampled softmax has the commonest words, and a share of the rest
 _MIXED_SHARE, _MOST_MIXED = 0.3, 0.4  # of the events, and of such an event's frames
 _REPEAT_WEIGHT = 10.0
 _LOCATED = 8  # videos of a batch. The localizer learns quickly
@@ -34,15 +32,6 @@ def read_frames(model: Ecsl, features: Tensor) -> tuple[Tensor, Tensor]:
     """The values that `Ecsl.encode` gives under a neutral ISAB, and its input to the concepts."""
     scaled = l2_normalize(features - model.feature_mean) * model.sizes.features**0.5
     return layer_norm(model.project(scaled).relu(), [model.sizes.width]), scaled
-
-
-def _softmax_words(vocabulary: int, needed: Tensor, sampled: bool) -> tuple[Tensor, Tensor]:
-    """The words of the softmax, and what to add to the logit of one that stands for several."""
-    is_sure = (torch.arange(vocabulary) < (_COMMON if sampled else vocabulary)).index_fill(
-        0, needed, True
-    )
-    words = (is_sure | (torch.rand(vocabulary) < _SAMPLED)).nonzero()[:, 0]
-    return words, -math.log(_SAMPLED) * ~is_sure[words]
 
 
 def captioning_loss(
@@ -74,7 +63,7 @@ def captioning_loss(
         c2 = forget.sigmoid() * c2[: len(gates)] + write.sigmoid() * new.tanh()
         states.append(h2 := read.sigmoid() * c2.tanh())
 
-    words, correction = _softmax_words(model.sizes.vocabulary, targets, training)
+    words, correction = softmax_words(model.sizes.vocabulary, targets, training)
     evidence = adapter.evidence(model, words, layer_norm(contexts, [captioner.width]))
     bias = (evidence + captioner.output.bias[words] + correction).index_select(0, rows)
     logits = torch.addmm(bias, captioner.dropout(torch.cat(states)), adapter.output(model, words).T)
