@@ -42,7 +42,9 @@ class Brnn(nn.Module):
 
 def image_sentence_scores(regions: Tensor, words: Tensor) -> Tensor:
     """S_kl = sum over l's words of the best of k's regions: (K, R, H) and (L, T, H) to (K, L)."""
-    return torch.einsum("krh,lth->kltr", regions, words).amax(-1).sum(-1)
+    sentence, place = words.any(-1).nonzero(as_tuple=True)  # padding would double the work
+    best = (words[sentence, place] @ regions.flatten(0, 1).T).unflatten(1, regions.shape[:2])
+    return best.new_zeros(len(words), len(regions)).index_add(0, sentence, best.max(-1).values).T
 
 
 def ranking_loss(scores: Tensor) -> Tensor:
@@ -53,19 +55,31 @@ def ranking_loss(scores: Tensor) -> Tensor:
 
 
 class Vsa(nn.Module):
-    """Features are (..., F). `is_box` (...) is 0 for a whole image and 1 for a detection."""
+    """Features are (..., F), and end with a one-hot column for each of the detector's `classes`.
+
+    `is_box` (...) is 0 for a whole image and 1 for a detection.
+    """
 
     feature_mean: Tensor
 
-    def __init__(self, sizes: Sizes, word_width: int, dropout: float = 0.0) -> None:
+    def __init__(
+        self,
+        sizes: Sizes,
+        word_width: int,
+        dropout: float = 0.0,
+        classes: int = 0,
+        image_at_every_step: bool = False,
+    ) -> None:
         super().__init__()
+        self.visual, self.image_at_every_step = sizes.features - classes, image_at_every_step
         self.register_buffer("feature_mean", torch.zeros(2, sizes.features))
         self.dropout = nn.Dropout(dropout)
         self.region = nn.Linear(sizes.features, sizes.width)
         self.brnn = Brnn(sizes, word_width, dropout)
         self.captioner = CellCaptioner(sizes, 1, dropout)
-        # The image is seen only at the first word, so the state must start out lasting.
-        self.captioner.state_gates.weight.data.copy_(0.8 * torch.eye(sizes.width))
+        # The state starts out lasting, and more so if it alone has to remember the image.
+        memory = 0.5 if image_at_every_step else 0.8
+        self.captioner.state_gates.weight.data.copy_(memory * torch.eye(sizes.width))
         self.glimpse = nn.Linear(sizes.features, sizes.width)
         # b_h. One RNN writes both sentences and phrases, and this tells it which.
         self.style = nn.Embedding(2, sizes.width)
@@ -78,13 +92,23 @@ class Vsa(nn.Module):
         return places.clamp(max=1).expand(features.shape[0], -1)
 
     def _unit(self, features: Tensor, is_box: Tensor) -> Tensor:
-        return self.dropout(normalize(features - embedding(is_box, self.feature_mean), dim=-1))
+        centred = (features - embedding(is_box, self.feature_mean))[..., : self.visual]
+        unit = self.dropout(normalize(centred, dim=-1))
+        if self.visual == features.shape[-1]:
+            return unit
+        return torch.cat([unit, features[..., self.visual :]], -1)
 
     def region_vectors(self, features: Tensor) -> Tensor:
         """v = W_m x + b_m: (N, R, F) to (N, R, H)."""
         return self.region(self._unit(features, self.is_box(features)))
 
     def start(self, features: Tensor, is_box: Tensor) -> tuple[Tensor, State]:
-        """The multimodal RNN's context and h_0. It sees the image once, as b_v = W_hh h_0."""
-        scaled = self._unit(features, is_box) * features.shape[-1] ** 0.5
-        return self.style(is_box), (self.glimpse(scaled),)
+        """The multimodal RNN's context and h_0.
+
+        The image's b_v is part of the context. Or else, as in the paper, only the first word sees
+        it, as W_hh h_0.
+        """
+        image = self.glimpse(self._unit(features, is_box) * self.visual**0.5)
+        if self.image_at_every_step:
+            return self.style(is_box) + image, (torch.zeros_like(image),)
+        return self.style(is_box), (image,)
