@@ -91,7 +91,7 @@ def _write_graph(spec: BackboneSpec, local: Path | None, precision: str, target:
     except (ValueError, KeyError, TypeError, SafetensorError) as error:
         raise EventcapError(f"{folder}: config.json does not describe these weights") from error
     if precision == "fp16":
-        graph = to_half(graph, ("features", "boxes", "regions", "detections"))
+        graph = to_half(graph, ("features", "boxes", "regions", "detections", "classes"))
     save(graph, target)
 
 
@@ -106,7 +106,8 @@ def _key(spec: BackboneSpec, local: Path | None, precision: str, graph: str) -> 
     if local is not None:
         require_weights(local, _part(graph))
         config = "-" + sha256(local / "config.json")[:8]
-    variant = "v2" if graph == "backbone" else f"{graph}-{spec.size}-v1"
+    version = 2 if graph == "detector" else 1
+    variant = "v2" if graph == "backbone" else f"{graph}-{spec.size}-v{version}"
     return f"backbones/{spec.sha256[:24]}{config}/{precision}-{variant}"
 
 

@@ -113,10 +113,10 @@ class _Detr(Layers):
 
 
 def build(graph: str, folder: Path, size: int, precision: str) -> onnx.ModelProto:
-    """`pixels` (batch, size, size, 3) of uint8 RGB to `detections` (batch, 100, 5).
+    """`pixels` (batch, size, size, 3) of uint8 RGB to `detections` (batch, 100, 5) and `classes`.
 
     A detection is its left, top, right and bottom as shares of the picture, and then the
-    probability of its likeliest class of object.
+    probability of its likeliest class of object. `classes` (batch, 100) has that class's number.
     """
     detr = _Detr(folder)
     x = detr.op("Cast", "pixels", to=TensorProto.FLOAT)
@@ -135,8 +135,13 @@ def build(graph: str, folder: Path, size: int, precision: str) -> onnx.ModelProt
     half = detr.op("Mul", half, 0.5)
     corners = [detr.op("Clip", detr.op(side, middle, half), 0.0, 1.0) for side in ("Sub", "Add")]
     detr.op("Concat", *corners, detr.op("ReduceMax", objects, [2]), axis=2, output="detections")
+    likeliest = detr.op("ArgMax", objects, axis=2, keepdims=0)
+    detr.op("Cast", likeliest, to=TensorProto.FLOAT, output="classes")
 
     return detr.model(
         [helper.make_tensor_value_info("pixels", TensorProto.UINT8, ["batch", size, size, 3])],
-        [helper.make_tensor_value_info("detections", TensorProto.FLOAT, ["batch", DETECTIONS, 5])],
+        [
+            helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", DETECTIONS, *last])
+            for name, last in (("detections", [5]), ("classes", []))
+        ],
     )

@@ -24,7 +24,7 @@ class RegionExtractor(Extractor):
     """Frames never share features here: a small thing that moves is what a region is for."""
 
     def __init__(self, backbone: Backbone, size: int, width: int, regions: RegionSpec) -> None:
-        super().__init__(replace(backbone, effort="full"), size, width)
+        super().__init__(replace(backbone, effort="full"), size, width - regions.classes)
         self._regions = regions
 
     def _pooled(self, pixels: np.ndarray, boxes: np.ndarray) -> list[np.ndarray]:
@@ -53,14 +53,15 @@ class RegionExtractor(Extractor):
         detector = self._regions.detector
         assert detector is not None
         pixels = {"pixels": resize(picture, detector.size)[None]}
-        (found,) = evaluate(
-            self._open_runner(), "detector", pixels, {"detections": (1, DETECTIONS, EXTRA)}
-        )
+        outputs = {"detections": (1, DETECTIONS, EXTRA), "classes": (1, DETECTIONS)}
+        found, classes = evaluate(self._open_runner(), "detector", pixels, outputs)
         surest = np.argsort(-found[0, :, SCORE], kind="stable")[: self._regions.count - 1]
         boxes = np.vstack([WHOLE, found[0, surest]]).astype(np.float32)[None]
         whole, features = self._pooled(resize(picture, self._size)[None], boxes)
         features[:, 0] = whole
-        return Clip(np.concatenate([boxes, features], 2), 0.0)
+        labels = np.zeros((*boxes.shape[:2], self._regions.classes), np.float32)
+        labels[0, 1:] = classes[0, surest, None] == np.arange(self._regions.classes)
+        return Clip(np.concatenate([boxes, features, labels], 2), 0.0)
 
     def image(self, path: Path | ByteSource) -> Clip:
         from engine.media.pictures.image import read_image

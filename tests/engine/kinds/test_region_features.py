@@ -9,11 +9,16 @@ import torch
 from PIL import Image
 
 from engine import EventcapError
-from engine.graphs.pretrained import backbone_graph
+from engine.devices.cpu import CpuDevice
+from engine.extraction.extractor import Backbone
+from engine.graphs.pretrained import Pretrained, backbone_graph
+from engine.kernels.ops import resize
+from engine.kinds.regions.extractor import RegionExtractor
 from engine.kinds.regions.rows import grid
 from engine.kinds.vsa.kind import candidates
 from engine.media.pictures.image import read_image
-from engine.runners.ort import open_session
+from engine.model.manifest import RegionSpec
+from engine.runners.ort import OrtRunner, open_session
 
 RANDOM = np.random.default_rng(0)
 BLOCKS = RANDOM.integers(0, 255, (2, 3, 3), np.uint8).repeat(16, 0).repeat(16, 1)
@@ -22,7 +27,7 @@ BLOCKS = RANDOM.integers(0, 255, (2, 3, 3), np.uint8).repeat(16, 0).repeat(16, 1
 def test_the_detector_graph_equals_transformers(tiny_detr):
     pixels = RANDOM.integers(0, 255, (2, 10, 10, 3), np.uint8).repeat(8, 1).repeat(8, 2)
     session = open_session(backbone_graph(tiny_detr.spec, tiny_detr.folder, "fp32", "detector"), 1)
-    (found,) = session.run(None, {"pixels": pixels})
+    found, classes = session.run(None, {"pixels": pixels})
     scaled = (pixels / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
     with torch.inference_mode():
         output = tiny_detr.module(torch.tensor(scaled).float().permute(0, 3, 1, 2))
@@ -31,6 +36,25 @@ def test_the_detector_graph_equals_transformers(tiny_detr):
     wanted = torch.cat([middle - size / 2, middle + size / 2, scores], -1).clamp(0, 1).numpy()
     assert np.abs(wanted[0] - wanted[1]).max() > 1e-3 and wanted.std(1).max() > 1e-2
     np.testing.assert_allclose(found, wanted, atol=2e-5)
+    np.testing.assert_array_equal(classes, output.logits[..., :-1].argmax(-1))
+
+
+def test_with_labels_a_boxs_row_ends_with_its_class(tiny_siglip, tiny_detr):
+    sources = tiny_siglip.spec, tiny_detr.spec, tiny_siglip.folder, tiny_detr.folder
+    graphs, width = (
+        Pretrained("fp32", *sources),
+        tiny_siglip.module.config.vision_config.hidden_size,
+    )
+    backbone = Backbone(lambda: OrtRunner(graphs, CpuDevice(), "fp32", 1), "fp32")
+    plain, labelled = (
+        RegionExtractor(backbone, 32, width + spec.classes, spec).still(BLOCKS).features[0]
+        for spec in (RegionSpec(101, tiny_detr.spec), RegionSpec(101, tiny_detr.spec, tuple("abc")))
+    )
+    np.testing.assert_array_equal(labelled[:, :-3], plain)
+    pixels = {"pixels": resize(BLOCKS, 80)[None]}
+    (found,), (classes,) = open_session(graphs("detector"), 1).run(None, pixels)
+    wanted = np.eye(3)[classes[np.argsort(-found[:, 4], kind="stable")].astype(int)]
+    np.testing.assert_array_equal(labelled[:, -3:], [[0, 0, 0], *wanted])
 
 
 def test_another_architecture_of_detector_is_refused(tiny_detr, tmp_path):
