@@ -32,6 +32,8 @@ def _export(arguments: argparse.Namespace) -> None:
     precision = arguments.precision
     if precision and not (arguments.trt or arguments.self_contained):
         raise EventcapError("--precision goes with --self-contained or --trt")
+    if not (arguments.lexicon or arguments.trt or arguments.self_contained):
+        raise EventcapError("--no-lexicon goes with --self-contained or --trt")
     if arguments.trt and precision == "int8":
         raise EventcapError("TensorRT engines are built in fp32 or fp16, not int8")
     device = device_to_build_on() if arguments.trt else None
@@ -46,7 +48,7 @@ def _export(arguments: argparse.Namespace) -> None:
         if (
             (arguments.self_contained or arguments.trt)
             and arguments.text
-            and add_text_files(graphs)
+            and add_text_files(graphs, arguments.lexicon)
         ):
             names += (TEXT,)
         if arguments.self_contained:
@@ -80,6 +82,12 @@ def main(argv: Sequence[str] | None, prog: str) -> int:
         dest="text",
         action="store_false",
         help="leave out the backbone's text tower, which only locating needs",
+    )
+    add(
+        "--no-lexicon",
+        dest="lexicon",
+        action="store_false",
+        help="leave out the search's lexicon, which is for research only",
     )
     add("--trt", action="store_true", help="add TensorRT engines")
     add(

@@ -9,11 +9,12 @@ from engine.base.errors import Unavailable
 from engine.graphs import text
 from engine.graphs.files import GraphFiles
 from engine.model.folder import TEXT
+from engine.model.manifest import RESEARCH_ONLY
 
 _log = logging.getLogger("eventcap")
 
 
-def add_text_files(graphs: GraphFiles) -> bool:
+def add_text_files(graphs: GraphFiles, with_lexicon: bool = True) -> bool:
     """Adds the text tower's tokenizer and settings. False if the model has no text tower."""
     if not graphs.model.reads_text:
         return False
@@ -26,8 +27,11 @@ def add_text_files(graphs: GraphFiles) -> bool:
     shutil.copyfile(tokenizer, folder / text.TOKENIZER)
     settings = records.dumps(text.text_settings(graphs.model), text.FORMAT)
     (folder / text.SETTINGS).write_text(settings)
-    if lexicon := text.lexicon_file(graphs.model):
+    if with_lexicon and (lexicon := text.lexicon_file(graphs.model)):
         shutil.copyfile(lexicon, folder / text.LEXICON)
+        (folder / "TERMS.txt").write_text(f"{text.LEXICON}: {RESEARCH_ONLY}\n")
+        if graphs.model.manifest.terms != RESEARCH_ONLY:
+            _log.info("the search's lexicon is for research only; --no-lexicon leaves it out")
     return True
 
 

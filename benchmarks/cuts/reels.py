@@ -1,4 +1,7 @@
-"""Reels cut at known frames from the vlogs' shots."""
+"""Reels cut at known frames from the vlogs' shots.
+
+They are 540p, at 23.976, 25, 29.97 and a variable rate, with shots of 1 to 2 s.
+"""
 
 import random
 from collections.abc import Iterator, Sequence

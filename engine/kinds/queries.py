@@ -131,7 +131,7 @@ class QueryEncoder:
         if not settings.typical:
             _log.warning("a search's confidences were fitted for another backbone than this one")
         elif not file:
-            _log.warning("this folder has no lexicon, so a search is less exact; export it again")
+            _log.info("this folder has no lexicon, so a search judges by similarity alone")
         try:
             width = self._model.manifest.sizes.features
             lexicon = Lexicon(file.read_bytes() if file else b"", width)

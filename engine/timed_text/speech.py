@@ -1,4 +1,7 @@
-"""Transcribes a video's voices, with Whisper on CTranslate2."""
+"""Transcribes a video's voices, with Whisper on CTranslate2.
+
+ONNX Runtime runs the same Whisper in about the same time, but its export gives no times of words.
+"""
 
 import re
 import zlib

@@ -1,4 +1,4 @@
-"""EC-SL cut into the graphs that engines run. docs/model-folder.md lists their tensors."""
+"""EC-SL cut into the graphs that engines run. docs/cpp.md lists their tensors."""
 
 from typing import ClassVar, Generic, TypeVar
 

@@ -1,4 +1,4 @@
-"""The starter model's data folder. docs/starter-model.md gives its layout."""
+"""The starter model's data folder. The package's docstring gives its layout."""
 
 from dataclasses import dataclass
 from pathlib import Path
