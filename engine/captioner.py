@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence, Sized
 from contextlib import closing
 from fractions import Fraction
 from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal, overload
 
 from engine.base.batching import batched
 from engine.base.errors import BadInput, EventcapError, InvalidArgument
 from engine.base.events import Event, Hit
-from engine.base.forks import fork_guarded
+from engine.base.forks import PerProcess, fork_guarded
 from engine.base.limits import MOST_SEGMENTS, check_segment_count
 from engine.base.options import (
     DeviceName,
@@ -29,7 +30,7 @@ from engine.extraction.sources import Source
 from engine.kinds.base import VIDEOS_PER_BATCH
 from engine.media.pictures.frames import Frames
 from engine.model.folder import Folder, ModelFolder
-from engine.pipeline import Pipeline
+from engine.pipeline import Decoded, Pipeline
 from engine.search.timeline import NO_CUTS
 from engine.timed_text.lines import Choice, TextOptions
 
@@ -37,8 +38,14 @@ if TYPE_CHECKING:
     from engine.base.live_events import Alert, LiveEvent
     from engine.kinds.queries import QueryInput
     from engine.session.api import Session
+    from engine.writer.captioning import WrittenCaptions
+    from engine.writer.writer import Writer
 
 _DEFAULTS = SearchOptions()
+
+
+def _features(source: Source | Decoded) -> Source:
+    return source.clip if isinstance(source, Decoded) else source
 
 
 class Captioner:
@@ -54,6 +61,9 @@ class Captioner:
     `effort` is "quick" (the default), "careful" or "full": how many frames the backbone sees.
     `speech` and `screen_text` recognize what is said and written: True, or a model's hub name or
     folder. `language` is that of the speech. Subtitles are always read; docs/text.md has all three.
+
+    `writer` is the URL of an OpenAI-compatible endpoint, whose vision-language model then writes
+    each event's sentence from its frames, and confirms alerts. docs/writer.md has its arguments.
 
     A model of regions gives RegionEvents. One for still images takes image files and
     (height, width, 3) arrays of uint8 in place of videos. docs/regions.md has both kinds.
@@ -74,10 +84,37 @@ class Captioner:
         speech: Choice = False,
         screen_text: Choice = False,
         language: str | None = None,
+        writer: str | None = None,
+        writer_model: str | None = None,
+        prompt: str | None = None,
+        writer_requests: int | None = None,
+        writer_timeout: float | None = None,
     ) -> None:
         runtime = Runtime(engine, device, precision, threads, effort)
         text = TextOptions.of(speech, screen_text, language)
+        settings = writer_model, prompt, writer_requests, writer_timeout
+        self._writers: PerProcess[Writer] | None = None
+        if writer is not None:
+
+            def connect(_: object = None) -> "Writer":
+                from engine.writer.writer import Writer
+
+                return Writer(writer, *settings, None if cache is None else Path(cache))
+
+            self._writers = PerProcess(connect(), connect)
+        elif any(each is not None for each in settings):
+            raise EventcapError("writer_model, prompt and a writer's other settings need a writer")
         self._pipeline = Pipeline(model, runtime, backbone, detector, cache, text)
+        if self._writers:
+            self._writers.get().check_model(self._pipeline.manifest)
+
+    @property
+    def _written(self) -> "WrittenCaptions | None":
+        if not self._writers:
+            return None
+        from engine.writer.captioning import WrittenCaptions
+
+        return WrittenCaptions(self._pipeline, self._writers.get())
 
     def __repr__(self) -> str:
         kind = self._pipeline.kind
@@ -85,7 +122,7 @@ class Captioner:
 
     def caption(
         self,
-        source: Source,
+        source: Source | Decoded,
         *,
         duration: float | None = None,
         options: SearchOptions = _DEFAULTS,
@@ -93,11 +130,13 @@ class Captioner:
     ) -> list[Event]:
         """Finds the events and describes each."""
         with use_watch(watch):
-            return self._pipeline.caption(source, duration, options)[0]
+            if written := self._written:
+                return written.caption(source, duration, options)
+            return self._pipeline.caption(_features(source), duration, options)[0]
 
     def stream(
         self,
-        source: Source,
+        source: Source | Decoded,
         *,
         duration: float | None = None,
         options: SearchOptions = _DEFAULTS,
@@ -109,7 +148,10 @@ class Captioner:
         an event that spans others comes after them. With `top_k`, nothing comes before the end.
         """
         with use_watch(watch):
-            events = self._pipeline.stream(source, duration, options)
+            if written := self._written:
+                events = written.stream(source, duration, options)
+            else:
+                events = self._pipeline.stream(_features(source), duration, options)
         with closing(fork_guarded(scoped_steps(lambda: use_watch(watch), events))) as steps:
             yield from steps
 
@@ -178,6 +220,9 @@ class Captioner:
         if isinstance(sources, str | bytes | os.PathLike | Frames) or hasattr(sources, "read"):
             raise EventcapError("caption_many takes a list of sources; for one, use caption")
         self._pipeline.kind.check_options(options, self._pipeline.manifest.kind)
+        if written := self._written:
+            with use_watch(watch):
+                return written.caption_many(sources, options, return_errors)
 
         def read(source: Source) -> Clip | BadInput:
             try:
@@ -212,7 +257,7 @@ class Captioner:
 
     def describe(
         self,
-        source: Source,
+        source: Source | Decoded,
         segments: Iterable[tuple[float, float]],
         duration: float | None = None,
         *,
@@ -227,7 +272,9 @@ class Captioner:
             raise InvalidArgument("segments must be a list of (start, end) in seconds") from error
         check_segment_count(len(segments))
         with use_watch(watch):
-            return self._pipeline.describe(source, segments, duration, options.beam)
+            if written := self._written:
+                return written.describe(source, segments, duration, options.beam)
+            return self._pipeline.describe(_features(source), segments, duration, options.beam)
 
     def locate(
         self,
@@ -274,3 +321,8 @@ class Captioner:
 def pipeline_of(captioner: Captioner) -> Pipeline:
     """For eventcap's own commands, jobs, server and training. It is not public API."""
     return captioner._pipeline
+
+
+def writer_of(captioner: Captioner) -> "Writer | None":
+    """Likewise."""
+    return captioner._writers.get() if captioner._writers else None

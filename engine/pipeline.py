@@ -5,10 +5,11 @@ from contextlib import closing
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from engine.base.byte_source import ByteSource
 from engine.base.errors import EventcapError
-from engine.base.events import Event, Explanation
+from engine.base.events import OURS, Event, Explanation
 from engine.base.forks import PerProcess
 from engine.base.options import Ranking, Runtime, SearchOptions
 from engine.base.watch import report_progress, stage
@@ -31,6 +32,13 @@ if TYPE_CHECKING:
     from engine.retrieval import Wanted
 
 _SUBTITLES_ONLY = TextOptions()
+
+
+class Decoded(NamedTuple):
+    """A source whose features are known already. Only a writer reads its video."""
+
+    clip: Clip
+    video: Path | ByteSource | None  # without one, the sentences stay ours, and say so
 
 
 class Pipeline:
@@ -147,15 +155,13 @@ class Pipeline:
     def stream(
         self, source: Source, duration: float | None, options: SearchOptions
     ) -> Generator[Event, None, None]:
-        features, info = self.open(source, duration, options)
+        return self.events(*self.open(source, duration, options), options)
 
-        def events() -> Generator[Event, None, None]:
-            with closing(
-                self.kind.stream(features, self._for_picture(info.text, options))
-            ) as found:
-                yield from self._finished(found, info, options)
-
-        return events()
+    def events(
+        self, features: Clip | Rows, info: StreamInfo, options: SearchOptions
+    ) -> Generator[Event, None, None]:
+        with closing(self.kind.stream(features, self._for_picture(info.text, options))) as found:
+            yield from self._finished(found, info, options)
 
     def caption_clips(self, clips: Sequence[Clip], options: SearchOptions) -> list[list[Event]]:
         found: list[list[Event]] = []
@@ -233,8 +239,8 @@ class Pipeline:
             return self.kind.query_encoder(wanted)
 
     def explain(self, clip: Clip, events: Sequence[Event]) -> list[Explanation]:
-        """The localizer has nothing to say of a heading."""
-        seen = [each for each in events if each.evidence != WRITTEN]
+        """The localizer has nothing to say of a heading, or of a writer's sentence."""
+        seen = [e for e in events if e.evidence != WRITTEN and e.writer in (None, OURS)]
         with self.kind.scheduler.exclusive():
             found = dict(zip(seen, self.kind.explain(clip, seen), strict=False))
         if self.manifest.regions:

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Evidence = Literal["seen", "said", "written"]
+
+OURS = "eventcap"  # as the `writer` of an event
 
 
 @dataclass(frozen=True)
@@ -14,6 +16,9 @@ class Event:
     `speech` and `screen_text` are what is said and written meanwhile, or None if the video has no
     text. `evidence` says whether the sentence was "seen", "said" or "written". Every hit has it,
     and every event of a video with text.
+
+    With a writer, `writer` names the model whose sentence it is: the writer's, or else "eventcap",
+    and then `writer_error` says why. `confidence` is always of eventcap's own sentence.
     """
 
     start: float
@@ -23,6 +28,16 @@ class Event:
     speech: str | None = field(default=None, kw_only=True, repr=False)
     screen_text: str | None = field(default=None, kw_only=True, repr=False)
     evidence: Evidence | None = field(default=None, kw_only=True, repr=False, compare=False)
+    writer: str | None = field(default=None, kw_only=True, repr=False)
+    writer_error: str | None = field(default=None, kw_only=True, repr=False)
+
+
+class View(NamedTuple):
+    """The most typical moment of one view in an event, and the stretch round it that is as good."""
+
+    first: float
+    time: float
+    last: float
 
 
 @dataclass(frozen=True)

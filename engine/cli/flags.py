@@ -24,6 +24,7 @@ from engine.timed_text.lines import WHISPER, TextOptions
 if TYPE_CHECKING:
     from engine.jobs.execution import Executor
     from engine.jobs.job import Job
+    from engine.writer.writer import Writer
 
 _log = logging.getLogger("eventcap")
 
@@ -57,6 +58,49 @@ def add_text_flags(parser: argparse.ArgumentParser) -> None:
     add("--ocr-model", metavar="NAME", help="a hub name or a folder (default: RapidOCR's own)")
 
 
+def add_writer_flags(parser: argparse.ArgumentParser, alerts: bool = False) -> None:
+    does = "confirms alerts" if alerts else "writes the sentences"
+    add = parser.add_argument_group(f"a large model that {does}").add_argument
+    add(
+        "--writer",
+        metavar="URL",
+        help="send frames to this OpenAI-compatible endpoint, such as http://localhost:8000; "
+        "any key is read from EVENTCAP_WRITER_KEY",
+    )
+    add("--writer-model", metavar="NAME", help="default: the only one that it serves")
+    add("--prompt", metavar="TEXT", help="what matters" + ", or another language" * (not alerts))
+    add("--writer-requests", type=int, metavar="N", help="in flight at once (default: 4)")
+    add(
+        "--writer-timeout",
+        type=float,
+        metavar="SECONDS",
+        help="for a request (default: 600); live, for an answer with its retries (default: 30)",
+    )
+
+
+def writer_arguments(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Those of Captioner that were given. The URL may hold a password."""
+    names = "writer", "writer_model", "prompt", "writer_requests", "writer_timeout"
+    given = {name: value for name in names if (value := vars(arguments).get(name)) is not None}
+    if given and "writer" not in given:
+        raise EventcapError(f"--{next(iter(given)).replace('_', '-')} needs --writer URL")
+    return given
+
+
+def chosen_writer(
+    arguments: argparse.Namespace, model: ModelFolder, items: Sequence[Item]
+) -> "Writer | None":
+    if not (given := writer_arguments(arguments)):
+        return None
+    from engine.writer.captioning import NO_PICTURES
+    from engine.writer.writer import Writer
+
+    Writer.check_model(model.manifest)
+    if features := next((each for each in items if not each.is_video), None):
+        raise EventcapError(f"{features.path}: {NO_PICTURES}")
+    return Writer(**given, cache=Path(arguments.cache) if arguments.cache else None)
+
+
 def add_input_flags(parser: argparse.ArgumentParser, features: bool = True) -> None:
     kinds = "a video or image, " + "features, " * features
     parser.add_argument("inputs", nargs="*", metavar="INPUT", help=f"{kinds}a folder or a glob")
@@ -86,7 +130,11 @@ def add_result_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("output").add_argument
     add("--format", choices=FORMATS, help="default: by the --output's suffix, or text")
     add("--output", metavar="PATH", help="a file, or FOLDER/ for a file for each video")
-    add("--overwrite", action="store_true", help="replace others' files in an output folder")
+    add(
+        "--overwrite",
+        action="store_true",
+        help="replace others' files in an output folder, or a video's subtitles",
+    )
     add("--no-embed", action="store_true", help="link a page to its videos, to keep it small")
     add("--clips", type=Path, metavar="DIR", help="also cut each result into a video file here")
 
@@ -135,7 +183,7 @@ def chosen_model(arguments: argparse.Namespace) -> ModelFolder:
 def captioner_factory(arguments: argparse.Namespace, model: ModelFolder) -> Callable[[], Captioner]:
     """Validates the flags now, and leaves loading the model until the inputs are checked."""
     chosen = asdict(_runtime(arguments)) | asdict(_text(arguments)) | _folders(arguments)
-    return partial(Captioner, model, **chosen)
+    return partial(Captioner, model, **chosen, **writer_arguments(arguments))
 
 
 def make_job(arguments: argparse.Namespace, **task: Any) -> "Job":
@@ -183,8 +231,15 @@ def chosen_destination(
     """With `queries`, the results are their hits."""
     named = [item.path for item in items] == list(map(Path, arguments.inputs))
     others = [*arguments.list, arguments.annotations, arguments.durations]
-    if arguments.output and not arguments.overwrite:
-        others += subtitles_at(arguments.output, items, model)
+    if (
+        arguments.output
+        and not arguments.overwrite
+        and subtitles_at(arguments.output, items, model)
+    ):
+        raise EventcapError(
+            f"{arguments.output}: --output would overwrite an input, the video's own subtitles; "
+            "--overwrite allows that"
+        )
     destination = open_destination(
         arguments.output,
         arguments.format,

@@ -13,6 +13,7 @@ from engine.cli.command import Parser, run_command
 from engine.cli.demo import demo_videos
 from engine.kinds.registry import kind_of
 from engine.output.destinations import Stdout
+from engine.output.results import Unwritten
 
 
 def _segments(text: str) -> list[tuple[float, float]]:
@@ -68,15 +69,18 @@ def _run(arguments: argparse.Namespace) -> int:
         len(items) == 1 and item.member is None and not (segments or arguments.cache or executor)
     )
     if is_lone and isinstance(destination, Stdout) and chosen.pieces and chosen.streams(options):
+        unwritten = Unwritten()
         events = open_captioner().stream(item.path, duration=item.duration, options=options)
-        destination.print(chosen.pieces(item.key, events))
+        destination.print(chosen.pieces(item.key, unwritten.counting(events)))
+        unwritten.require_none()
     else:
         from engine.jobs.execution import caption_library
 
+        writer = flags.chosen_writer(arguments, model, items)
         job = flags.make_job(
             arguments, options=options, segments=segments, explain=chosen.explained
         )
-        failed += caption_library(job, model, items, destination, executor)
+        failed += caption_library(job, model, items, destination, executor, writer)
     return 2 if failed else 0
 
 
@@ -128,5 +132,6 @@ def main(argv: Sequence[str] | None, prog: str) -> int:
     )
     flags.add_library_flags(parser)
     flags.add_text_flags(parser)
+    flags.add_writer_flags(parser)
     flags.add_model_flags(parser)
     return run_command(parser, _run, argv)

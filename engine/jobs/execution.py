@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,6 +22,7 @@ from engine.output.results import Item, Result
 
 if TYPE_CHECKING:
     from engine.jobs.journal import Journal
+    from engine.writer.writer import Writer
 
 _log = logging.getLogger("eventcap")
 
@@ -39,11 +41,22 @@ class JobRun:
     """`kept` is a folder for finished results; without it, a stopped run starts again."""
 
     def __init__(
-        self, job: Job, model: ModelFolder, destination: Destination, kept: Path | None
+        self,
+        job: Job,
+        model: ModelFolder,
+        destination: Destination,
+        kept: Path | None,
+        writer: "Writer | None" = None,
     ) -> None:
         self._job, self._model, self._destination, self._kept = job, model, destination, kept
         self.journal: Journal | None = None
         self.finished = self.failed = 0
+        self._writing = None
+        if writer:
+            from engine.jobs.writing import JobWriter
+
+            self._writing = JobWriter(writer, model.manifest.fps, self._deliver)
+        self._take = self._writing.add if self._writing else self._deliver
 
     def _deliver(self, item: Item, outcome: Outcome) -> None:
         try:
@@ -71,11 +84,11 @@ class JobRun:
             except BadInput as error:
                 self._deliver(item, error)
                 continue
-            if result is None or (self._job.explain and result.explanations is None):
+            if result is None or not self._job.is_done_by(result):
                 left.append(item)
             else:
                 warn_of_damage(item.path, result.damage)
-                self._deliver(item, result)
+                self._take(item, result)
         if self.finished:
             _log.info("%d of %d were already done", self.finished, len(items))
         return left
@@ -87,7 +100,7 @@ class JobRun:
             for item, outcome in shown:
                 if self.journal and isinstance(outcome, Result):
                     self.journal.keep(item, outcome)
-                self._deliver(item, outcome)
+                self._take(item, outcome)
                 # A log file gets no bar.
                 if shown is outcomes and time.monotonic() - noted > _SECONDS_BETWEEN_NOTES:
                     noted = time.monotonic()
@@ -98,6 +111,8 @@ class JobRun:
         try:
             if left := self._unfinished(items):
                 self._work(left, executor or run_locally, len(items))
+            if self._writing:
+                self._writing.finish()
             self._destination.finish()
         except (KeyboardInterrupt, EventcapError) as stop:
             if self._kept and self.finished:
@@ -108,8 +123,13 @@ class JobRun:
                     len(items),
                 )
             raise
+        finally:
+            if self._writing:
+                self._writing.close()
         if self.failed and len(items) > 1:
             _log.error("%d of %d failed", self.failed, len(items))
+        if self._writing:
+            self._writing.unwritten.require_none()
 
 
 def caption_library(
@@ -118,6 +138,7 @@ def caption_library(
     items: Sequence[Item],
     destination: Destination,
     executor: Executor | None,
+    writer: "Writer | None" = None,
 ) -> int:
     """Returns how many failed. Work for stdout is kept in the cache until all of it is done."""
     kept = destination.journal
@@ -130,7 +151,7 @@ def caption_library(
         except EventcapError as error:
             _log.warning("%s, so a stopped run will start again", str(error))
             kept = None
-    run = JobRun(job, model, destination, kept)
+    run = JobRun(replace(job, views=bool(writer)), model, destination, kept, writer)
     run(items, executor)
     if for_now and run.journal and not run.failed:
         run.journal.forget()

@@ -44,6 +44,7 @@ class Job:
     cache: str | None = None
     detector: str | None = None
     text: TextOptions = field(default_factory=TextOptions)
+    views: bool = False  # whether results say which frames a writer should see
 
     def identity(self, model: ModelFolder) -> str:
         """The cache key of all settings that affect captions. Hits are never journalled."""
@@ -56,6 +57,12 @@ class Job:
             options=asdict(self.options),  # their names are public
             segments=self.segments,
             text=recognizer_keys(self.text) or None,
+        )
+
+    def is_done_by(self, result: Result) -> bool:
+        """A kept result may lack what only some runs need."""
+        return not (
+            (self.explain and result.explanations is None) or (self.views and result.views is None)
         )
 
     def with_absolute_paths(self) -> "Job":
@@ -118,11 +125,16 @@ class Worker:
         return self._pipeline.cached(item.path, self._job.options)
 
     def _result(self, clip: Clip, events: Sequence[Event]) -> Result:
+        result = Result(None, tuple(events), damage=clip.damage)
+        if self._job.views:
+            from engine.writer.views import views_of
+
+            result = replace(result, views=views_of(clip, events, self._manifest.fps))
         if not self._job.explain:
-            return Result(None, tuple(events), damage=clip.damage)
+            return result
         explanations = tuple(self._pipeline.explain(clip, events))
         said = transcript_of(clip.text)
-        return Result(clip.duration, tuple(events), explanations, clip.damage, said)
+        return replace(result, duration=clip.duration, explanations=explanations, transcript=said)
 
     def _events(self, item: Item, clip: Clip) -> list[Event]:
         job, captioner, options = self._job, self._captioner, self._job.options
@@ -138,7 +150,9 @@ class Worker:
             if self._locator:
                 return self._locator(clip or item.path)
             job = self._job
-            if clip is None and not (job.explain or job.segments):  # never all in memory
+            if clip is None and not (
+                job.explain or job.segments or job.views
+            ):  # never all in memory
                 events, damage = self._pipeline.caption(item.path, None, job.options)
                 return Result(None, tuple(events), damage=damage)
             clip = clip or self._pipeline.read(item.path, options=job.options)

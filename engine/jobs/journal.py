@@ -16,7 +16,7 @@ from typing import Any
 
 from engine.base import records
 from engine.base.errors import BadInput
-from engine.base.events import Box, Event, Explanation, RegionEvent
+from engine.base.events import Box, Event, Explanation, RegionEvent, View
 from engine.base.storage import atomic, cache_key, digest
 from engine.extraction.cache import CacheFolder
 from engine.extraction.fingerprints import ContentHashes, signature
@@ -57,7 +57,10 @@ def read_record(path: Path) -> Result | None:
     explanations = records.parse(tuple[Explanation, ...] | None, body["explanations"])  # type: ignore
     events = tuple(map(_event, body["events"]))
     said = None if body.get("transcript") is None else tuple(map(tuple, body["transcript"]))
-    return Result(body["duration"], events, explanations, body.get("damage"), said)
+    result = Result(body["duration"], events, explanations, body.get("damage"), said)
+    if (views := body.get("views")) is None:
+        return result
+    return replace(result, views=tuple(tuple(View(*each) for each in own) for own in views))
 
 
 class Journal:

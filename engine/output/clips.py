@@ -21,6 +21,7 @@ from engine.media.files.excerpts import Excerpts
 from engine.output.clip_metadata import add_to_sample_entry, clip_tags, projection_boxes
 from engine.output.destinations import Destination
 from engine.output.encoding import picture_packets, require_encoder, sound_packets
+from engine.output.listings import credited
 from engine.output.results import Item, Result, Results
 
 _log = logging.getLogger("eventcap")
@@ -36,7 +37,7 @@ def _plain(text: str, most: int) -> str:
 
 def _stem(item: Item, event: Event) -> str:
     minutes, seconds = divmod(int(event.start), 60)
-    words = event.sentence.encode(errors="replace")[:_SENTENCE_BYTES].decode(errors="ignore")
+    words = credited(event).encode(errors="replace")[:_SENTENCE_BYTES].decode(errors="ignore")
     parts = (
         _plain(item.name, _NAME_BYTES),
         f"{minutes // 60}h{minutes % 60:02}m{seconds:02}s",
@@ -64,7 +65,7 @@ def _cut(video: Excerpts, event: Event, target: Path, comment: str) -> None:
             av.open(scratch.absolute(), "w", "mp4", options) as container,
         ):
             container.metadata.update(clip_tags(video, event.start))
-            container.metadata.update(title=printable(event.sentence), comment=comment)
+            container.metadata.update(title=printable(credited(event)), comment=comment)
             packets = heapq.merge(
                 picture_packets(container, frames, span, video.rate, {"crf": "18"}),
                 sound_packets(container, sound, span, video.sound_rate),

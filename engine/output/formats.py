@@ -111,9 +111,7 @@ def render(results: Results, style: Style, folder: Path | None = None) -> str:
         if chosen.name == "chapters":
             pieces += subtitles.chapter_lines(item.key, events, result.duration or 0)
         elif chosen.name == "jsonl":
-            pieces += listings.json_lines(
-                item.key, events, item.path if paths else None, item.offline
-            )
+            pieces += listings.json_lines(item.key, events, item if paths else None)
         else:
             pieces += chosen.pieces(item.key, events)
     return "".join(pieces)

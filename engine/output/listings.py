@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from engine.base.console import printable
-from engine.base.events import Box, Event, RegionEvent
+from engine.base.events import OURS, Box, Event, RegionEvent
 from engine.output.results import Item, Results
 from engine.timed_text.lines import SEEN
 
@@ -57,10 +57,21 @@ def json_boxes(event: Event) -> dict[str, Any]:
 
 
 def json_text(event: Event) -> dict[str, Any]:
-    """Nothing for a video without text."""
+    """Where the sentence comes from. Nothing for a video without text, and with no writer."""
+    by = {"writer": event.writer, "writer_error": event.writer_error}
+    found = {name: value for name, value in by.items() if value}
     if event.speech is None:
-        return {}
-    return {"evidence": event.evidence, "speech": event.speech, "screen_text": event.screen_text}
+        return found
+    return {
+        "evidence": event.evidence,
+        "speech": event.speech,
+        "screen_text": event.screen_text,
+    } | found
+
+
+def credited(event: Event) -> str:
+    """The sentence, for a format with no field in which to say that the writer's is missing."""
+    return event.sentence + f" [{OURS}]" * (event.writer == OURS)
 
 
 def _one_row(screen_text: str) -> str:
@@ -84,7 +95,8 @@ def _place(box: Box) -> str:
 
 
 def heading(item: Item, path: bool) -> str:
-    name = f"{item.path}  {item.member or ''}".rstrip() if path else item.key
+    place = f"{item.label}  {item.key}" if item.label else f"{item.path}  {item.member or ''}"
+    name = place.rstrip() if path else item.key
     return f"{printable(name)}{'  (offline)' * item.offline}\n"
 
 
@@ -107,29 +119,33 @@ def text_lines(key: str, events: Iterable[Event]) -> Iterator[str]:
             f"  [{event.evidence}]" * (event.speech is not None),
             _text_below(event, len(times) + 4),
         )
-        yield f"{times}  {printable(event.sentence)}  {sure}{how}{path}\n{below}"
+        by = f"  [by {printable(event.writer)}]" if event.writer else ""
+        yield f"{times}  {printable(event.sentence)}  {sure}{how}{by}{path}\n{below}"
 
 
-def _json_path(path: Path | None, offline: bool = False) -> dict[str, Any]:
-    found: dict[str, Any] = {} if path is None else {"path": os.path.abspath(path)}
-    return found | {"offline": True} if offline else found
+def _json_place(item: Item | None) -> dict[str, Any]:
+    """Where a hit's video is."""
+    if item is None:
+        return {}
+    found: dict[str, Any] = (
+        {"name": item.label} if item.label else {"path": os.path.abspath(item.path)}
+    )
+    return found | {"offline": True} if item.offline else found
 
 
-def _record(key: str, event: Event, path: Path | None, offline: bool = False) -> dict[str, Any]:
+def _record(key: str, event: Event, place: Item | None) -> dict[str, Any]:
     source = {"image": key} if _is_still(event) else {"video": key, **json_times(event)}
     line = source | {"sentence": event.sentence, "confidence": round(event.confidence, 4)}
-    return line | _json_path(path, offline) | json_boxes(event) | json_text(event)
+    return line | _json_place(place) | json_boxes(event) | json_text(event)
 
 
-def json_lines(
-    key: str, events: Iterable[Event], path: Path | None = None, offline: bool = False
-) -> Iterator[str]:
-    return (json.dumps(_record(key, event, path, offline)) + "\n" for event in events)
+def json_lines(key: str, events: Iterable[Event], place: Item | None = None) -> Iterator[str]:
+    return (json.dumps(_record(key, event, place)) + "\n" for event in events)
 
 
-def _csv_rows(key: str, event: Event, path: Path | None) -> Iterator[dict[str, Any]]:
+def _csv_rows(key: str, event: Event, place: Item | None) -> Iterator[dict[str, Any]]:
     """A row for an event in a video, and for each box on a still image."""
-    record = _record(key, event, path)
+    record = _record(key, event, place)
     if not _is_still(event):
         yield record
         return
@@ -153,16 +169,24 @@ def as_csv(results: Results, paths: bool = False) -> str:
         offline = {"offline": int(item.offline)} if any_offline else {}
         how, said, written = event.evidence or SEEN, event.speech or "", event.screen_text or ""
         text = {"evidence": how, "speech": said, "screen_text": _one_row(written)}
-        return offline | text if any_text else offline
+        by = {"writer": event.writer} if event.writer else {}
+        return offline | (text if any_text else {}) | by
+
+    def place(item: Item) -> Item | None:
+        return replace(item, offline=False) if paths else None
 
     rows = [
         row | last_columns(item, event)
         for item, own in results
         for event in own.events
-        for row in _csv_rows(item.key, replace(event, speech=None), item.path if paths else None)
+        for row in _csv_rows(
+            item.key, replace(event, speech=None, writer=None, writer_error=None), place(item)
+        )
     ]
     text = io.StringIO()
-    usual = _record("", Event(0, 0, "", 0), Path() if paths else None)
+    usual = _record(
+        "", Event(0, 0, "", 0), place(results[0][0] if results else Item(Path(), "", ""))
+    )
     print(*rows[0] if rows else usual, sep=",", file=text)
     # All text is quoted, since some spreadsheets also split at semicolons.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
@@ -179,7 +203,7 @@ def as_json(results: Results, paths: bool = False) -> str:
                 "sentence": event.sentence,
                 **({} if _is_still(event) else {"timestamp": list(json_times(event).values())}),
                 "confidence": round(event.confidence, 4),
-                **_json_path(item.path if paths else None, item.offline),
+                **_json_place(item if paths else None),
                 **json_boxes(event),
                 **json_text(event),
             }

@@ -1,9 +1,11 @@
 """A job's inputs and results."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from engine.base.events import Event, Explanation
+from engine.base.errors import EventcapError
+from engine.base.events import OURS, Event, Explanation, View
 from engine.extraction.files import SUFFIXES
 from engine.media.info import MediaInfo
 from engine.timed_text.lines import TimedText
@@ -21,6 +23,7 @@ class Item:
     # A hit from a cache whose video is not at `path`. Any file there is another: never open it.
     offline: bool = False
     media: MediaInfo | None = None  # as a cache has it, for a timeline
+    label: str | None = None  # shown in place of the path, to a client who may not know that
 
     @property
     def is_video(self) -> bool:
@@ -37,6 +40,26 @@ class Result:
     damage: str | None = None  # why they cover only a part of the video
     transcript: tuple[tuple[float, float, str], ...] | None = None  # for a page: start, end, text
     refusals: dict[str, str] | None = None  # why a sentence was searched for only in the text
+    views: tuple[tuple[View, ...], ...] | None = None  # of each event, for a writer
+
+
+class Unwritten:
+    """Counts the events that a writer failed on, so that a run can fail once all are output."""
+
+    def __init__(self) -> None:
+        self.count = 0
+
+    def counting(self, events: Iterable[Event]) -> Iterator[Event]:
+        for event in events:
+            self.count += bool(event.writer_error)
+            yield event
+
+    def require_none(self) -> None:
+        if self.count:
+            events = f"{self.count} event{'s' * (self.count > 1)}"
+            raise EventcapError(
+                f"the writer failed on {events}, which the output marks as {OURS}'s"
+            )
 
 
 def transcript_of(text: TimedText | None) -> tuple[tuple[float, float, str], ...] | None:

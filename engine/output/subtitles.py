@@ -8,7 +8,7 @@ from itertools import pairwise, zip_longest
 
 from engine.base.console import printable
 from engine.base.events import Event
-from engine.output.listings import whole_milliseconds
+from engine.output.listings import credited, whole_milliseconds
 from engine.timed_text.lines import WRITTEN
 
 # SRT has no escapes. An invisible word joiner keeps players from seeing a tag, a code or a time.
@@ -27,7 +27,7 @@ class _Cue(Event):
 
 
 def _lines(event: Event) -> str:
-    return "\n".join(map(_one_line, (event.sentence, *getattr(event, "also", ()))))
+    return "\n".join(map(_one_line, (credited(event), *getattr(event, "also", ()))))
 
 
 def one_at_a_time(events: Iterable[Event]) -> list[Event]:
@@ -53,11 +53,9 @@ def one_at_a_time(events: Iterable[Event]) -> list[Event]:
     for times, start, end in shown:
         low, high = whole_milliseconds(Event(start, end, "", 0))
         if (start, end) == times or high > low:
-            first, *others = dict.fromkeys(each.sentence for each in by_times[times])
-            own = by_times[times][0]
-            cues.append(
-                _Cue(start, end, first, own.confidence, tuple(others), evidence=own.evidence)
-            )
+            own, (_, *others) = by_times[times][0], dict.fromkeys(map(credited, by_times[times]))
+            source = {"evidence": own.evidence, "writer": own.writer}
+            cues.append(_Cue(start, end, own.sentence, own.confidence, tuple(others), **source))
     return cues
 
 
@@ -75,14 +73,14 @@ def _times(event: Event, point: str) -> str:
 
 def _marked(events: Iterable[Event]) -> Iterator[tuple[Event, str]]:
     """With their lines. A heading or a typed sentence could pass for speech when the file is read
-    as the video's subtitles, so the first gets a mark."""
+    as the video's subtitles, so the first gets a mark. So does every cue of a writer's."""
     from engine.timed_text.own_subtitles import MARK, is_caption
 
     is_marked = False
     for event in events:
         needs_mark = not (is_marked or event.evidence is None or is_caption(event.sentence))
         is_marked = is_marked or needs_mark
-        yield event, _lines(event) + MARK * needs_mark
+        yield event, _lines(event) + MARK * (needs_mark or bool(event.writer))
 
 
 def srt_cues(key: str, events: Iterable[Event]) -> Iterator[str]:
@@ -119,10 +117,10 @@ def chapter_lines(key: str, events: Iterable[Event], duration: float = 0) -> Ite
         chapters[max(chapters)] += last
     for second, parts in chapters.items():
         event = max(parts, key=lambda each: (round(each.end - each.start, 3), each.confidence))
-        headings = dict.fromkeys(each.sentence for each in parts if each.evidence == WRITTEN)
+        headings = dict.fromkeys(credited(each) for each in parts if each.evidence == WRITTEN)
         hours, minutes = divmod(second // 60, 60)
         clock = f"{f'{hours}:{minutes:02}' if hours else minutes}:{second % 60:02}"
-        yield f"{clock} {_one_line(' / '.join(headings) or event.sentence)}\n"
+        yield f"{clock} {_one_line(' / '.join(headings) or credited(event))}\n"
 
 
 def ffmetadata_chapters(key: str, events: Iterable[Event]) -> Iterator[str]:
@@ -133,6 +131,6 @@ def ffmetadata_chapters(key: str, events: Iterable[Event]) -> Iterator[str]:
         start, end = _milliseconds(event)
         end = min(end, _milliseconds(following)[0]) if following else end
         # The space keeps a last backslash from joining two lines, as FFmpeg would have it.
-        title = re.sub(r"[=;#\\]", r"\\\g<0>", re.sub(r"\\$", r"\\ ", _one_line(event.sentence)))
+        title = re.sub(r"[=;#\\]", r"\\\g<0>", re.sub(r"\\$", r"\\ ", _one_line(credited(event))))
         if end > start:
             yield f"\n[CHAPTER]\nTIMEBASE=1/1000\nSTART={start}\nEND={end}\ntitle={title}\n"

@@ -1,24 +1,16 @@
 """Posts live events and alerts as JSON, in order, from a thread of its own."""
 
 import base64
-import http.client
 import json
 import logging
-import ssl
-import string
 import threading
 import time
 import uuid
 from collections import deque
 from contextlib import suppress
 from typing import NamedTuple, Self
-from urllib import request
-from urllib.error import URLError
-from urllib.parse import quote, unquote_to_bytes, urlsplit
 
-from engine.base.errors import EventcapError
-from engine.media.live import tls
-from engine.media.live.urls import failure_cause, parse_url
+from engine.media.live.http_client import FAILURES, HttpClient, failure_words, status_words
 from engine.output.live_records import Entry, json_record
 
 _log = logging.getLogger("eventcap")
@@ -47,50 +39,20 @@ def _post_of(entry: Entry) -> _Post:
     return _Post(f"the {name} at {record['wall_start']}", record["id"], json.dumps(record).encode())
 
 
-class _Client:
-    """It follows no redirect, which could carry a post and its password to another host."""
-
-    def __init__(self, url: str) -> None:
-        parsed = parse_url(url, ["http", "https"], "--webhook")
-        self.name, self._headers = f"--webhook {parsed}", {"Content-Type": "application/json"}
-        try:
-            parts = urlsplit(parsed.secret)
-            login, _, host = parts.netloc.rpartition("@")
-            self._url = quote(parts._replace(netloc=host).geturl(), string.punctuation)
-            login_bytes = unquote_to_bytes(login + ":" * (":" not in login))
-        except ValueError:  # unchained, since it may quote the URL
-            raise EventcapError("--webhook: its URL is not valid") from None
-        if not parsed.host:
-            raise EventcapError("--webhook: its URL has no host")
-        if login:
-            self._headers["Authorization"] = f"Basic {base64.b64encode(login_bytes).decode()}"
-        self._opener = request.OpenerDirector()
-        self._opener.addheaders = [("User-Agent", "eventcap")]
-        self._opener.add_handler(request.ProxyHandler())
-        self._opener.add_handler(request.UnknownHandler())
-        self._opener.add_handler(request.HTTPHandler())
-        self._opener.add_handler(request.HTTPSHandler(context=tls.context(verify=True)))
-
-    def send(self, post: _Post) -> tuple[int | None, str]:
-        """The reply's status, or None without a reply; and the same in words."""
-        asked = request.Request(self._url, post.body, self._headers | {"Idempotency-Key": post.key})
-        try:
-            with self._opener.open(asked, timeout=TIMEOUT) as reply:
-                status: int = reply.status
-        except (OSError, ValueError, http.client.HTTPException) as error:
-            reason = error.reason if isinstance(error, URLError) else error
-            if isinstance(reason, ssl.SSLCertVerificationError):
-                return None, "its TLS certificate is not trusted; SSL_CERT_FILE can name one"
-            return None, failure_cause(error)
-        words = f"it answered {status} {http.client.responses.get(status, '')}".strip()
-        return status, words + ", and no redirect is followed" * (status // 100 == 3)
+def _attempt(client: HttpClient, post: _Post) -> tuple[int | None, str]:
+    """The reply's status, or None without a reply; and the same in words."""
+    try:
+        with client.open(client.url, post.body, TIMEOUT, {"Idempotency-Key": post.key}) as reply:
+            return reply.status, status_words(reply.status)
+    except FAILURES as error:
+        return None, failure_words(error)
 
 
 class Webhook:
     """`post` never waits. Whatever is not delivered is named in a warning, and counted."""
 
     def __init__(self, url: str) -> None:
-        self._client, self._changed = _Client(url), threading.Condition()
+        self._client, self._changed = HttpClient(url, "--webhook"), threading.Condition()
         self._waiting, self._bytes = deque[_Post](), 0
         self._sending: _Post | None = None
         self._closing, self._closed = threading.Event(), False
@@ -122,7 +84,7 @@ class Webhook:
         """Tries until it is delivered, or returns why it cannot be."""
         pause, errors = FIRST_RETRY, 0
         while not self._closed:
-            status, cause = self._client.send(post)
+            status, cause = _attempt(self._client, post)
             if status and status // 100 == 2:
                 break
             if status and status not in _BUSY:

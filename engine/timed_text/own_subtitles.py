@@ -1,6 +1,7 @@
 """Tells the subtitles that eventcap wrote, which describe the picture, from those of speech.
 
-Most are known by their words, whichever release wrote them. The writer marks the rest.
+Most are known by their words, whichever release wrote them. The rest are marked as they are
+written.
 """
 
 import json

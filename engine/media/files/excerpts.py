@@ -122,6 +122,22 @@ class Excerpts:
                 break
         return chain(held, packets)
 
+    @property
+    def can_seek(self) -> bool:
+        """Otherwise each stretch is reached by reading all the packets before it."""
+        return bool(self._indexed)
+
+    def cheap_times(self, start: float, end: float) -> list[float]:
+        """Those from which `frames` decodes least: just after key frames. It must `can_seek`."""
+        times, margin = [], float((_REORDERED + 0.5) / self.rate)
+        with self._from(start, sound=False) as (_, packets, _):
+            for packet in packets:
+                if packet.pts is not None:
+                    if (time := float(packet.pts * packet.time_base) - self._zero + margin) > end:
+                        break
+                    times += [time] * (packet.is_keyframe and time >= start)
+        return times
+
     def frames(
         self, start: float, end: float, step: float = 0
     ) -> Generator[TimedPicture, None, None]:

@@ -189,6 +189,22 @@ class FrameSampler:
         self._taken, self.newest, self.end = 0, 0.0, 0.0
 
 
+def with_times(source: Frames) -> Iterator[tuple[Any, Any]]:
+    """Each frame with its time, which is None unless one was given."""
+    times = None if source.times is None else iter(source.times)
+    for frame in source.frames:
+        if times is None:
+            yield frame if isinstance(frame, tuple) and len(frame) == 2 else (frame, None)
+        elif (time := next(times, None)) is None:
+            raise BadInput(f"{NAME}: there are more of them than times")
+        else:
+            yield frame, time
+    if isinstance(source.times, list | tuple | range | np.ndarray):
+        assert times
+        if next(times, None) is not None:
+            raise BadInput(f"{NAME}: there are fewer of them than times")
+
+
 class FrameReader:
     """Samples `Frames`, with the interface of VideoReader."""
 
@@ -206,22 +222,8 @@ class FrameReader:
     def __exit__(self, *_: object) -> None:
         """The caller owns the frames, so there is nothing to close."""
 
-    def _timed(self) -> Iterator[tuple[Any, Any]]:
-        times = None if self._source.times is None else iter(self._source.times)
-        for frame in self._source.frames:
-            if times is None:
-                yield frame if isinstance(frame, tuple) and len(frame) == 2 else (frame, None)
-            elif (time := next(times, None)) is None:
-                raise BadInput(f"{NAME}: there are more of them than times")
-            else:
-                yield frame, time
-        if isinstance(self._source.times, list | tuple | range | np.ndarray):
-            assert times
-            if next(times, None) is not None:
-                raise BadInput(f"{NAME}: there are fewer of them than times")
-
     def samples(self) -> Iterator[Sample]:
-        for frame, time in self._timed():
+        for frame, time in with_times(self._source):
             if samples := self._feed.add(frame, time):
                 check_length(self._feed.end, self._fps, NAME)
                 yield from samples
