@@ -87,12 +87,13 @@ class Captioner:
         writer: str | None = None,
         writer_model: str | None = None,
         prompt: str | None = None,
+        writer_frames: int | None = None,
         writer_requests: int | None = None,
         writer_timeout: float | None = None,
     ) -> None:
         runtime = Runtime(engine, device, precision, threads, effort)
         text = TextOptions.of(speech, screen_text, language)
-        settings = writer_model, prompt, writer_requests, writer_timeout
+        settings = writer_model, prompt, writer_frames, writer_requests, writer_timeout
         self._writers: PerProcess[Writer] | None = None
         if writer is not None:
 

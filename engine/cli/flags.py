@@ -69,6 +69,7 @@ def add_writer_flags(parser: argparse.ArgumentParser, alerts: bool = False) -> N
     )
     add("--writer-model", metavar="NAME", help="default: the only one that it serves")
     add("--prompt", metavar="TEXT", help="what matters" + ", or another language" * (not alerts))
+    add("--writer-frames", type=int, metavar="N", help="most in a request, 1 to 3 (default: 3)")
     add("--writer-requests", type=int, metavar="N", help="in flight at once (default: 4)")
     add(
         "--writer-timeout",
@@ -80,7 +81,7 @@ def add_writer_flags(parser: argparse.ArgumentParser, alerts: bool = False) -> N
 
 def writer_arguments(arguments: argparse.Namespace) -> dict[str, Any]:
     """Those of Captioner that were given. The URL may hold a password."""
-    names = "writer", "writer_model", "prompt", "writer_requests", "writer_timeout"
+    names = "writer", "writer_model", "prompt", "writer_frames", "writer_requests", "writer_timeout"
     given = {name: value for name in names if (value := vars(arguments).get(name)) is not None}
     if given and "writer" not in given:
         raise EventcapError(f"--{next(iter(given)).replace('_', '-')} needs --writer URL")

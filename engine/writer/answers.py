@@ -3,7 +3,8 @@
     answers/WRITER/CONTENT.jsonl
 
 WRITER is a digest of the endpoint's host and model, and CONTENT the video's content hash. Each
-line is one answer, under a digest of the event's times and the request's words.
+line is one answer, under a digest of the event's times, its number of frames and the request's
+words.
 """
 
 import logging

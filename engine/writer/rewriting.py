@@ -90,12 +90,14 @@ class Rewriting:
         if footage.still is None:
             (nothing := Future[str]()).set_exception(NoAnswer("it has no video to look at"))
             return Asked(footage.name, event, nothing)
+        views = views[: self._writer.frames]
         text, in_order, pictures = caption_request(event, self._writer.prompt), sorted(views), []
         if not footage.content:
             pictures = list(map(footage.still, in_order))
         times = round(event.start, 3), round(event.end, 3)
         video = footage.content or xxh3_128_hexdigest(b"".join(pictures))
-        if sentence := footage.answers.get(key := cache_key(video=video, times=times, text=text)):
+        key = cache_key(video=video, times=times, frames=len(views), text=text)
+        if sentence := footage.answers.get(key):
             self._in_a_row = 0
             return Asked(footage.name, event, answered(sentence))
         while self._waiting and (self._waiting[0].done() or len(self._waiting) >= _BACKLOG):

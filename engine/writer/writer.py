@@ -22,6 +22,7 @@ from engine.writer.answers import KeptAnswers, RememberedAnswers
 from engine.writer.chat import TIMEOUT, Chat, Question
 from engine.writer.endpoint import Endpoint
 from engine.writer.request_pool import RequestPool
+from engine.writer.views import MOST_VIEWS
 
 REQUESTS, _MOST_REQUESTS = 4, 256
 
@@ -44,12 +45,15 @@ class Writer:
         writer: str,
         writer_model: str | None = None,
         prompt: str | None = None,
+        writer_frames: int | None = None,
         writer_requests: int | None = None,
         writer_timeout: float | None = None,
         cache: Path | None = None,
     ) -> None:
         if not all(isinstance(each, str | None) for each in (writer, writer_model, prompt)):
             raise EventcapError("writer, writer_model and prompt must be text")
+        self.frames = MOST_VIEWS if writer_frames is None else writer_frames
+        check_count("writer_frames", self.frames, 1, MOST_VIEWS)
         self.requests = REQUESTS if writer_requests is None else writer_requests
         check_count("writer_requests", self.requests, 1, _MOST_REQUESTS)
         timeout = TIMEOUT if writer_timeout is None else writer_timeout
