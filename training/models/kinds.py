@@ -11,8 +11,9 @@ Model = Ecsl | Vsa | DenseVidCap
 
 
 def new_model(manifest: Manifest, dropout: float = 0.0) -> Model:
-    if manifest.alignment:
-        return Vsa(manifest.sizes, manifest.alignment.word_width, dropout)
+    if (alignment := manifest.alignment) and manifest.regions:
+        classes, every_step = manifest.regions.classes, bool(alignment.image_at_every_step)
+        return Vsa(manifest.sizes, alignment.word_width, dropout, classes, every_step)
     return (DenseVidCap if manifest.sequences else Ecsl)(manifest.sizes, dropout)
 
 

@@ -139,7 +139,8 @@ def _examples(parts: Sequence[Sentences], files: dict[str, Path]) -> list[Exampl
     return list(found.values())
 
 
-def load_dataset(job: Job, config: RegionConfig) -> RegionDataset:
+def load_dataset(job: Job, config: RegionConfig, start: RegionSpec | None = None) -> RegionDataset:
+    """`start` is the regions of the model to fine-tune."""
     if (job.backbone or job.detector) and not (job.images or job.videos):
         flag = "--backbone" if job.backbone else "--detector"
         raise EventcapError(f"{flag} is for making features, and there are no pictures here")
@@ -147,9 +148,8 @@ def load_dataset(job: Job, config: RegionConfig) -> RegionDataset:
     names = [name for both in parts.values() for part in both for name in part]
     folder = job.feature_path
     if job.images or job.videos:
-        files = {
-            name: folder / f"{own}.npy" for name, own in make_features(job, config, names).items()
-        }
+        made = make_features(job, config, names, start)
+        files = {name: folder / f"{own}.npy" for name, own in made.items()}
     else:
         files = _files(folder, names, job.skip_missing)
     train_split = _examples([own for own, _ in parts.values()], files)

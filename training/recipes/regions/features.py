@@ -16,7 +16,7 @@ from engine.extraction.extractor import Backbone, cpu_workers
 from engine.extraction.index import FeatureIndex, read_index
 from engine.extraction.store import FeatureFolder
 from engine.graphs.backbones.tower import TowerConfig
-from engine.graphs.pretrained import DETR, SIGLIP, Pretrained, require_weights
+from engine.graphs.pretrained import DETR, SIGLIP, Pretrained, download, require_weights
 from engine.kinds.loading import open_device
 from engine.kinds.regions.extractor import RegionExtractor
 from engine.media.files.video import VideoReader
@@ -50,6 +50,25 @@ def _backbone(local: Path | None) -> tuple[BackboneSpec, int]:
         raise EventcapError(f"{local}: its config.json is not a SigLIP's") from error
 
 
+def detector_labels(local: Path | None = None) -> tuple[str, ...] | None:
+    """The names of its classes, if its config.json has them."""
+    file = (local or download(DETR, ("config.json",), "detector")) / "config.json"
+    try:
+        names = json.loads(file.read_bytes()).get("id2label", {})
+        return tuple(str(names[str(at)]) for at in range(len(names))) or None
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise EventcapError(f"{file}: its id2label does not name each class from 0") from error
+
+
+def _detections(job: Job, regions: RegionSpec, earlier: RegionSpec | None) -> RegionSpec:
+    """They are made as they were for the model to fine-tune, or for the features so far."""
+    detector = _spec(DETR, job.detector, "detector")
+    if earlier and earlier.detector and earlier.detector.sha256 == detector.sha256:
+        return replace(earlier, count=regions.count)
+    labels = earlier.labels if earlier else detector_labels(job.detector)
+    return replace(regions, detector=detector, labels=labels)
+
+
 def _middle_frame(path: Path) -> np.ndarray:
     with VideoReader(path, 1) as video:
         for _ in video:  # to measure it: the header may give no length, or that of the sound
@@ -64,7 +83,9 @@ def _as_image(extractor: RegionExtractor, path: Path) -> Clip:
     return extractor.still(_middle_frame(path))
 
 
-def make_features(job: Job, config: RegionConfig, names: Iterable[str]) -> dict[str, str]:
+def make_features(
+    job: Job, config: RegionConfig, names: Iterable[str], start: RegionSpec | None
+) -> dict[str, str]:
     """Returns each name's id among the job's features."""
     indexes = [MediaIndex(each, IMAGE_SUFFIXES, "image") for each in job.images]
     indexes += [MediaIndex(each, VIDEO_SUFFIXES, "video") for each in job.videos]
@@ -75,16 +96,19 @@ def make_features(job: Job, config: RegionConfig, names: Iterable[str]) -> dict[
         job.fps or (existing.fps if existing else 1.0),
         Runtime(threads=job.threads).thread_count,
     )
-    regions = RegionSpec(
-        config.regions, _spec(DETR, job.detector, "detector") if config.detects else None
-    )
+    regions = RegionSpec(config.regions)
+    if config.detects:
+        regions = _detections(job, regions, start or (existing.regions if existing else None))
     workers = cpu_workers(threads) if job.device == "cpu" and not config.detects else 1
 
     graphs = Pretrained(precision, backbone, regions.detector, job.backbone, job.detector)
     device = open_device("cpu" if precision == "int8" else job.device)
     runner = OrtRunner(graphs, device, precision, threads // workers)
     extractor = RegionExtractor(
-        Backbone(lambda: runner, precision, workers), backbone.size, width, regions
+        Backbone(lambda: runner, precision, workers),
+        backbone.size,
+        width + regions.classes,
+        regions,
     )
     extract: Callable[[Path], Clip] = (
         partial(_as_image, extractor) if regions.detector else partial(extractor, fps=fps)

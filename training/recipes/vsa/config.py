@@ -5,7 +5,7 @@ from typing import Any
 
 from engine.model.manifest import MOST_REGIONS, Manifest
 from training.recipes.regions.config import RegionConfig
-from training.run.config import setting
+from training.run.config import choice, setting
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,6 +14,9 @@ class VsaConfig(RegionConfig):
     detections: int = setting(19, "boxes of an image, beside the whole", 1, MOST_REGIONS - 1)
     alignment_steps: int = setting(400, "updates of the ranking loss", 1)
     beta: float = setting(0.15, "of the chain energy; more gives longer phrases", 0, 1e6)
+    captioner_batches: int = setting(1, "of images, in an update of the captioner", 1)
+    phrases: int = setting(2, "of each image's boxes, in an update of the captioner")
+    image: str = choice("when a new captioner sees it", "every-word", "first-word")
 
     @property
     def regions(self) -> int:

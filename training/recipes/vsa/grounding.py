@@ -14,8 +14,8 @@ from engine.kernels.ops import split_words
 from engine.kinds.regions.rows import overlaps
 from engine.media.pictures.image import read_image
 from engine.media.suffixes import IMAGE_SUFFIXES
-from training.data.lexicon import concept_of
 from training.data.media_files import MediaIndex, find_media
+from training.recipes.vsa.labels import PEOPLE, stems
 
 _log = logging.getLogger("eventcap")
 
@@ -23,8 +23,6 @@ Objects = dict[str, np.ndarray]  # for each label, (boxes, 4) as shares of the p
 
 _HIT = 0.5  # of intersection over union
 _CENTRED = [np.array([0.5 - half] * 2 + [0.5 + half] * 2) for half in np.arange(0.1, 0.51, 0.05)]
-# Hardly anyone calls a person a person.
-_PEOPLE = "man men woman women boy boys girl girls child children kid kids guy lady people player"
 
 
 @dataclass(frozen=True)
@@ -73,12 +71,7 @@ def read_objects(file: Path, names: Sequence[str], folders: Sequence[Path]) -> d
 def named_boxes(words: Sequence[str], objects: Objects) -> Iterator[tuple[int, np.ndarray]]:
     """Each word that is the last of a label, or its plural, with that label's boxes."""
     for at, word in enumerate(words):
-        names = (
-            word,
-            concept_of(word),
-            word.removesuffix("s"),
-            "person" * (word in _PEOPLE.split()),
-        )
+        names = *stems(word), "person" * (word in PEOPLE.split())
         if label := next((each for each in names if each in objects), None):
             yield at, objects[label]
 

@@ -5,40 +5,41 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from itertools import dropwhile
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from engine.base.console import progress_bar
-from engine.base.errors import EventcapError
 from engine.devices.cpu import CpuDevice
 from engine.kinds.registry import VSA
-from engine.kinds.vsa.kind import candidates, phrases, word_regions
 from engine.kinds.vsa.model_runner import GraphVsaRunner
 from engine.model.manifest import Alignment
-from engine.model.vocabulary import Words
+from engine.model.vocabulary import Vocabulary
 from engine.runners.torch import TorchRunner
-from training.data.lexicon import NO_CONCEPT, build_vocabulary, concept_table
+from training.data.lexicon import build_vocabulary
+from training.models.kinds import new_model
 from training.models.vsa import Vsa, image_sentence_scores, ranking_loss
 from training.recipes.fine_tuning import extend_vocabulary, inherit_weights
 from training.recipes.job import Job
 from training.recipes.regions.data import load_dataset
 from training.recipes.regions.recipe import Batches, BatchLoss, RegionRecipe
 from training.recipes.regions.report import Metrics
+from training.recipes.vsa.captioning import WordTables, captioning_loss
 from training.recipes.vsa.config import VsaConfig
 from training.recipes.vsa.grounding import Objects, read_objects
+from training.recipes.vsa.labels import plain_phrases, with_words
+from training.recipes.vsa.phrases import Aligned, aligned_phrases, class_phrases, with_class
 from training.recipes.vsa.report import image_metrics
-from training.recipes.vsa.word_vectors import word_model, word_vectors
+from training.recipes.vsa.word_vectors import in_space_of, word_model, word_vectors
 from training.run.checkpoint import Trained
 from training.run.distributed import DistributedContext
 from training.run.recipe import Stage
 
 _log = logging.getLogger("eventcap")
 
-_JOINING = "and or but while as that who which is are was were of with to in on at by for from"
+_IMAGES_PER_NAME = 3
 
 
 def _ranking(model: Vsa, batches: Batches, random: np.random.Generator) -> Tensor:
@@ -48,46 +49,33 @@ def _ranking(model: Vsa, batches: Batches, random: np.random.Generator) -> Tenso
     return ranking_loss(image_sentence_scores(model.region_vectors(features), model.brnn(tokens)))
 
 
-@torch.no_grad()
-def _phrases(trained: Trained[Vsa], batches: Batches, beta: float) -> list[list[tuple[int, Words]]]:
-    """For each image, its detections' phrases."""
-    model, vocabulary = trained.model, trained.vocabulary
-    concepts, joining = concept_table(vocabulary), set(vocabulary.encode(_JOINING))
-
-    def trim(run: Words) -> Words:
-        """Cuts a phrase after its last verb or noun, and drops leading function words."""
-        while run and concepts[run[-1]] == NO_CONCEPT:
-            run = run[:-1]
-        return tuple(dropwhile(joining.__contains__, run))
-
-    found: list[list[tuple[int, Words]]] = []
-    for at, sentences in enumerate(progress_bar(batches.words, "aligning", "image")):
-        regions = model.region_vectors(batches.tensor(batches.features(at)))[0]
-        products = (model.brnn(batches.tokens(sentences)) @ regions.T).cpu().numpy()
-        among = candidates(batches.data.rows(batches.data.train_split[at])[0])
-        found.append([])
-        for own, words in zip(products, sentences, strict=True):
-            runs = phrases(word_regions(own[: len(words)], among, beta), words)
-            trimmed = ((region, trim(run)) for region, run in runs if region)
-            found[-1] += [(region, run) for region, run in trimmed if run]
-    return found
-
-
-def _captioning(model: Vsa, batches: Batches, aligned: list[list[tuple[int, Words]]]) -> BatchLoss:
-    lengths = [len(run) for own in aligned for _, run in own]
-    _log.info("aligned %d phrases, of %.1f words on average", len(lengths), np.mean(lengths or [0]))
+def _captioning(trained: Trained[Vsa], batches: Batches, config: VsaConfig) -> BatchLoss:
+    model, plain, tables = trained.model, class_phrases(trained), WordTables()
+    aligned: list[Aligned] = [[]] * len(batches.words)
+    if config.phrases:
+        aligned = aligned_phrases(trained, batches, config.beta)
+        lengths = [len(run) for own in aligned for _, run in own]
+        _log.info("aligned %d phrases, of %.1f words each", len(lengths), np.mean(lengths or [0]))
 
     def loss(random: np.random.Generator) -> Tensor:
-        pairs = []  # a sentence and two phrases of each image
-        for at in batches.sample_indices(random):
+        pairs = []
+        draws = range(config.captioner_batches)
+        images = [at for _ in draws for at in batches.sample_indices(random)]
+        for at in images:
             pairs.append((at, 0, batches.words[at][random.integers(len(batches.words[at]))]))
-            pairs += [
-                (at, *aligned[at][int(each)]) for each in random.permutation(len(aligned[at]))[:2]
-            ]
+            drawn = random.permutation(len(aligned[at]))[: config.phrases]
+            pairs += [(at, *aligned[at][int(each)]) for each in drawn]
         features = np.stack([batches.features(at)[0, region] for at, region, _ in pairs])
-        is_box = np.array([min(region, 1) for _, region, _ in pairs])
-        start = model.start(batches.tensor(features), batches.tensor(is_box))
-        return model.captioner.loss(*start, batches.tokens([words for *_, words in pairs]))
+        is_box = [min(region, 1) for _, region, _ in pairs]
+        sentences = [words for *_, words in pairs]
+        if plain and config.phrases:  # a class that no image here shows needs its name too
+            boxes = np.stack([batches.features(at)[0, 1] for at in images[::_IMAGES_PER_NAME]])
+            classes = random.choice(list(plain), len(boxes))
+            features = np.vstack([features, with_class(boxes, model.visual, classes)])
+            is_box += [1] * len(boxes)
+            sentences += [plain[each] for each in classes]
+        context, (hidden,) = model.start(batches.tensor(features), batches.tensor(np.array(is_box)))
+        return captioning_loss(model.captioner, context, hidden, batches.tokens(sentences), tables)
 
     return loss
 
@@ -98,22 +86,29 @@ class VsaRecipe(RegionRecipe[VsaConfig]):
     word_model: Path
     objects: dict[Path, dict[str, Objects]]  # of the held-out images, for the report alone
 
-    def init_model(self) -> Trained[Vsa]:
-        if self.start and self.mismatch(self.start):
-            raise EventcapError("the model to fine-tune has other word vectors; see --word-vectors")
-        config, mean = self.config, torch.from_numpy(self.dataset.feature_mean)
-        own = build_vocabulary(self.dataset.sentences, config.words, config.words)
-        vocabulary = extend_vocabulary(self.start, own)
+    def _table(self, vocabulary: Vocabulary) -> np.ndarray:
         table = word_vectors(self.word_model, vocabulary.words)
-        manifest = self.manifest(vocabulary, alignment=Alignment(table.shape[1], config.beta))
+        return in_space_of(self.start.model.brnn.table.numpy(), table) if self.start else table
+
+    def init_model(self) -> Trained[Vsa]:
+        config, regions = self.config, self.dataset.regions
+        alignment = self.start and self.start.manifest.alignment
+        every_step = alignment.image_at_every_step if alignment else config.image == "every-word"
+        own = build_vocabulary(self.dataset.sentences, config.words, config.words)
+        own = with_words(own, plain_phrases(regions.labels or ()).values())
+        vocabulary = extend_vocabulary(self.start, own)
+        table = self._table(vocabulary)
+        alignment = Alignment(table.shape[1], config.beta, every_step)
+        manifest = self.manifest(vocabulary, alignment=alignment)
         torch.manual_seed(config.seed)
-        model = Vsa(manifest.sizes, table.shape[1], config.dropout)
+        model = cast(Vsa, new_model(manifest, config.dropout))
         model.brnn.table.copy_(torch.from_numpy(table))
+        mean = torch.from_numpy(self.dataset.feature_mean)
         model.feature_mean.copy_(torch.stack([mean[0], mean[1:].mean(0)]))
         return inherit_weights(Trained(model, manifest, vocabulary), self.start, own)
 
     def mismatch(self, saved: Trained[Vsa]) -> str | None:
-        ours, theirs = word_vectors(self.word_model, saved.vocabulary.words), saved.model.brnn.table
+        ours, theirs = self._table(saved.vocabulary), saved.model.brnn.table
         # A correlation, since words that were added by fine-tuning have moved the centre.
         alike = ours.shape == theirs.shape and np.corrcoef(ours.flat, theirs.flatten())[0, 1] > 0.7
         return None if alike else "of a run with other word vectors"
@@ -125,7 +120,7 @@ class VsaRecipe(RegionRecipe[VsaConfig]):
         yield batches.stage(
             "alignment", config.alignment_steps, ranking, trained, *alignment_modules
         )
-        captioning = _captioning(model, batches, _phrases(trained, batches, config.beta))
+        captioning = _captioning(trained, batches, config)
         caption_modules = model.captioner, model.glimpse, model.style
         yield batches.stage(
             "captioner", config.captioner_steps, captioning, trained, *caption_modules
@@ -141,7 +136,7 @@ class VsaRecipe(RegionRecipe[VsaConfig]):
 
 def prepare(job: Job, start: Trained | None, stack: ExitStack) -> VsaRecipe:
     config, words = job.config(VsaConfig, start), word_model(job.word_vectors)
-    data = load_dataset(job, config)
+    data = load_dataset(job, config, start.manifest.regions if start else None)
     objects = {
         file: read_objects(file, [each.name for each in held], job.images)
         for file, held in data.held.items()

@@ -16,6 +16,7 @@ _MODEL, _REVISION = (
 )
 _FILES = ("tokenizer.json", "model.safetensors")
 _TABLES = ("word_embeddings.weight", "token_embedding.weight", "embed_tokens.weight", "wte.weight")
+_RIDGE = 0.01
 
 
 def word_model(local: Path | None) -> Path:
@@ -53,3 +54,13 @@ def word_vectors(folder: Path, words: Sequence[str]) -> np.ndarray:
     vectors -= vectors.mean(0)
     vectors /= np.maximum(np.sqrt((vectors**2).mean(1, keepdims=True)), 1e-9)
     return np.pad(vectors, ((FIRST_WORD, 0), (0, 0)))
+
+
+def in_space_of(known: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """`known`, and then the further rows of `table`, mapped to its space by ridge regression.
+
+    So a model can be taught new words, whichever word vectors it was first trained with.
+    """
+    shared, new = table[: len(known)], table[len(known) :]
+    penalty = _RIDGE * len(shared) * np.eye(table.shape[1], dtype=np.float32)
+    return np.vstack([known, new @ np.linalg.solve(shared.T @ shared + penalty, shared.T @ known)])
