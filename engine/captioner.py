@@ -164,10 +164,10 @@ class Captioner:
         watch: Watch | None = None,
     ) -> "Session[LiveEvent]":
         """Follows a live video. `fps` is the rate of frames that will come without a time."""
+        from engine.followers import live_captioner
         from engine.session.api import Session
-        from engine.session.captioning import LiveCaptioner
 
-        return Session(LiveCaptioner(self._pipeline.kind, options), fps, watch)
+        return Session(live_captioner(self._pipeline, writer_of(self), options), fps, watch)
 
     def alert_session(
         self,
@@ -178,12 +178,12 @@ class Captioner:
         watch: Watch | None = None,
     ) -> "Session[Alert]":
         """A session that alerts when a sentence or a picture begins to match, and when it ends."""
-        from engine.session.alerting import LiveAlerter
+        from engine.followers import live_alerter
         from engine.session.api import Session
 
         with use_watch(watch):
             queries = list(map(self._pipeline.query, sentences))
-        live = LiveAlerter(self._pipeline.kind, queries, min_confidence, thumbnails)
+        live = live_alerter(self._pipeline, writer_of(self), queries, min_confidence, thumbnails)
         return Session(live, fps, watch)
 
     @overload

@@ -7,7 +7,7 @@ import stat
 import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -15,16 +15,17 @@ from engine.base.byte_source import ByteSource
 from engine.base.errors import EventcapError
 from engine.base.events import Event
 from engine.base.options import SearchOptions
-from engine.captioner import Captioner, pipeline_of
+from engine.captioner import Captioner, pipeline_of, writer_of
 from engine.cli.live_flags import refuse_urls
 from engine.cli.stopping import Stdin, stopping
+from engine.followers import live_alerter, live_captioner
 from engine.jobs.live import follow_all
 from engine.media.live import sources
 from engine.media.live.sources import LiveSource
 from engine.output.destinations import Destination, Stdout
 from engine.output.live_output import LiveOutput, fileless_destination
 from engine.output.live_records import LIVE_FORMATS
-from engine.output.results import Item, Result
+from engine.output.results import Item, Result, Unwritten
 from engine.pipeline import Pipeline
 from engine.session.alerting import LiveAlerter
 from engine.session.captioning import LiveCaptioner
@@ -70,17 +71,17 @@ def _named_sources(arguments: argparse.Namespace) -> list[LiveSource]:
 
 def _output(arguments: argparse.Namespace, names: Sequence[str], alerts: bool) -> LiveOutput:
     webhooks, thumbnails = arguments.webhook or (), arguments.thumbnails
-    return LiveOutput(arguments.output, arguments.format, names, alerts, webhooks, thumbnails)
+    place, written = (arguments.output, arguments.format), arguments.writer is not None
+    return LiveOutput(*place, names, alerts, webhooks, thumbnails, written)
 
 
 def _follow(
-    arguments: argparse.Namespace, alerts: bool, load: Callable[[], Callable[[], Follower[T]]]
+    arguments: argparse.Namespace, alerts: bool, load: Callable[[], Callable[[str], Follower[T]]]
 ) -> None:
     """`load` opens the model, once the rest has been checked, and gives a maker of followers."""
     named = _named_sources(arguments) if arguments.sources else []
-    output = _output(arguments, [each.name for each in named] or [_STDIN], alerts)
-    new_follower = load()
-    followers = [new_follower() for _ in range(len(named) or 1)]
+    output = _output(arguments, names := [each.name for each in named] or [_STDIN], alerts)
+    followers = list(map(load(), names))
     reconnect = 60 if arguments.reconnect is None else arguments.reconnect
     with stopping() as stop:
         named = named or [sources.pipe(ByteSource(Stdin(stop), _STDIN))]
@@ -124,9 +125,13 @@ def _read_pipe(
         seems_live = may_be_live and sources.is_real_time(source)
         captioner, live = open_captioner(), None
         if seems_live and not arguments.segments:
-            kind = _live_pipeline(captioner).kind
-            with suppress(EventcapError):  # the model or the options rule out live captioning
-                live = LiveCaptioner(kind, options)
+            pipeline = _live_pipeline(captioner)
+            try:
+                pipeline.kind.check_live(options)
+            except EventcapError:  # then it is read as a file
+                pass
+            else:
+                live = live_captioner(pipeline, writer_of(captioner), options, _STDIN)
         if live:
             _log.info("stdin comes as it plays, so it is followed live (or give --no-live)")
             found = follow_all({sources.pipe(source): live}, 0, stop)
@@ -138,7 +143,14 @@ def _read_pipe(
             events = captioner.stream(source, duration=duration, options=options)
         else:
             events = captioner.caption(source, duration=duration, options=options)
-        _write(destination, item, events, arguments.output)
+        counted = (unwritten := Unwritten()).counting(events)
+        _write(
+            destination,
+            item,
+            list(counted) if isinstance(events, list) else counted,
+            arguments.output,
+        )
+        unwritten.require_none()
 
 
 def run(
@@ -151,11 +163,12 @@ def run(
         _check(arguments, ["demo"])
         return _read_pipe(arguments, options, open_captioner)
     _check(arguments, ["demo", "segments", "duration"])
-    _follow(
-        arguments,
-        False,
-        lambda: partial(LiveCaptioner, _live_pipeline(open_captioner()).kind, options),
-    )
+
+    def load() -> Callable[[str], LiveCaptioner]:
+        pipeline = _live_pipeline(captioner := open_captioner())
+        return partial(live_captioner, pipeline, writer_of(captioner), options)
+
+    _follow(arguments, False, load)
 
 
 def locate(
@@ -175,9 +188,10 @@ def locate(
     if not arguments.windows:
         raise EventcapError("--no-windows is not for a pipe, a stream or a camera")
 
-    def load() -> Callable[[], LiveAlerter]:
-        pipeline = _live_pipeline(open_captioner())
+    def load() -> Callable[[str], LiveAlerter]:
+        pipeline = _live_pipeline(captioner := open_captioner())
         queries, snapshots = list(map(pipeline.query, wanted)), bool(arguments.thumbnails)
-        return partial(LiveAlerter, pipeline.kind, queries, arguments.min_confidence, snapshots)
+        least = arguments.min_confidence
+        return partial(live_alerter, pipeline, writer_of(captioner), queries, least, snapshots)
 
     _follow(arguments, True, load)

@@ -85,6 +85,8 @@ def _alert(arguments: argparse.Namespace) -> int:
 def _locate(arguments: argparse.Namespace) -> int:
     if live_flags.is_live(arguments):
         return _alert(arguments)
+    if flags.writer_arguments(arguments):
+        raise EventcapError("--writer confirms alerts, so here it needs --stream, --camera or -")
     wanted, model = _take_wanted(arguments), flags.chosen_model(arguments)
     job, executor = flags.make_job(arguments, wanted=wanted), flags.chosen_executor(arguments)
     if not (arguments.inputs or arguments.list):
@@ -131,5 +133,6 @@ def main(argv: Sequence[str] | None, prog: str) -> int:
     flags.add_result_flags(parser)
     flags.add_library_flags(parser)
     flags.add_text_flags(parser)
+    flags.add_writer_flags(parser, alerts=True)
     flags.add_model_flags(parser)
     return run_command(parser, _locate, argv)

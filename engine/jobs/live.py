@@ -57,8 +57,8 @@ def _sampled(arrivals: Iterable[Arrival], feed: Feed) -> Iterator[LiveSample | f
     yield from broken()
 
 
-def _received(messages: Iterator[M], stop: threading.Event) -> Generator[M, None, None]:
-    """After `stop`, it waits only a moment for a receiver that is stuck in a read."""
+def _received(messages: Iterator[M], stop: threading.Event) -> Generator[M | None, None, None]:
+    """None stands for a pause. After `stop`, it waits only a moment for a stuck receiver."""
     channel = _Channel[M | Exception | None]()
 
     def receive() -> None:
@@ -78,6 +78,7 @@ def _received(messages: Iterator[M], stop: threading.Event) -> Generator[M, None
             except queue.Empty:
                 if stopping:
                     return
+                yield None
                 continue
             if message is None:
                 return
@@ -97,7 +98,9 @@ def follow(
     feed, skipped = Feed(live.fps, live.side, live.snapshots, fast=True), 0
     with closing(_received(_sampled(arrivals, feed), stop)) as messages:
         for message in messages:
-            if not isinstance(message, LiveSample):
+            if message is None:  # a writer's answer may have come
+                pass
+            elif not isinstance(message, LiveSample):
                 live.repeat(skipped)
                 live.finish(message)
                 skipped = 0
@@ -123,12 +126,17 @@ def _follow_into(
     live: Follower[T],
     arrivals: Iterable[Arrival],
     stop: threading.Event,
+    quitting: threading.Event,
 ) -> None:
     """Its last message is its error, or None."""
     pace = LagMonitor(name, "sampling fewer frames")
     try:
-        with closing(follow(live, arrivals, stop, pace)) as found:
-            for each in found:
+        try:
+            with closing(follow(live, arrivals, stop, pace)) as found:
+                for each in found:
+                    channel.put((name, each))
+        finally:  # what a writer still holds outlives a source that fails
+            for each in live.take_all(quitting.is_set):
                 channel.put((name, each))
         channel.put(None)
     except Exception as error:
@@ -149,7 +157,7 @@ def follow_all(
         for (source, live), own in zip(followers.items(), stops, strict=True):
             # A lone source that is not up yet ends the run, which can then be started again.
             arrivals = Receiver(source, reconnect, own, patient=len(followers) > 1)
-            work = partial(_follow_into, channel, source.name, live, arrivals, own)
+            work = partial(_follow_into, channel, source.name, live, arrivals, own, stop)
             threads.append(threading.Thread(target=copy_context().run, args=[work], daemon=True))
             threads[-1].start()
         while running:

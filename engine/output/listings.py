@@ -155,7 +155,7 @@ def _csv_rows(key: str, event: Event, place: Item | None) -> Iterator[dict[str, 
         )
 
 
-def _cell(value: object) -> object:
+def csv_cell(value: object) -> object:
     if isinstance(value, list):
         return json.dumps(value)
     return _FORMULA.sub("'", printable(value)) if isinstance(value, str) else value
@@ -190,7 +190,7 @@ def as_csv(results: Results, paths: bool = False) -> str:
     print(*rows[0] if rows else usual, sep=",", file=text)
     # All text is quoted, since some spreadsheets also split at semicolons.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    writer.writerows(map(_cell, row.values()) for row in rows)
+    writer.writerows(map(csv_cell, row.values()) for row in rows)
     return text.getvalue()
 
 

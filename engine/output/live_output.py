@@ -11,7 +11,7 @@ from engine.base.live_events import Alert, LiveEvent
 from engine.output.destinations import OneFile, Stdout, open_destination
 from engine.output.event_log import EventLog, stream_events
 from engine.output.live_records import LINE_FORMATS, LIVE_FORMATS, Entry, LiveStyle
-from engine.output.results import Item
+from engine.output.results import Item, Unwritten
 from engine.output.thumbnails import ThumbnailFolder
 from engine.output.webhook import Webhook
 
@@ -37,10 +37,13 @@ class LiveOutput:
         alerts: bool,
         webhooks: Sequence[str],
         thumbnails: Path | None,
+        written: bool = False,
     ) -> None:
         item = Item(Path(os.devnull), sources[0], sources[0])
         self._path, self._destination = output or "", fileless_destination(output, format_, item)
-        self._style = LiveStyle(chosen := self._destination.style.format, tuple(sources), alerts)
+        self._style = LiveStyle(
+            chosen := self._destination.style.format, tuple(sources), alerts, written
+        )
         formats = LINE_FORMATS if alerts or len(sources) > 1 else LIVE_FORMATS
         if chosen.name not in formats:
             what = "several sources are" if len(sources) > 1 else "live video is"
@@ -48,9 +51,11 @@ class LiveOutput:
             raise EventcapError(f"{what} written as {', '.join(formats)}, not as {chosen.name}")
         self._webhooks = list(map(Webhook, webhooks))
         self._thumbnails = thumbnails and ThumbnailFolder(thumbnails)
+        self._unwritten = Unwritten()
 
     def _posted(self, found: Iterable[tuple[str, LiveEvent]]) -> Iterator[Entry]:
         for source, event in found:
+            self._unwritten.add(event)
             entry = Entry(source, event)
             if self._thumbnails and isinstance(event, Alert):
                 entry = Entry(source, event, self._thumbnails.save(source, event))
@@ -78,3 +83,4 @@ class LiveOutput:
             raise EventcapError(f"--webhook did not deliver {lost}; the output has them all")
         if self._thumbnails and self._thumbnails.failed:
             raise EventcapError(f"--thumbnails could not write {self._thumbnails.failed}")
+        self._unwritten.require_none()

@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from engine.base.console import printable
+from engine.base.events import OURS
 from engine.base.live_events import Alert, LiveEvent
 from engine.output.formats import FORMATS, Format, Style, render
+from engine.output.listings import credited, csv_cell
 from engine.output.results import Item, Result
 
 _TIME, _NUMBER, _STRING = r" *[\d:]+\.\d", r"-?\d[\d.e-]*", r'"(?:[^"\\\n]|\\.)*+"'
@@ -19,7 +21,8 @@ _WALL = r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d[-+]\d\d:\d\d"
 _CUE = r"[\d:]+[,.]\d{3} --> (?P<end>[\d:]+[,.]\d{3})\n(?:[^\r\n]+\n)++\n"
 # One record, as each format writes it. They tell our files from other people's.
 _RECORDS = {
-    "text": rf"(?:begin |end   )?{_TIME} - {_TIME}  .*  \(\d\.\d\d\)(?:  {_WALL}(?:  .*)?)?\n",
+    "text": rf"(?:begin |end   )?{_TIME} - {_TIME}  .*  \(\d\.\d\d\)(?:  \[by .*\])?"
+    rf"(?:  {_WALL}(?:  .*)?)?\n",
     "jsonl": rf'\{{"video": {_STRING}, "start": {_NUMBER}, "end": {_NUMBER}, '
     rf'"sentence": {_STRING}, "confidence": {_NUMBER}(?:, "\w+": {_STRING})*\}}\n',
     "csv": rf'".*",{_NUMBER},{_NUMBER},".*",{_NUMBER}(?:,"(?:[^"\n]|"")*+")*\n',
@@ -43,6 +46,7 @@ class LiveStyle:
     format: Format
     sources: tuple[str, ...]
     alerts: bool = False
+    written: bool = False  # by a writer
 
 
 def _live_fields(entry: Entry) -> dict[str, str]:
@@ -75,9 +79,13 @@ class Records:
         self._style, self._format = style, style.format
         self._count, self._offset = 0, 0.0  # of the cues so far
         self.header = self._plain_header = _render(self._format, style.sources[0])
-        self._columns = ["wall_start", "wall_end", *["alert", "thumbnail"] * style.alerts]
+        self._choose_columns(style.written)
+
+    def _choose_columns(self, written: bool) -> None:
+        alerts = ["alert", "thumbnail"] * self._style.alerts
+        self._columns = ["wall_start", "wall_end", *alerts, *["writer"] * written]
         if self._format.name == "csv":
-            self.header = ",".join([self.header.rstrip(), *self._columns]) + "\n"
+            self.header = ",".join([self._plain_header.rstrip(), *self._columns]) + "\n"
 
     def _plain(self, entry: Entry) -> str:
         return _render(self._format, entry.source, entry.event).removeprefix(self._plain_header)
@@ -94,11 +102,15 @@ class Records:
             return self._text(entry)
         if self._format.name == "jsonl":
             return json.dumps(json_record(entry)) + "\n"
-        if self._format.name == "csv":  # none of these can start like a formula
-            cells = (_live_fields(entry).get(each, "") for each in self._columns)
-            more = ('"' + printable(each).replace('"', '""') + '"' for each in cells)
-            return ",".join([self._plain(entry).rstrip(), *more]) + "\n"
-        return self._plain(entry)
+        return self._row(entry) if self._format.name == "csv" else self._plain(entry)
+
+    def _row(self, entry: Entry) -> str:
+        event = entry.event
+        fields = _live_fields(entry) | {"writer": event.writer or OURS}
+        cells = (str(csv_cell(fields.get(each, ""))).replace('"', '""') for each in self._columns)
+        sentence = event.sentence if "writer" in self._columns else credited(event)
+        plain = self._plain(entry._replace(event=replace(event, sentence=sentence, writer=None)))
+        return ",".join([plain.rstrip(), *(f'"{each}"' for each in cells)]) + "\n"
 
     def record(self, entry: Entry) -> str:
         event, self._count = entry.event, self._count + 1
@@ -116,6 +128,9 @@ class Records:
 
     def resume(self, text: str) -> str:
         """`text` as it is to be continued, with no torn record. Raises ValueError if not ours."""
+        if self.header.startswith(text):
+            return self.header
+        self._choose_columns(text.partition("\n")[0].endswith(",writer"))  # as it was begun
         if self.header.startswith(text):
             return self.header
         if not text.startswith(self.header):

@@ -49,9 +49,12 @@ class Unwritten:
     def __init__(self) -> None:
         self.count = 0
 
+    def add(self, event: Event) -> None:
+        self.count += bool(event.writer_error)
+
     def counting(self, events: Iterable[Event]) -> Iterator[Event]:
         for event in events:
-            self.count += bool(event.writer_error)
+            self.add(event)
             yield event
 
     def require_none(self) -> None:

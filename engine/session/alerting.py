@@ -49,7 +49,11 @@ class LiveAlerter(Follower[Alert]):
         ]
         self._taught = [each for each in queries if each.words and each.localizer_weight > 0]
         self._recent = deque[np.ndarray](maxlen=self._manifest.sizes.max_frames)
-        self.snapshots = snapshots
+        self._thumbnails = snapshots
+
+    @property
+    def snapshots(self) -> bool:
+        return self._thumbnails or super().snapshots
 
     def _fits(self, features: np.ndarray) -> dict[Query, np.ndarray]:
         """How well the words that the model was taught fit the newest row, among those before."""
@@ -90,7 +94,7 @@ class LiveAlerter(Follower[Alert]):
             fit = fits.get(each.query)
             confidence = each.query.match(features[None], fit, each.backdrop).item()
             change = call("alert_step", each.match, confidence, rows, -1 if cut is None else cut)
-            if each.match.is_best and snapshot is not None:
+            if each.match.is_best and self._thumbnails and snapshot is not None:
                 each.snapshot = snapshot
             self._report(each, change)
         self.rows += rows

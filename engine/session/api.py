@@ -9,9 +9,9 @@ from typing import Any, Generic
 
 import numpy as np
 
-from engine.base.errors import EventcapError
+from engine.base.errors import BadInput, EventcapError
 from engine.base.forks import require_same_process
-from engine.base.watch import Watch, report_progress, stage, use_watch
+from engine.base.watch import Watch, check_cancelled, report_progress, stage, use_watch
 from engine.extraction.clip import checked_features
 from engine.media.pictures.frames import check_rate
 from engine.session.feed import Feed, LiveSample, WallClock
@@ -65,6 +65,8 @@ class Session(Generic[T]):
         """Takes (frames, width) of features, at the model's frame rate."""
         with self._call("features"):
             live = self._live
+            if live.reviewer:
+                raise BadInput("features hold no pictures to show a writer; add frames")
             rows = checked_features(rows, "the input", live.width)
             live.epoch = self._clock.epoch(live.origin + live.seconds + len(rows) / live.fps)
             live.add_features(rows)
@@ -72,7 +74,10 @@ class Session(Generic[T]):
         return live.take()
 
     def finish(self) -> list[T]:
-        """Ends the events or matches that are open. More may be added, as after a pause."""
+        """Ends the events or matches that are open. More may be added, as after a pause.
+
+        Only this call waits for a writer. The others return what it has answered by then.
+        """
         with self._call(self._takes):
             live = self._live
             if self._takes == "frames":
@@ -83,4 +88,4 @@ class Session(Generic[T]):
                 live.finish(seconds := live.seconds)
                 live.origin += seconds
                 self._clock = WallClock()
-        return live.take()
+            return list(live.take_all(check_cancelled))

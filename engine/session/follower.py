@@ -1,8 +1,11 @@
 """What live captioning and alerts share: the backbone, and the clocks."""
 
+import math
+import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
@@ -19,6 +22,21 @@ from engine.session.feed import LiveSample
 
 T = TypeVar("T", bound=LiveEvent)
 
+_POLL_SECONDS = 0.02
+_LAST_SECONDS = 5.0  # Docker kills a process 10 s after asking it to stop
+
+
+class Reviewer(Protocol[T]):
+    """Sees a Follower's pictures, and holds back what that finds while it asks a writer."""
+
+    @property
+    def is_waiting(self) -> bool: ...
+
+    def see(self, time: float, features: np.ndarray, snapshot: np.ndarray) -> None: ...
+
+    def exchange(self, found: Sequence[T], last_call: float) -> list[T]:
+        """Returns what is ready, at once. At `last_call`, by the monotonic clock, all of it is."""
+
 
 class Follower(ABC, Generic[T]):
     """Takes a live video's samples, or its features, and holds what it finds until `take`.
@@ -26,7 +44,7 @@ class Follower(ABC, Generic[T]):
     `effort` chooses among the pictures whose view has changed.
     """
 
-    snapshots = False  # whether it wants them with its samples
+    reviewer: Reviewer[T] | None = None
 
     def __init__(self, kind: Kind[Any], effort: str) -> None:
         self._kind, self._manifest, self._effort = kind, kind.model.manifest, effort
@@ -36,6 +54,11 @@ class Follower(ABC, Generic[T]):
         self.rows = 0
         self.origin = 0.0  # the time of the first row
         self.epoch = 0.0  # the Unix time of 0:00
+
+    @property
+    def snapshots(self) -> bool:
+        """Whether it wants them with its samples."""
+        return self.reviewer is not None
 
     @property
     def seconds(self) -> float:
@@ -79,6 +102,9 @@ class Follower(ABC, Generic[T]):
         self.origin, self.epoch = live.origin, live.epoch
         small = thumbnail(live.sample.picture)
         self._last = live, self._features_of(live.sample, small), small
+        if self.reviewer and live.snapshot is not None:
+            at = self.seconds + 0.5 / self.fps if live.sample.rows else live.sample.cut or 0
+            self.reviewer.see(self.origin + at, self._last[1], live.snapshot)
         self._add_sample(*self._last)
 
     def repeat(self, rows: int) -> None:
@@ -93,9 +119,19 @@ class Follower(ABC, Generic[T]):
         self._close(duration)
         self._selector, self.rows = FrameSelector(self._effort), 0
 
-    def take(self) -> list[T]:
+    def take(self, last_call: float = math.inf) -> list[T]:
         found, self._found = self._found, []
-        return found
+        return self.reviewer.exchange(found, last_call) if self.reviewer else found
+
+    def take_all(self, is_urgent: Callable[[], object]) -> Iterator[T]:
+        """Waits for the reviewer, but only briefly once it `is_urgent`."""
+        last_call = math.inf
+        yield from self.take()
+        while self.reviewer and self.reviewer.is_waiting:
+            time.sleep(_POLL_SECONDS)
+            if is_urgent():
+                last_call = min(last_call, time.monotonic() + _LAST_SECONDS)
+            yield from self.take(last_call)
 
     @abstractmethod
     def add_features(self, rows: np.ndarray) -> None: ...

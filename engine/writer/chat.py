@@ -23,6 +23,7 @@ from engine.writer.prompts import NoAnswer, without_reasoning
 
 TIMEOUT = 600.0  # seconds, as in OpenAI's client
 FIRST_PAUSE, LONGEST_PAUSE = 0.5, 60.0
+_FOR_EVER = 1e6  # seconds; a socket takes no endless timeout
 _RETRIES, _RATE_LIMIT_RETRIES = 2, 7
 _MOST_TOKENS = 1024  # a model may reason first
 _REAL_SECRET = 8  # characters. A shorter key, such as "none", is a placeholder and may be a word.
@@ -40,6 +41,7 @@ class Question(NamedTuple):
     text: str
     pictures: Sequence[bytes]  # JPEG, in the order of time
     main: int = 0  # the one for an endpoint that takes no more
+    timeout: float | None = None  # in place of the usual one
 
 
 def _retry_after(reply: Reply) -> float | None:
@@ -138,8 +140,9 @@ class Chat:
     def _try(self, question: Question) -> Reply:
         """A request that the endpoint calls too much is made again at once, with less."""
         if not self._takes_several:
-            question = Question(question.text, [question.pictures[question.main]])
-        reply = self._endpoint.complete(body := self._body(question), self._timeout)
+            question = question._replace(pictures=[question.pictures[question.main]], main=0)
+        body = self._body(question)
+        reply = self._endpoint.complete(body, min(question.timeout or self._timeout, _FOR_EVER))
         complaint = _complaint(reply).lower() if reply.status in (400, 422, 500) else ""
         if unwanted := [
             each for each in ("temperature", "max_tokens") if each in complaint and each in body

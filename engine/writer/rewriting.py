@@ -1,6 +1,5 @@
 """Asks the writer about recorded videos' events, many at a time, and gives them back in order."""
 
-import logging
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -18,8 +17,6 @@ from engine.writer.answers import KeptAnswers, RememberedAnswers
 from engine.writer.chat import NoService, Question
 from engine.writer.prompts import NoAnswer, caption_request
 from engine.writer.writer import Writer, unwritten
-
-_log = logging.getLogger("eventcap")
 
 _BACKLOG = 256  # requests that may wait, each with about 60 kB of pictures
 _MOST_IN_A_ROW = 8  # events that the endpoint fails, before it is taken to be down
@@ -115,12 +112,7 @@ class Rewriting:
     def result(self, asked: Asked) -> Event:
         """The event with the writer's sentence; or with ours, and a warning."""
         self._wait(asked.answer)
-        event = asked.event
         try:
-            return self._writer.written(event, asked.answer.result())
+            return self._writer.written(asked.event, asked.answer.result())
         except NoAnswer as error:
-            _log.warning(
-                "%s: the writer failed on %.1f to %.1f s (%s), so that sentence is eventcap's",
-                *(asked.name, event.start, event.end, str(error)),
-            )
-            return unwritten(event, error)
+            return unwritten(asked.name, asked.event, error)

@@ -12,21 +12,21 @@ from engine.extraction.clip import Chunk, Clip, Rows
 MOST_VIEWS = 3
 _SAME_VIEW = 0.75  # a cosine. Across a cut it is mostly 0.5 to 0.8, and within a shot over 0.9.
 _LEAST_SHARE = 0.25  # of an event, for another view to be worth a frame
-_AS_GOOD = 0.97  # a cosine with the most typical row
+AS_GOOD = 0.97  # a cosine with the most typical row
 _REACH = 4  # rows each way
 _MOST_ROWS = 256  # of a long event, evenly spread
 _BESIDE = 0.3  # rows' lengths by which a frame may miss its row's moment
 
 
-def _unit(rows: np.ndarray) -> np.ndarray:
+def unit(rows: np.ndarray) -> np.ndarray:
     return np.asarray(rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-9))
 
 
 def typical_rows(features: np.ndarray) -> list[int]:
     """One for each view that fills a good part of the rows, the largest view first."""
     rows = np.arange(0, len(features), math.ceil(len(features) / _MOST_ROWS))
-    unit = _unit(features[rows])
-    cosines, unseen, chosen = unit @ unit.T, np.ones(len(rows), bool), list[int]()
+    own = unit(features[rows])
+    cosines, unseen, chosen = own @ own.T, np.ones(len(rows), bool), list[int]()
     alike = cosines >= _SAME_VIEW
     while len(chosen) < MOST_VIEWS and unseen.any():
         best = int((((cosines * alike) @ unseen - ~unseen * len(rows)).round(4)).argmax())
@@ -60,8 +60,8 @@ class ViewFinder:
 
     def _around(self, row: int, span: range, event: Event) -> View:
         near = range(max(row - _REACH, span.start), min(row + _REACH + 1, span.stop))
-        unit = _unit(np.stack(self._rows[near.start : near.stop]))
-        unlike = np.array(near)[unit @ unit[row - near.start] < _AS_GOOD].tolist()
+        own = unit(np.stack(self._rows[near.start : near.stop]))
+        unlike = np.array(near)[own @ own[row - near.start] < AS_GOOD].tolist()
         first = max((each + 1 for each in unlike if each < row), default=near.start)
         last = min((each - 1 for each in unlike if each > row), default=near.stop - 1)
         time = (row + 0.5) / self._fps

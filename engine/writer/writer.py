@@ -1,5 +1,6 @@
 """A writer with its settings, which everything that asks it shares."""
 
+import logging
 import math
 import threading
 from collections.abc import Callable
@@ -29,7 +30,12 @@ REQUESTS, _MOST_REQUESTS = 4, 256
 E = TypeVar("E", bound=Event)
 
 
-def unwritten(event: E, cause: object) -> E:
+def unwritten(video: object, event: E, cause: Exception) -> E:
+    """The event with our own sentence, marked as such. It warns too."""
+    logging.getLogger("eventcap").warning(
+        "%s: the writer failed on %.1f to %.1f s (%s), so that sentence is eventcap's",
+        *(str(video), event.start, event.end, str(cause)),
+    )
     return replace(event, writer=OURS, writer_error=str(cause))
 
 
@@ -64,7 +70,7 @@ class Writer:
         self.prompt, self.timeout = (prompt or "").strip() or None, writer_timeout
         endpoint = Endpoint(writer)
         self._chat, self._pool = (
-            Chat(endpoint, writer_model, min(timeout, 1e6)),
+            Chat(endpoint, writer_model, timeout),
             RequestPool(self.requests),
         )
         self.name, self.model = endpoint.name, self._chat.model

@@ -118,3 +118,12 @@ def mock_writer():
         yield mock
     finally:
         mock.stop()
+
+
+def coloured_frames(*lengths):
+    """Shots that are red, green and blue in turn, each with a texture of its own."""
+    frames = []
+    for at, length in enumerate(lengths):
+        texture = np.random.default_rng(at).integers(0, 2, (4, 6, 1)).repeat(8, 0).repeat(8, 1)
+        frames += [(texture * 110 + np.eye(3)[at % 3] * 140).astype(np.uint8)] * length
+    return frames
