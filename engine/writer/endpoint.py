@@ -9,6 +9,7 @@ import os
 import re
 import time
 from email.message import Message
+from http.client import IncompleteRead
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -92,8 +93,8 @@ class Endpoint:
                 data += part
                 if time.monotonic() > deadline:
                     raise TimeoutError
-            if len(data) <= _MOST_BYTES:
-                reply.read()  # raises if the body was cut short
+            if reply.length and len(data) <= _MOST_BYTES:
+                raise IncompleteRead(b"")
         try:
             return Reply(reply.status, reply.headers, json.loads(data[:_MOST_BYTES]))
         except (ValueError, RecursionError):

@@ -5,7 +5,9 @@ import re
 from engine.base.console import printable
 from engine.base.events import Event
 
-PROMPT = "Describe what is happening in one short, plain sentence. Say only what is visible."
+PROMPT = (
+    "Briefly, what is happening? Answer in one short, plain sentence, and say only what is visible."
+)
 LONGEST_ANSWER = 500  # characters
 _LONGEST_TEXT = 1500  # characters of speech, or of screen text, that go with the frames
 
@@ -65,7 +67,7 @@ def sentence_in(text: str, only_first: bool) -> str:
         text = (quoted[1] or quoted[2] or "").strip()
     if not any(each.isalnum() for each in text[:LONGEST_ANSWER]):
         raise NoAnswer("its answer is empty")
-    if _REFUSAL.match(text):
+    if _REFUSAL.match(text[:LONGEST_ANSWER]):
         raise NoAnswer("it refused")
     if only_first and (end := _SENTENCE_END.search(text)):
         text = text[: end.end()]

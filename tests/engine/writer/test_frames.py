@@ -78,7 +78,7 @@ def test_a_frame_is_upright_in_its_true_shape_and_no_larger_than_needed(tmp_path
 def test_the_sharpest_frame_near_a_key_frame_is_taken(tmp_path, monkeypatch):
     (sharp,) = coloured_frames(1)
     frames = [np.asarray(Image.fromarray(sharp).filter(ImageFilter.GaussianBlur(3)))] * 100
-    frames[55] = sharp
+    frames[56] = sharp
     stream = {"options": {"x264-params": "keyint=50:scenecut=0:bframes=0"}}
     path = media.write_video(tmp_path / "a.mp4", frames, 10, "libx264", stream=stream)
     usual, decoded = Decoder.frames, []

@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 from engine import Alert, Captioner, EventcapError, SearchOptions
+from engine.base.errors import BadInput
+from engine.media.live.receiver import Receiver
 from engine.writer.confirmation import AlertConfirmer
 from engine.writer.writer import Writer
 from tests.support import media
@@ -74,10 +76,17 @@ def test_a_log_carries_on_with_and_without_a_writer(
         assert text.count("eventcap") == 2
 
 
-def test_what_the_writer_holds_outlives_a_stream_that_fails(eventcap, reading_model, mock, data):
+def test_what_the_writer_holds_outlives_a_stream_that_fails(
+    eventcap, reading_model, mock, data, monkeypatch
+):
+    def failing(*arguments, **more):
+        yield from Receiver(*arguments, **more)
+        raise BadInput("it is gone")
+
+    monkeypatch.setattr("engine.jobs.live.Receiver", failing)
     flags = "--writer", mock.url, "--writer-timeout", 600, "--shots", "--format", "jsonl"
     with streaming(data) as url:
-        done = eventcap("run", "--stream", url, "--reconnect", 0.01, *flags, *reading_model.flags)
+        done = eventcap("run", "--stream", url, "--reconnect", 0, *flags, *reading_model.flags)
     found = [json.loads(each)["sentence"] for each in done.out.splitlines()]
     assert done.status == 2 and found == ["It is red.", "It is green.", "It is blue."]
 
