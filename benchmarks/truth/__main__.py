@@ -1,4 +1,9 @@
-"""Measures whether a model's sentences are true. docs/scoring.md describes the method."""
+"""Measures whether a model's sentences are true, by a blind reading or without a reader.
+
+`sheets` draws events from .mp4 clips whose first 11 characters name their source. Every second
+source in sorted order, from the first, is for the test. A reader who has not worked on the model
+gets the folder reader/ alone and writes marks.txt there, which `score` reads.
+"""
 
 import argparse
 import csv

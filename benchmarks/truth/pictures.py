@@ -1,4 +1,14 @@
-"""The figures that need no reader. Each picture is described as a still video."""
+"""The figures that need no reader. Each picture is described as a still video.
+
+Likeness: the mean cosine, times 100, of the sentence and each of a COCO photograph's captions.
+Invented people: of the photographs with no person in their boxes or captions, the share whose
+sentence has one.
+Action named: the share of UCF101 frames of groups g01 to g04 whose sentence names the action or its
+defining object. The word lists are fixed, in words.toml.
+
+COCO's folder holds images/ and images.json, which gives each file name its `captions` and its
+`objects`, each with a `label`. UCF101's holds Apply_Lipstick/v_ApplyLipstick_g01_c01.jpg and so on.
+"""
 
 import re
 from collections.abc import Callable, Iterator, Sequence

@@ -51,6 +51,7 @@ class Columns(NamedTuple):
     start: int | None
     end: int | None
     span: int | None
+    writer: int | None
     unread: tuple[str, ...]  # others that may hold sentences
 
     @property
@@ -104,5 +105,7 @@ def find_columns(names: tuple[str, ...]) -> Columns:
         one("start", timed, _START),
         one("end", timed, _END),
         one("times", plain, _SPAN),
+        # Only in our own output. People's files have no confidence, but may name an author so.
+        plain.index("writer") if {"writer", "confidence"} <= set(plain) else None,
         tuple(unread),
     )

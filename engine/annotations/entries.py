@@ -12,6 +12,7 @@ from engine.base.text_files import line_of_key
 class RawCaption(NamedTuple):
     sentence: object
     times: object = None  # unparsed, since training must not depend on them
+    writer: object = None  # the model that wrote it, in the output of a run with --writer
 
 
 class Entry(NamedTuple):
@@ -64,5 +65,7 @@ def entry_of(line: int | None, video: str, columns: Columns, values: Sequence[An
     cells = [values[at] for at in columns.sentences]
     filled = [each for each in cells if each not in ("", None)] or cells[:1]
     captions = [each for cell in filled for each in captions_in(cell, times)]
+    if writer := value(columns.writer):
+        captions = [each._replace(writer=writer) for each in captions]
     subset = "" if subset is None else str(subset).strip()
     return Entry(line, video, captions, subset, duration, columns.unread)

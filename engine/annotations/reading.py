@@ -1,9 +1,9 @@
-"""Reads which sentences belong to which video. Timestamps in the file are never looked at."""
+"""Reads which sentences belong to which video. People's timestamps are never looked at."""
 
 import logging
 import unicodedata
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from engine.annotations.charades import charades_entries, is_charades
@@ -12,6 +12,7 @@ from engine.annotations.entries import AnnotationFile, Entry
 from engine.annotations.json_layouts import json_entries
 from engine.annotations.subsets import choose_subset
 from engine.annotations.tables import table_entries
+from engine.annotations.written import WrittenEvent, without_stand_ins, written_span
 from engine.base.errors import EventcapError
 from engine.base.text_files import read_json, read_text
 from engine.base.times import parse_time
@@ -27,6 +28,8 @@ class Annotations:
     sentences: dict[str, list[str]]
     durations: dict[str, float]  # of the videos for which the file gives one
     subsets: frozenset[str] = frozenset()  # all that the file has, with train as training
+    # The same sentences with their events, if the file is the output of a run with --writer.
+    written: dict[str, list[WrittenEvent]] = field(default_factory=dict)
 
 
 def _composed(text: str) -> str:
@@ -76,9 +79,19 @@ def _sure_durations(source: AnnotationFile) -> dict[str, float]:
     return durations
 
 
+def _written(source: AnnotationFile) -> dict[str, list[WrittenEvent]]:
+    events: dict[str, list[WrittenEvent]] = {}
+    if any(each.writer for entry in source.entries for each in entry.captions):
+        for entry in source.entries:
+            for each, sentence in zip(entry.captions, sentences_of(source, entry), strict=True):
+                event = WrittenEvent(*written_span(source, entry, each), sentence)
+                events.setdefault(entry.video, []).append(event)
+    return events
+
+
 def read_annotated(path: Path, subset: str | None = None) -> Annotations:
     whole = read_source(path)
-    source = choose_subset(whole, subset) if subset else whole
+    source = without_stand_ins(choose_subset(whole, subset) if subset else whole)
     entries = [each for each in source.entries if each.captions or not each.predicted]
     sentences: dict[str, list[str]] = {}
     blank = []
@@ -95,7 +108,7 @@ def read_annotated(path: Path, subset: str | None = None) -> Annotations:
         _log.warning("%s; leaving out %d such", first, len(blank))
     warn_of_unread(source)
     subsets = frozenset(canonical_subset(each.subset) for each in whole.entries if each.subset)
-    return Annotations(sentences, _sure_durations(source), subsets)
+    return Annotations(sentences, _sure_durations(source), subsets, _written(source))
 
 
 def read_annotations(path: Path) -> dict[str, list[str]]:

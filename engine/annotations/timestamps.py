@@ -1,4 +1,4 @@
-"""Parses durations and event timestamps, for running and scoring. Training never reads them."""
+"""Parses durations and event timestamps, for running and scoring. No label's are trained on."""
 
 from contextlib import suppress
 

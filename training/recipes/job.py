@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from engine.base.errors import EventcapError
 from engine.base.options import MAX_THREADS, check_count
+from engine.base.storage import require_writable
 from training.run.config import Settings
 
 if TYPE_CHECKING:  # --help needs no torch
@@ -25,6 +26,7 @@ class Job:
     annotations: Sequence[Path]
     output: Path
     settings: Mapping[str, Any]
+    export: Path | None = None
     features: Path | None = None
     videos: Sequence[Path] = ()
     images: Sequence[Path] = ()
@@ -48,6 +50,18 @@ class Job:
             raise EventcapError("give --hold-out or --validation, not both")
         if self.fps is not None and not 1e-9 <= self.fps <= 1000:
             raise EventcapError("--fps must be above 0 and at most 1000")
+        if self.export:
+            # Both may be written to before the export, which wants an empty folder.
+            target = self.export.resolve()
+            if any(
+                each.resolve().is_relative_to(target) for each in (self.output, self.feature_path)
+            ):
+                raise EventcapError("--export needs a folder of its own, apart from the run's")
+            if target.exists() and (not target.is_dir() or any(target.iterdir())):
+                raise EventcapError(
+                    f"{self.export}: already exists; remove it or choose another --export"
+                )
+            require_writable(target)
         if self.threads is not None:
             check_count("threads", self.threads, 1, MAX_THREADS)
 

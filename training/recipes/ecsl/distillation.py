@@ -1,4 +1,10 @@
-"""`--rehearsal`: distillation on synthetic videos, against catastrophic forgetting."""
+"""`--rehearsal`: distillation on synthetic videos, against catastrophic forgetting.
+
+Each step synthesizes features that the starting model recognizes, and distills its outputs on them
+into the new model. With an evidence head, half of them are hard negatives: the new frames, with
+most of what the starting model's own sentence does not describe replaced. It then also distills
+along the new sentences, so that one cannot run on from its first words on other footage.
+"""
 
 import torch
 from torch import Tensor

@@ -1,4 +1,8 @@
-"""Fine-tuning with the evidence head: ties taught words to their videos, keeps the rest."""
+"""Fine-tuning with the evidence head: ties taught words to their videos, keeps the rest.
+
+A new word's evidence is set from the videos whose sentences have it: positive on footage like
+theirs, and negative elsewhere. A model trained without --from has no evidence head.
+"""
 
 from collections.abc import Iterator, Sequence
 

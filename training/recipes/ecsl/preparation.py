@@ -16,9 +16,11 @@ from engine.extraction.index import read_index
 from engine.kernels.ops import split_words
 from engine.media.suffixes import VIDEO_SUFFIXES
 from engine.model.folder import MANIFEST
+from training.data.clips import EventClips, require_english
 from training.data.dataset import AnnotatedVideos, by_store_id
 from training.data.language import warn_unless_english
 from training.data.media_files import MediaIndex, add_features, find_media
+from training.data.protocols import ValidationSet
 from training.data.splits import Sentences, require_disjoint, split_by_hash
 from training.recipes.ecsl.config import TrainConfig
 from training.recipes.ecsl.recipe import EcslRecipe
@@ -73,15 +75,17 @@ def _fine_tuning_steps(start: Trained, sentences: int, run: Path) -> int:
     return min(max(each * sentences, 100), 300)
 
 
-def prepare(job: Job, start: Trained | None, stack: ExitStack) -> EcslRecipe[AnnotatedVideos]:
+def prepare(job: Job, start: Trained | None, stack: ExitStack) -> EcslRecipe[ValidationSet]:
     config, annotated = (
         job.config(TrainConfig, start),
         read_annotated(job.annotations[0], job.subset),
     )
-    own = annotated.sentences
-    warn_unless_english(own, job.annotations[0])
-    held = read_annotated(job.validation, "validation").sentences if job.validation else {}
-    path = job.feature_path
+    if annotated.written:
+        require_english(annotated.sentences, job.annotations[0])
+    warn_unless_english(annotated.sentences, job.annotations[0])
+    apart = read_annotated(job.validation, "validation") if job.validation else annotated
+    own, held = annotated.sentences, apart.sentences if job.validation else {}
+    path, ids = job.feature_path, dict[str, str]()
     if job.videos:
         ids = _make_features(job, path, own | held)
         own, held = _renamed(own, ids), _renamed(held, ids)
@@ -95,19 +99,28 @@ def prepare(job: Job, start: Trained | None, stack: ExitStack) -> EcslRecipe[Ann
     if len(own) < (1 if start and config.rehearsal else 2):  # rehearsal adds synthetic videos
         raise EventcapError("training contrasts videos with one another, so it needs at least two")
     videos = AnnotatedVideos(own, store, config.batch, job.fps)
-    if start and "steps" not in job.settings:
-        config = replace(config, steps=_fine_tuning_steps(start, len(videos.sentences), job.output))
-    width = len(videos.feature_mean)
-    validation = AnnotatedVideos(held, store, config.batch, width=width) if held else None
-    notes = [
-        f"training on {len(videos)} videos with {len(videos.sentences)} sentences"
-        + (f", and validating on {len(held)}" if held else "")
-    ]
-    if cut := sum(len(split_words(each)) > config.max_words for each in videos.sentences):
-        notes.append(f"{cut} of the sentences are cut to {config.max_words} words (--max-words)")
+    width, notes = len(videos.feature_mean), []
+    others = AnnotatedVideos(held, store, config.batch, width=width) if held else None
     if job.fps is None and videos.backbone is None:
         videos.fps, why = _infer_fps(videos, annotated, start)
         notes.append(
             f"features have no clock: taking {videos.fps:g} a second, {why} (or give --fps)"
         )
-    return EcslRecipe(videos, config, start, validation, notes)
+
+    def examples(whole: AnnotatedVideos, source: Annotations) -> ValidationSet:
+        if not source.written:
+            return whole
+        events = [(ids.get(name, name), each) for name, each in source.written.items()]
+        return EventClips(whole, events, videos.fps, config.batch, config.max_words)
+
+    dataset, validation = examples(videos, annotated), examples(others, apart) if others else None
+    if start and "steps" not in job.settings:
+        steps = _fine_tuning_steps(start, len(dataset.sentences), job.output)
+        config = replace(config, steps=steps)
+    if cut := sum(len(split_words(each)) > config.max_words for each in dataset.sentences):
+        notes.insert(0, f"{cut} of the sentences are cut to {config.max_words} words (--max-words)")
+    summary = f"training on {len(videos)} videos with {len(dataset.sentences)} sentences"
+    if left_out := len(videos.sentences) - len(dataset.sentences):
+        summary += f" ({left_out} more only quote text, or are too long)"
+    summary += f", and validating on {len(held)}" * bool(held)
+    return EcslRecipe(dataset, config, start, validation, [summary, *notes])
