@@ -6,6 +6,7 @@
 #include "common.h"
 #include "hit_span.h"
 #include "judge.h"
+#include "presence.h"
 
 namespace ec {
 namespace {
@@ -95,7 +96,10 @@ class LocateSearch final : public ec_search {
     for (int at = 0; at < count_; ++at) {
       if (moments_[at].row >= 0) moment_of.push_back(at);
     }
-    for (const ec_span rows : tag(fit_.data(), frames_, most)) {
+    // The calibrated models are the starter and those tuned from it. Its localizer learned from
+    // labelled frames, so its curve is taken as it is.
+    const Vector curve = c_.calibrated ? fit_ : presence(fit_);
+    for (const ec_span rows : tag(curve.data(), frames_, most)) {
       const ec_span span{moment_of[rows.first], moment_of[rows.stop - 1] + 1};
       const auto overlaps = [&](ec_span hit) { return iou(span, hit) > 0; };
       if (taken_.size() == top_k_ || std::any_of(taken_.begin(), taken_.end(), overlaps)) continue;

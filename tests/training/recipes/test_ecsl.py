@@ -75,7 +75,7 @@ def test_shared_teacher_forcing_equals_the_plain_equations(either_model, source)
 def test_a_trained_model_chooses_proposals_inside_the_event(planted_run, source, warming_up):
     trained, videos = load_trained(planted_run), planted.videos(6, seed=0)
     batch = Batcher(source, trained.vocabulary, TrainConfig())(0)
-    _, chosen = training_losses(trained.model, batch, TrainConfig(), warming_up)
+    chosen = training_losses(trained.model, batch, TrainConfig(), warming_up).chosen
     for tokens, video_index, proposal in zip(batch.tokens, batch.video_index, chosen, strict=True):
         video = next(
             each for each in videos if each.features[0, 0] == batch.features[video_index, 0, 0]
@@ -90,7 +90,7 @@ def test_a_trained_model_chooses_proposals_inside_the_event(planted_run, source,
 def test_each_loss_trains_its_own_parts(source):
     config = TrainConfig(width=16)
     trained = EcslRecipe(source, config).init_model()
-    losses, _ = training_losses(
+    losses, *_ = training_losses(
         trained.model, Batcher(source, trained.vocabulary, config)(0), config, False
     )
     names, parameters = zip(*trained.model.named_parameters(), strict=True)

@@ -17,6 +17,7 @@ from training.data.dataset import AnnotatedVideos
 from training.recipes.ecsl.batches import Batcher
 from training.recipes.ecsl.config import TrainConfig
 from training.recipes.ecsl.losses import training_losses
+from training.recipes.ecsl.probe import ConceptProbe
 from training.recipes.ecsl.recipe import EcslRecipe
 from training.run import folder as run_folder
 from training.run import loop
@@ -122,13 +123,15 @@ def test_two_torchrun_processes_average_their_gradients_and_resume(eventcap, fla
     )
     trained = EcslRecipe(source, config).init_model()
     model, batcher = trained.model, Batcher(source, trained.vocabulary, config)
-    optimizer = Optimizer(model, config)
+    optimizer, probe = Optimizer(model, config), ConceptProbe(source, trained.vocabulary)
     assert not torch.equal(batcher(0, 0).lengths, batcher(0, 1).lengths)
     for step, share in enumerate([1, 1, 0.625, 0.125 / 0.6]):
         model.zero_grad()
         for rank in range(2):
-            losses, _ = training_losses(model, batcher(step, rank), config, step < 2)
-            (losses.total(config) / 2).backward()
+            batch = batcher(step, rank)
+            losses, _, similarity, video = training_losses(model, batch, config, step < 2)
+            following = config.probe_weight * probe.loss(similarity, video, batch.tokens)
+            ((losses.total(config) + following) / 2).backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step(share * config.learning_rate)
     found = load_trained(tmp_path / "plain").model.state_dict()

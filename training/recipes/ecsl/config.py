@@ -20,6 +20,7 @@ class TrainConfig(Settings):
     localization_weight: float = setting(0.1, "of the localization loss")
     contrastive_weight: float = setting(1.0, "of the contrastive loss")
     mil_weight: float = setting(0.5, "of the concept learner's loss")
+    probe_weight: float = setting(20.0, "without --from, of following a linear concept probe")
     rehearsal: float = setting(3.0, "with --from, the weight of keeping what that model knew")
 
     @classmethod

@@ -8,7 +8,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy,
 
 from engine.kernels.abi import PAD
 from training.models.captioner import EventCaptioner
-from training.models.ecsl import Ecsl
+from training.models.ecsl import Ecsl, Encoded
 from training.models.masks import mask_logits, span_mask
 from training.recipes.ecsl.batches import Batch
 from training.recipes.ecsl.config import TrainConfig
@@ -30,6 +30,13 @@ class Losses(NamedTuple):
             + config.contrastive_weight * self.contrastive
             + config.mil_weight * self.mil
         )
+
+
+class Iteration(NamedTuple):
+    losses: Losses
+    chosen: Tensor  # (S) each sentence's proposal
+    similarity: Tensor  # (N, S, T) of every sentence in every video
+    video: Encoded
 
 
 @torch.no_grad()
@@ -98,10 +105,7 @@ def _contrastive_loss(similarity: Tensor, present: Tensor, video_index: Tensor) 
     return cross_entropy((scores - present.sum(1, keepdim=True).log()).T, video_index)
 
 
-def training_losses(
-    model: Ecsl, batch: Batch, config: TrainConfig, warming_up: bool
-) -> tuple[Losses, Tensor]:
-    """The losses, and which proposal was chosen for each sentence."""
+def training_losses(model: Ecsl, batch: Batch, config: TrainConfig, warming_up: bool) -> Iteration:
     captioner, video = model.captioner, model.encode(batch.features, batch.lengths)
     masks = span_mask(batch.proposals, video.present.shape[1])
     # Every sentence in every video. Cosines are scaled up, so 16 bits would be too coarse for them.
@@ -126,4 +130,4 @@ def training_losses(
         contrastive=_contrastive_loss(located.similarity, video.present, batch.video_index),
         mil=mil / batch.concepts.sum().clamp(min=1),
     )
-    return losses, chosen
+    return Iteration(losses, chosen, located.similarity, video)

@@ -20,6 +20,7 @@ from training.recipes.ecsl.config import TrainConfig
 from training.recipes.ecsl.distillation import distillation_loss
 from training.recipes.ecsl.evidence import freeze_untaught, init_new_evidence
 from training.recipes.ecsl.losses import training_losses
+from training.recipes.ecsl.probe import ConceptProbe
 from training.recipes.ecsl.validation import Validator
 from training.recipes.fine_tuning import extend_vocabulary, fine_tuning_record, inherit_weights
 from training.run.checkpoint import Trained
@@ -54,13 +55,20 @@ def new_ecsl(
 class EcslRecipe(Recipe[S, TrainConfig]):
     kind = ECSL
 
+    def _probe(self, vocabulary: Vocabulary) -> ConceptProbe | None:
+        wanted = self.config.probe_weight and not self.start
+        return ConceptProbe(self.dataset, vocabulary) if wanted else None
+
     def init_model(self) -> Trained[Ecsl]:
         dataset, config, start = self.dataset, self.config, self.start
         own = build_vocabulary(
             dataset.sentences, config.words, config.concepts, config.concept_type
         )
         if not start:
-            return new_ecsl(dataset, config, own)
+            new = new_ecsl(dataset, config, own)
+            if probe := self._probe(own):
+                probe.initialize(new.model)
+            return new
         has_head = start.manifest.sizes.copy_concepts
         new = new_ecsl(dataset, config, extend_vocabulary(start, own), has_head)
         inherit_weights(new, start, own)
@@ -85,6 +93,8 @@ class EcslRecipe(Recipe[S, TrainConfig]):
             freeze_untaught(trained, self.dataset.sentences)
         teacher_source = self.start if config.rehearsal else None
         teacher = deepcopy(teacher_source.model).to(dist.device) if teacher_source else None
+        if probe := self._probe(trained.vocabulary):
+            probe.to(dist.device)
 
         def loss(step: int) -> Loss:
             if dist.world_size > 1 or dist.device.type != "cpu":  # only one CPU RNG is saved
@@ -92,9 +102,12 @@ class EcslRecipe(Recipe[S, TrainConfig]):
                 torch.manual_seed(random.integers(2**62))
             batch = batcher(step, dist.rank).to(dist.device)
             warming_up = step < config.warmup * config.steps
-            losses, chosen = training_losses(model, batch, config, warming_up)
+            losses, chosen, similarity, video = training_losses(model, batch, config, warming_up)
             shares = chosen.bincount(minlength=15) / len(chosen)
             total, parts = losses.total(config), losses._asdict()
+            if probe:
+                parts["probe"] = probe.loss(similarity, video, batch.tokens)
+                total = total + config.probe_weight * parts["probe"]
             if teacher:
                 parts["rehearsal"] = distillation_loss(model, teacher, batch)
                 total = total + config.rehearsal * parts["rehearsal"]
