@@ -13,6 +13,7 @@ MOST_VIEWS = 3
 _SAME_VIEW = 0.75  # a cosine. Across a cut it is mostly 0.5 to 0.8, and within a shot over 0.9.
 _LEAST_SHARE = 0.25  # of an event, for another view to be worth a frame
 AS_GOOD = 0.97  # a cosine with the most typical row
+_TIED = 0.998  # of the best score
 _REACH = 4  # rows each way
 _MOST_ROWS = 256  # of a long event, evenly spread
 _BESIDE = 0.3  # rows' lengths by which a frame may miss its row's moment
@@ -29,7 +30,10 @@ def typical_rows(features: np.ndarray) -> list[int]:
     cosines, unseen, chosen = own @ own.T, np.ones(len(rows), bool), list[int]()
     alike = cosines >= _SAME_VIEW
     while len(chosen) < MOST_VIEWS and unseen.any():
-        best = int((((cosines * alike) @ unseen - ~unseen * len(rows)).round(4)).argmax())
+        scores = (cosines * alike) @ unseen * unseen
+        # At the quick effort a shot's rows may all be the same, and its ends may be fading.
+        tied = np.flatnonzero(unseen & (scores >= _TIED * scores.max()))
+        best = tied[len(tied) // 2]
         if chosen and (alike[best] & unseen).sum() < max(_LEAST_SHARE * len(rows), 2):
             break
         chosen.append(int(rows[best]))

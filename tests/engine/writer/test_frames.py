@@ -31,7 +31,7 @@ def views(kinds, start=0, end=None):
         ("1111000000", "01"),
         ("0011002200", "0"),
         ("111222200000", "021"),
-        ("00112233", "012"),
+        ("00112233", "213"),
         ("0" * 3000 + "1" * 4000, "10"),
     ],
     ids=lambda each: each[:12],
@@ -42,11 +42,11 @@ def test_each_view_that_fills_a_good_part_of_an_event_is_shown_once(kinds, shown
     assert all(len(set(kinds[int(each.first) : int(each.last) + 1])) == 1 for each in found)
 
 
-def test_the_most_typical_moment_of_a_pan_is_its_middle():
+def test_the_most_typical_moment_of_a_pan_or_a_still_shot_is_its_middle():
     angles = np.linspace(0, 0.7, 9)
     rows = np.stack([np.cos(angles), np.sin(angles)], 1).astype(np.float32)
     ((view,),) = views_of(Clip(rows, 9), [Event(0, 9, "", 1)], 1)
-    assert view.time == 4.5
+    assert view.time == views("000000000")[0].time == 4.5
 
 
 def test_an_event_between_two_rows_is_shown_by_its_own_middle():
