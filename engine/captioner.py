@@ -1,15 +1,14 @@
 """The public Python API. The commands, jobs and the server use it too."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence, Sized
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from fractions import Fraction
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, overload
 
-from engine.base.batching import batched
-from engine.base.errors import BadInput, EventcapError, InvalidArgument
+from engine.base.errors import EventcapError, InvalidArgument
 from engine.base.events import Event, Hit
 from engine.base.forks import PerProcess, fork_guarded
 from engine.base.limits import MOST_SEGMENTS, check_segment_count
@@ -23,15 +22,11 @@ from engine.base.options import (
     SearchOptions,
     check_confidence,
 )
-from engine.base.prefetch import prefetch_map
-from engine.base.watch import Watch, mute_progress, report_progress, scoped_steps, use_watch
-from engine.extraction.clip import Clip
+from engine.base.watch import Watch, scoped_steps, use_watch
 from engine.extraction.sources import Source
-from engine.kinds.base import VIDEOS_PER_BATCH
 from engine.media.pictures.frames import Frames
 from engine.model.folder import Folder, ModelFolder
 from engine.pipeline import Decoded, Pipeline
-from engine.search.timeline import NO_CUTS
 from engine.timed_text.lines import Choice, TextOptions
 
 if TYPE_CHECKING:
@@ -221,40 +216,8 @@ class Captioner:
         if isinstance(sources, str | bytes | os.PathLike | Frames) or hasattr(sources, "read"):
             raise EventcapError("caption_many takes a list of sources; for one, use caption")
         self._pipeline.kind.check_options(options, self._pipeline.manifest.kind)
-        if written := self._written:
-            with use_watch(watch):
-                return written.caption_many(sources, options, return_errors)
-
-        def read(source: Source) -> Clip | BadInput:
-            try:
-                with mute_progress():
-                    # Features that stay on the GPU are checked only as their batch is searched.
-                    clip = self._pipeline.read(
-                        source, keep_on_gpu=not return_errors, options=options
-                    )
-                if options.shots and clip.cues is None:
-                    raise BadInput(NO_CUTS)
-                return clip
-            except BadInput as error:
-                if not return_errors:
-                    raise
-                return error
-
-        def counted(clips: Iterable[Clip | BadInput]) -> Iterator[Clip | BadInput]:
-            for count, clip in enumerate(clips, 1):
-                report_progress(count, len(sources) if isinstance(sources, Sized) else None)
-                yield clip
-
-        results: list[list[Event] | EventcapError] = []
-        with (
-            use_watch(watch),
-            closing(prefetch_map(read, sources, self._pipeline.kind.concurrency)) as clips,
-        ):
-            for batch in batched(counted(clips), VIDEOS_PER_BATCH):
-                good = [each for each in batch if isinstance(each, Clip)]
-                found = iter(self._pipeline.caption_clips(good, options))
-                results += [next(found) if isinstance(each, Clip) else each for each in batch]
-        return results
+        with use_watch(watch):
+            return (self._written or self._pipeline).caption_many(sources, options, return_errors)
 
     def describe(
         self,

@@ -1,37 +1,32 @@
-"""A loaded model with its feature cache: what `Captioner`, the commands, jobs and server share."""
+"""Captioning and searching: what `Captioner`, the commands, jobs and server share."""
 
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence, Sized
 from contextlib import closing
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+from engine.base.batching import batched
 from engine.base.byte_source import ByteSource
-from engine.base.errors import EventcapError
+from engine.base.errors import BadInput, EventcapError
 from engine.base.events import OURS, Event, Explanation
-from engine.base.forks import PerProcess
-from engine.base.options import Ranking, Runtime, SearchOptions
-from engine.base.watch import report_progress, stage
+from engine.base.options import Ranking, SearchOptions
+from engine.base.prefetch import prefetch_map
+from engine.base.watch import mute_progress, report_progress, stage
 from engine.extraction.clip import Clip, Rows, StreamInfo
-from engine.extraction.extractor import Video
 from engine.extraction.sources import Source, resolve_source
-from engine.kinds.base import Kind, Segments
-from engine.kinds.loading import open_kind, reopen_kind
-from engine.model.folder import Folder, ModelFolder
-from engine.timed_text.lines import WRITTEN, TextOptions, TimedText
-from engine.timed_text.reader import Cache, TextReader
+from engine.kinds.base import VIDEOS_PER_BATCH, Segments
+from engine.loaded_model import LoadedModel
+from engine.search.timeline import NO_CUTS
+from engine.timed_text.lines import WRITTEN, TimedText
 
 if TYPE_CHECKING:
     from engine.extraction.archive import Archive
     from engine.extraction.archive_text import ArchiveText
-    from engine.extraction.cache import FeatureCache
-    from engine.extraction.store import FeatureFolder
     from engine.kinds.archive_search import ArchiveHit
     from engine.kinds.queries import Query, QueryInput
     from engine.retrieval import Wanted
-
-_SUBTITLES_ONLY = TextOptions()
 
 
 class Decoded(NamedTuple):
@@ -41,96 +36,7 @@ class Decoded(NamedTuple):
     video: Path | ByteSource | None  # without one, the sentences stay ours, and say so
 
 
-class Pipeline:
-    """Threads may share it. A forked child loads the model and opens the cache again."""
-
-    def __init__(
-        self,
-        model: ModelFolder | Folder | None,
-        runtime: Runtime,
-        backbone: Folder | None,
-        detector: Folder | None,
-        cache: Folder | None,
-        text: TextOptions = _SUBTITLES_ONLY,
-    ) -> None:
-        text.require_extras()
-        with stage("load"):
-            kind = open_kind(model, runtime, backbone, detector)
-        kinds = PerProcess(kind, lambda old: reopen_kind(old, runtime, backbone, detector))
-        self.manifest, self._kinds = kind.model.manifest, kinds
-        self._caches, self._threads = None, runtime.thread_count
-        if cache is not None and self.manifest.backbone:
-            from engine.extraction.cache import FeatureCache
-
-            def open_cache(_: object = None) -> FeatureCache:
-                read = kinds.get().read
-                return FeatureCache(Path(cache), read.made_by(), read.extract)
-
-            self._caches = PerProcess(open_cache(), open_cache)
-        if text and self.manifest.alignment is not None:
-            raise EventcapError("speech and screen text are of videos, and this model takes images")
-        self.words = frozenset(kind.model.vocabulary.words)
-
-        def open_text(_: object = None) -> TextReader:
-            kept = Cache(self._cache.root, self._cache.hashes) if self._cache else None
-            return TextReader(text, self.words, self._threads, kept)
-
-        self._texts = PerProcess(open_text(), open_text)
-
-    @property
-    def kind(self) -> Kind[Any]:
-        return self._kinds.get()
-
-    @property
-    def _cache(self) -> "FeatureCache | None":
-        return self._caches.get() if self._caches else None
-
-    @property
-    def text(self) -> TextReader:
-        return self._texts.get()
-
-    def _text_of(self, video: Video | None, all_kept: bool = False) -> TimedText | None:
-        if video is None and self.text.options:
-            self.kind.notes.add("features hold no speech or screen text; give the video for those")
-        return self.text(video, all_kept) if video and self.manifest.alignment is None else None
-
-    def read(
-        self,
-        source: Source,
-        duration: float | None = None,
-        keep_on_gpu: bool = False,
-        options: SearchOptions | None = None,
-    ) -> Clip:
-        """Its features and text, which are a source too. Only captioning may `keep_on_gpu`."""
-        with stage("read"):  # resolving a pipe may copy it
-            source, video = resolve_source(source)
-            text = self._text_of(video) if duration is None else None  # or a video is refused
-        return self._load(source, video, text, duration, keep_on_gpu, options)
-
-    def _load(
-        self,
-        source: Source,
-        video: Video | None,
-        text: TimedText | None,
-        duration: float | None,
-        keep_on_gpu: bool = False,
-        options: SearchOptions | None = None,
-    ) -> Clip:
-        with stage("read"):
-            if self._cache and isinstance(video, Path) and duration is None:
-                with_cuts = bool(options and options.shots)
-                clip = self._cache.get(video, with_cuts) or self._cache.add(video)
-            else:
-                source = self.kind.to_caption(source) if keep_on_gpu else source
-                clip = self.kind.read.load(source, video, duration)
-        report_progress(clip.duration, clip.duration)
-        if clip.assumed:
-            fps = self.manifest.fps
-            self.kind.notes.add(
-                f"features have no clock: taking {fps:g} a second (or give --duration)"
-            )
-        return replace(clip, text=text) if text else clip
-
+class Pipeline(LoadedModel):
     def open(
         self, source: Source, duration: float | None, options: SearchOptions
     ) -> tuple[Clip | Rows, StreamInfo]:
@@ -171,6 +77,35 @@ class Pipeline:
                 info = StreamInfo(clip.start, text=clip.text)
                 found.append(list(self._finished(events, info, options)))
         return found
+
+    def caption_many(
+        self, sources: Iterable[Source], options: SearchOptions, return_errors: bool
+    ) -> list[list[Event] | EventcapError]:
+        def read(source: Source) -> Clip | BadInput:
+            try:
+                with mute_progress():
+                    # Features that stay on the GPU are checked only as their batch is searched.
+                    clip = self.read(source, keep_on_gpu=not return_errors, options=options)
+                if options.shots and clip.cues is None:
+                    raise BadInput(NO_CUTS)
+                return clip
+            except BadInput as error:
+                if not return_errors:
+                    raise
+                return error
+
+        def counted(clips: Iterable[Clip | BadInput]) -> Iterator[Clip | BadInput]:
+            for count, clip in enumerate(clips, 1):
+                report_progress(count, len(sources) if isinstance(sources, Sized) else None)
+                yield clip
+
+        results: list[list[Event] | EventcapError] = []
+        with closing(prefetch_map(read, sources, self.kind.concurrency)) as clips:
+            for batch in batched(counted(clips), VIDEOS_PER_BATCH):
+                good = [each for each in batch if isinstance(each, Clip)]
+                found = iter(self.caption_clips(good, options))
+                results += [next(found) if isinstance(each, Clip) else each for each in batch]
+        return results
 
     def _divides(self, text: TimedText | None, options: SearchOptions) -> bool:
         """Text divides events, unless they have boxes or the caller has said how to."""
@@ -272,13 +207,3 @@ class Pipeline:
 
         text = text or self.archive_text(archive)
         return in_archive(self.kind, archive, text, self.wanted(wanted), ranking)
-
-    def cached(self, video: Path, options: SearchOptions | None = None) -> Clip | None:
-        """With its text, which may have to be recognized."""
-        clip = self._cache.get(video, bool(options and options.shots)) if self._cache else None
-        return clip and replace(clip, text=self._text_of(video))
-
-    def feature_folder(self, folder: Path) -> "FeatureFolder":
-        from engine.extraction.store import FeatureFolder
-
-        return FeatureFolder(folder, self.kind.read.made_by(), self.kind.read.extract)

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise, zip_longest
 
 from engine.base.console import printable
@@ -54,8 +54,8 @@ def one_at_a_time(events: Iterable[Event]) -> list[Event]:
         low, high = whole_milliseconds(Event(start, end, "", 0))
         if (start, end) == times or high > low:
             own, (_, *others) = by_times[times][0], dict.fromkeys(map(credited, by_times[times]))
-            source = {"evidence": own.evidence, "writer": own.writer}
-            cues.append(_Cue(start, end, own.sentence, own.confidence, tuple(others), **source))
+            cue = _Cue(start, end, own.sentence, own.confidence, tuple(others))
+            cues.append(replace(cue, evidence=own.evidence, writer=own.writer))
     return cues
 
 

@@ -5,7 +5,7 @@ import os
 import tempfile
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -94,7 +94,9 @@ class FileStills:
 
     def __init__(self, path: Path, fps: float) -> None:
         self._path, self._fps = path, fps
-        self._sampled, self._reader = SampledStills(fps), list[VideoReader]()
+        self._sampled, self._opened = SampledStills(fps), ExitStack()
+        self._opened.callback(self._sampled.close)
+        self.close = self._opened.close
 
     @cached_property
     def _excerpts(self) -> Excerpts:
@@ -102,8 +104,7 @@ class FileStills:
 
     @cached_property
     def _samples(self) -> Iterator[Sample]:
-        self._reader.append(VideoReader(self._path, self._fps, fast=True))
-        return self._reader[0].samples()
+        return self._opened.enter_context(VideoReader(self._path, self._fps, fast=True)).samples()
 
     def _pictures(self, start: float, end: float) -> list[TimedPicture]:
         with closing(self._excerpts.frames(start, end, _STEP)) as frames:
@@ -128,7 +129,3 @@ class FileStills:
         while not self._sampled.reaches(view.time) and (sample := next(self._samples, None)):
             self._sampled.add([sample], self._pixel_shape)
         return self._sampled(view)
-
-    def close(self) -> None:
-        for each in (*self._reader, self._sampled):
-            each.close()

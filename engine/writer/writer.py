@@ -6,7 +6,6 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import replace
-from numbers import Real
 from pathlib import Path
 from typing import TypeVar
 
@@ -63,7 +62,7 @@ class Writer:
         self.requests = REQUESTS if writer_requests is None else writer_requests
         check_count("writer_requests", self.requests, 1, _MOST_REQUESTS)
         timeout = TIMEOUT if writer_timeout is None else writer_timeout
-        if not (isinstance(timeout, Real) and 0 < timeout < math.inf):
+        if not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
             raise EventcapError(
                 f"writer_timeout must be a positive number of seconds, not {timeout!r}"
             )
