@@ -11,6 +11,7 @@ import json
 import re
 import subprocess
 import sys
+import threading
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -24,17 +25,21 @@ from engine import Captioner
 from engine.kinds.registry import open_model
 
 _CLIENTS, _OVERLOAD, _ROUNDS = 16, 10, 3
+FORM = "multipart/form-data; boundary=an-edge"
 
 Connection = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
+def as_form(file: bytes) -> bytes:
+    part = b'--an-edge\r\nContent-Disposition: form-data; name="file"; filename="a"\r\n\r\n'
+    return part + file + b"\r\n--an-edge--\r\n"
+
+
 def _request(features: np.ndarray) -> bytes:
     np.save(file := io.BytesIO(), features)
-    part = b'--an-edge\r\nContent-Disposition: form-data; name="file"; filename="a"\r\n\r\n'
-    body = part + file.getvalue() + b"\r\n--an-edge--\r\n"
-    head = "POST /v1/caption HTTP/1.1\r\nHost: localhost\r\nContent-Length: {}\r\n"
-    head += "Content-Type: multipart/form-data; boundary=an-edge\r\n\r\n"
-    return head.format(len(body)).encode() + body
+    body = as_form(file.getvalue())
+    head = f"POST /v1/caption HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n"
+    return f"{head}Content-Type: {FORM}\r\n\r\n".encode() + body
 
 
 async def _post(connection: Connection, request: bytes) -> tuple[int, bytes, float]:
@@ -47,16 +52,22 @@ async def _post(connection: Connection, request: bytes) -> tuple[int, bytes, flo
 
 
 @contextmanager
-def _server(flags: Sequence[str]) -> Iterator[tuple[int, psutil.Process]]:
+def running_server(flags: Sequence[str]) -> Iterator[tuple[int, psutil.Process]]:
     command = [sys.executable, "-m", "engine.serve", "--port", "0", *flags]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             assert process.stderr
-            if not (found := re.search(r":(\d+)$", line := process.stderr.readline())):
-                raise SystemExit(line)
+            while not (
+                found := re.search(r"listening .*:(\d+)$", line := process.stderr.readline())
+            ):
+                if not line:
+                    raise SystemExit("the server did not start")
+                print(line, end="", file=sys.stderr)
+            threading.Thread(target=process.stderr.read, daemon=True).start()  # its log of requests
             yield int(found[1]), psutil.Process(process.pid)
         finally:
             process.terminate()
+            process.wait()
 
 
 def _spread(seconds: Sequence[float]) -> str:
@@ -192,7 +203,7 @@ def main() -> None:
     flags = [f"--{name}={value}" for name in ("model", "threads") if (value := vars(given)[name])]
     captioner = Captioner(given.model, threads=given.threads)
     print(f"{captioner!r}\n{len(videos)} videos of {np.mean([*map(len, videos)]):.0f} frames")
-    with _server(flags) as (port, process):
+    with running_server(flags) as (port, process):
         asyncio.run(_measure(LoadTest(captioner, videos, port, process), given.seconds))
 
 

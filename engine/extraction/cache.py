@@ -2,9 +2,9 @@
 
 import logging
 import os
-import re
 from contextlib import suppress
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +23,8 @@ from engine.extraction.store import CacheStore, Extract
 from engine.media.info import MediaInfo
 
 _log = logging.getLogger("eventcap")
+
+STORE_NAMES = "[0-9a-f]" * 32  # as a glob
 
 
 def _media_of(video: Path, clip: Clip) -> MediaInfo | None:
@@ -61,7 +63,7 @@ class CacheFolder:
 
     def stores(self) -> list[CacheStore]:
         names = sorted(os.listdir(self.root)) if self.root.is_dir() else []
-        return [self.store(name) for name in names if re.fullmatch("[0-9a-f]{32}", name)]
+        return [self.store(name) for name in names if fnmatchcase(name, STORE_NAMES)]
 
     def lookup(self, video: Path, content: str) -> dict[CacheStore, IndexEntry]:
         """The video's entry in each store. Records this path in them."""

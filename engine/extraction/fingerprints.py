@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from io import BufferedReader
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from xxhash import xxh3_128, xxh3_128_hexdigest
 
@@ -58,14 +58,18 @@ def signature(path: Path) -> Signature:
     return Signature(sample, xxh3_128_hexdigest(state.encode()))
 
 
-def _hash(path: Path) -> str:
+def hash_of(file: IO[bytes]) -> str:
     hasher, size = xxh3_128(), 0
-    with open_binary(path) as file:
-        while chunk := file.read(_CHUNK_BYTES):
-            check_cancelled()
-            hasher.update(chunk)
-            size += len(chunk)
+    while chunk := file.read(_CHUNK_BYTES):
+        check_cancelled()
+        hasher.update(chunk)
+        size += len(chunk)
     return f"{_PREFIX}{hasher.hexdigest()}-{size}"
+
+
+def _hash(path: Path) -> str:
+    with open_binary(path) as file:
+        return hash_of(file)
 
 
 def content_hash(path: Path, state: Signature) -> str:

@@ -14,7 +14,6 @@ from engine.extraction.compact import remove_shards
 from engine.extraction.files import CACHED
 from engine.extraction.fingerprints import short_id
 from engine.extraction.index import FeatureIndex
-from engine.extraction.store import CacheStore
 from engine.timed_text.store import TextStore
 
 
@@ -62,24 +61,29 @@ def named(videos: Sequence[CachedVideo], name: str) -> list[CachedVideo]:
     return found
 
 
-def remove_videos(root: Path, videos: Sequence[CachedVideo]) -> None:
-    """Removes their features, text and index entries. The video files are never touched."""
-    contents = {each.entry.source for video in videos for each in video.copies}
-    if (text := TextStore(root)).remove(contents):
+def remove_contents(cache: CacheFolder, contents: Collection[str]) -> None:
+    """Removes their features, text, answers and index entries. No video file is ever touched."""
+    if (text := TextStore(cache.root)).remove(contents):
         from engine.timed_text.index import TextIndex
 
         TextIndex(text).delete()
-    names: dict[CacheStore, set[str]] = {}
-    for store, entry in (each for video in videos for each in video.copies):
-        names.setdefault(store, set()).add(entry.name)
-    for store, own in names.items():
-        with locked(store.folder):
-            if store.made_by:
-                store.index.write_header(store.made_by)
-            for name in own:  # first, since a file would bring its entry back
-                store.file(name).unlink(missing_ok=True)
-            store.index.remove(own)
-        remove_shards(store.folder, own)
+    for file in cache.root.glob("answers/*/*.jsonl"):  # a writer's
+        if file.stem in contents:
+            file.unlink(missing_ok=True)
+    for store in cache.stores():
+        if names := {each.name for each in store.entries() if each.source in contents}:
+            with locked(store.folder):
+                if store.made_by:
+                    store.index.write_header(store.made_by)
+                for name in names:  # first, since a file would bring its entry back
+                    store.file(name).unlink(missing_ok=True)
+                store.index.remove(names)
+        remove_shards(store.folder, {*names, *contents})
+
+
+def remove_videos(root: Path, videos: Sequence[CachedVideo]) -> None:
+    if contents := {each.entry.source for video in videos for each in video.copies}:
+        remove_contents(CacheFolder(root), contents)
 
 
 def by_file_name(folder: Path) -> tuple[FeatureIndex, dict[str, list[StoredEntry]]]:

@@ -119,13 +119,16 @@ function filter() {
 
 function addRow(event) {
   const row = add(add($("list"), "li"), "button");
-  if (event.thumbnail) Object.assign(add(row, "img"), { src: event.thumbnail, alt: "" });
+  // A server decodes a thumbnail when it is asked for, so that waits until its row is near.
+  const onload = () => (event.block.style.backgroundImage = `url("${event.thumbnail}")`);
+  if (event.thumbnail) Object.assign(add(row, "img"), { loading: video.inLibrary ? "lazy" : "eager", src: event.thumbnail, alt: "", onload });
   const about = add(row, "span", "about");
   add(about, "span", "sentence", event.sentence);
   const written = event.screen_text?.split("\n").filter((line) => !event.sentence.includes(line)).join(" · ");
   if (written) add(about, "span", "quiet quote", written).title = event.screen_text;
   const times = video.still ? "" : `${clock(event.start)} – ${clock(event.end)} · `;
-  add(about, "span", "quiet", `${times}confidence ${event.confidence.toFixed(2)}`);
+  const by = event.writer ? ` · by ${event.writer}${event.writer_error ? ", as the writer failed" : ""}` : "";
+  add(about, "span", "quiet", `${times}confidence ${event.confidence.toFixed(2)}${by}`).title = event.writer_error ?? "";
   row.onclick = () => playEvent(event);
   return row;
 }
@@ -136,7 +139,6 @@ function addBlock(event, lane) {
   block.title = event.sentence;
   block.style.setProperty("--lane", lane);
   Object.assign(block.style, { left: percent(event.start), width: percent(event.end - event.start) });
-  if (event.thumbnail) block.style.backgroundImage = `url(${event.thumbnail})`;
   block.onclick = (click) => {
     click.stopPropagation();
     playEvent(event);

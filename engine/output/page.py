@@ -85,16 +85,18 @@ def _video(
         event["words"] = [(printable(word), round(weight, 3)) for word, weight in why.words]
     # With a preview, the page still plays the video itself if that is where it was.
     linked = not pictures.media or (pictures.is_preview and pictures.browsers_play)
-    linked &= item.is_video and not item.offline
+    linked &= item.is_video and not item.offline and item.label is None
     offline = item.offline or (item.is_video and not os.path.exists(item.path))
-    found = {"path": printable(str(item.path)), "offline": offline, "excerpts": True}
+    found = {"path": printable(item.label or str(item.path)), "offline": offline, "excerpts": True}
     return (found if hits else {}) | {
-        "name": printable(item.key),
+        "name": printable(item.label or item.key),
         "duration": duration,
         "still": not duration,
         "events": sorted(events, key=lambda event: (event["start"], -event["end"])),
         "link": _link(item.path, folder) if linked else None,
-        "warnings": [printable(f"{item.key}: {result.damage}")] if result.damage else [],
+        "warnings": [printable(f"{item.label or item.key}: {result.damage}")]
+        if result.damage
+        else [],
         **({"transcript": result.transcript} if result.transcript else {}),
         **media_fields(pictures),
     }
@@ -118,7 +120,7 @@ def as_page(results: Results, folder: Path | None, embed: bool, queries: Sequenc
         title = printable(", ".join(queries))
     else:
         many = f"{len(results)} {'videos' if results[0][1].duration else 'images'}"
-        title = printable(results[0][0].key) if len(results) == 1 else many
+        title = printable(results[0][0].label or results[0][0].key) if len(results) == 1 else many
     return fill_template(template, title, style, script, "".join(data))
 
 

@@ -1,5 +1,6 @@
 """A page's media: thumbnails, and the video itself or a small preview of it."""
 
+import heapq
 import io
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
@@ -15,9 +16,9 @@ from engine.base.console import progress_bar
 from engine.base.watch import report_progress
 from engine.media.files.excerpts import Excerpts, TimedPicture
 from engine.media.files.video import VideoReader
-from engine.output.encoding import picture_packets, require_encoder, shown_size
+from engine.output.encoding import picture_packets, require_encoder, shown_size, sound_packets
 
-_THUMBNAIL_SIDE, _PREVIEW_SIDE, _STILL_SIDE = 192, 640, 1600
+_THUMBNAIL_SIDE, PREVIEW_SIDE, _STILL_SIDE = 192, 640, 1600
 _LEAST_RATE, _MOST_RATE = 24_000, 500_000  # of a preview, in bits a second
 _HIT_SIDE = 256  # of its thumbnail
 _RUN_ON = 1  # seconds of preview after a hit, in which the player stops
@@ -39,7 +40,7 @@ class PageMedia:
 def _quality(budget: int, seconds: float) -> tuple[int, int, int]:
     """A preview's bit rate, frame rate and longest side."""
     rate = int(min(max(8 * budget / seconds, _LEAST_RATE), _MOST_RATE))
-    return (rate, 12, _PREVIEW_SIDE) if rate > 150_000 else (rate, 3, _PREVIEW_SIDE // 2)
+    return (rate, 12, PREVIEW_SIDE) if rate > 150_000 else (rate, 3, PREVIEW_SIDE // 2)
 
 
 class _Source(VideoReader):
@@ -164,10 +165,26 @@ def take_pictures(
     )
 
 
-def _thumbnail(video: Excerpts, moment: float) -> bytes:
+def thumbnail_at(video: Excerpts, moment: float) -> bytes:
     (shown,) = video.frames(moment, moment)
     frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(shown.picture), format="rgb24")
     return _jpeg(frame.reformat(*shown_size(shown, _HIT_SIDE), "yuvj420p", interpolation="AREA"))
+
+
+def write_preview(video: Excerpts, span: tuple[float, float], target: Path) -> None:
+    """A small MP4 of that stretch, with its sound."""
+    step, options = 1 / min(video.rate, 30), {"crf": "28", "maxrate": "800k", "bufsize": "1600k"}
+    with (
+        closing(video.frames(*span, float(step))) as frames,
+        closing(video.sound(*span)) as sound,
+        av.open(target.absolute(), "w", "mp4", {"movflags": "faststart"}) as container,
+    ):
+        pictures = picture_packets(
+            container, frames, span, Fraction(1 / step), options, PREVIEW_SIDE
+        )
+        packets = pictures, sound_packets(container, sound, span, video.sound_rate)
+        for packet in heapq.merge(*packets, key=lambda each: (each.dts or 0) * each.time_base):
+            container.mux(packet)
 
 
 def _only(
@@ -196,10 +213,10 @@ def hit_pictures(
     damaged: bool = False,
 ) -> PageMedia:
     """As take_pictures, but only the hits are decoded, and a preview holds only those."""
-    video = Excerpts(path, _PREVIEW_SIDE)
+    video = Excerpts(path, PREVIEW_SIDE)
     with closing(_Source(path, 1)) as source:
         kind = source.browser_type()
-    thumbnails = [_thumbnail(video, (start + end) / 2) for start, end in spans]
+    thumbnails = [thumbnail_at(video, (start + end) / 2) for start, end in spans]
     if not budget or (kind and not damaged and path.stat().st_size <= budget):
         return PageMedia(thumbnails, path.read_bytes() if budget else b"", kind or "")
     require_encoder("without --no-embed, a page")

@@ -9,6 +9,8 @@ subtitles.addCue(cue);
 let fallbacks; // the sources that have not been tried
 let offset; // the player's time at the video's 0:00, once a frame has loaded
 let wantsToPlay, onNoSource;
+const EXCERPT_SECONDS = 30;
+let excerpt; // the stretch that the player has, of a video that a server converts a part at a time
 
 const playerTime = () => Math.max(player.currentTime - offset, 0);
 const isCuedUp = () => offset !== undefined && !player.classList.contains("winding");
@@ -30,6 +32,7 @@ function showCue() {
 // Chromium ends an MP4 whose timestamps start late too soon, and finds more of it at each seek.
 // The picture is black while it winds on, since it would be of the wrong scene.
 function cueUp() {
+  if (excerpt && (time < excerpt.start - 0.001 || time > excerpt.end)) return loadExcerpt();
   if (offset === undefined) return;
   const beyond = offset > 0 && offset + Math.min(time, video.duration - 0.5) > player.duration;
   player.classList.toggle("winding", beyond);
@@ -51,7 +54,7 @@ function followTime() {
 }
 
 function load(source, text = "") {
-  offset = undefined;
+  offset = excerpt = undefined;
   subtitles.mode = "hidden"; // so that the cue is laid out anew on the next picture
   player.classList.remove("winding");
   if (source) player.src = source;
@@ -69,11 +72,19 @@ function embedded() {
   return (video.embedded = URL.createObjectURL(new Blob([bytes], { type: video.type })));
 }
 
+function loadExcerpt() {
+  const start = Math.max(Math.min(time, video.duration - 1), 0);
+  const span = { start, end: Math.min(start + EXCERPT_SECONDS, video.duration) };
+  wantsToPlay ||= !player.paused;
+  load(video.excerptAt(span), `This browser cannot play the file, so this is a preview, ${EXCERPT_SECONDS} s at a time.`);
+  excerpt = span;
+}
+
 function loadNextSource() {
   wantsToPlay ||= !player.paused;
   if (fallbacks.length) return fallbacks.shift()();
   wantsToPlay = false;
-  if (video.link || video.media) load(null, "The video is missing, or this browser cannot play it.");
+  if (video.link || video.media || video.excerptAt) load(null, "The video is missing, or this browser cannot play it.");
   else load(null, video.offline ? "The video is offline." : "This page holds no video.");
   onNoSource?.();
 }
@@ -82,6 +93,7 @@ function loadVideo() {
   const about = video.preview ? `This is a small preview${video.excerpts ? " of the hits," : ""} without sound.` : "";
   fallbacks = [video.opened, video.link].filter(Boolean).map((source) => () => load(source));
   if (video.media) fallbacks.push(() => load(embedded(), about));
+  if (video.excerptAt) fallbacks.push(loadExcerpt);
   loadNextSource();
 }
 
@@ -139,12 +151,17 @@ async function openFile(file) {
 
 whenLoaded(player, (start) => {
   if (start === undefined) return loadNextSource();
-  offset = start;
+  offset = start - (excerpt?.start ?? 0);
   showCue();
   subtitles.mode = "showing";
   cueUp();
 });
 for (const name of ["seeked", "durationchange"]) player.addEventListener(name, () => isCuedUp() || player.seeking || cueUp());
+player.onended = () => {
+  if (!(excerpt?.end < video.duration)) return;
+  [time, wantsToPlay] = [excerpt.end, true];
+  loadExcerpt();
+};
 player.ontimeupdate = cue.onexit = followTime;
 still.onerror = () => showStill(null, "The image is missing, or this browser cannot show it.");
 $("file").onchange = ({ target }) => {

@@ -1,40 +1,31 @@
-"""Admission control: origin, token, queue and upload limits."""
+"""Admission control: the queue, and the limits on uploads."""
 
 import asyncio
-import hmac
-import ipaddress
 import json
 import time
+from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
-from urllib.parse import urlsplit
 
-from starlette.datastructures import Headers
-from starlette.requests import ClientDisconnect
+from starlette.requests import ClientDisconnect, HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from engine.server.access import Access
 from engine.server.metrics import Metrics
+from engine.server.request_log import RequestLog
 from engine.server.settings import HttpError, Settings, too_large
 
-CLIENT_LEFT = 499  # nginx's status, which only the metrics see
-_OPEN = ("/", "/health", "/openapi.json")  # without a token
+CLIENT_LEFT = 499  # nginx's status, which only the log and the metrics see
 _EXTRA = {401: [(b"www-authenticate", b"Bearer")], 503: [(b"retry-after", b"1")]}
+_ALWAYS = [
+    (b"x-content-type-options", b"nosniff"),
+    (b"cross-origin-resource-policy", b"same-origin"),  # no other site may embed a thumbnail
+]
 _DRAIN_SECONDS = 10
 _LEAST_RATE = 500  # bytes a second, as in Apache's mod_reqtimeout
 # An upload that arrives more slowly than this goes on, but keeps nobody else out of the queue.
 _BRISK_RATE, _BRISK_GRACE = 100_000, 1
-_OPEN_PER_PLACE = 8  # requests in all, such uploads included
-
-
-def _address(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    with suppress(ValueError):
-        return ipaddress.ip_address(text)
-    return None
-
-
-def _host_name(host: str) -> str:
-    with suppress(ValueError):
-        return urlsplit(f"//{host}").hostname or ""
-    return ""
+_OPEN_PER_PLACE = 8  # requests in all, such uploads included; and as many downloads
 
 
 class _Deadline:
@@ -54,24 +45,39 @@ class _Deadline:
 class _Request:
     """A request's messages, with its upload held to the limits."""
 
-    def __init__(self, receive: Receive, send: Send, settings: Settings) -> None:
+    def __init__(self, scope: Scope, receive: Receive, send: Send, settings: Settings) -> None:
         self._receive, self._send, self._settings = receive, send, settings
-        self.size, self._arriving = 0, True
+        self.client, self.started = (scope.get("client") or ("",))[0], time.perf_counter()
+        self.size, self.sent, self._arriving = 0, 0, True
         self._stalled = _Deadline(_LEAST_RATE, settings.patience)
         self._slow = _Deadline(_BRISK_RATE, _BRISK_GRACE)
+        self._waiting: asyncio.Timeout | None = None
         self.status: int | None = None
+        self.is_dropped = False
 
     @property
-    def holds_place(self) -> bool:
-        return not self._arriving or self._slow.left > 0
+    def is_slow(self) -> bool:
+        return self._arriving and self.status is None and not self._slow.left
+
+    def drop(self) -> None:
+        self.is_dropped = True
+        if self._waiting and not self._waiting.expired():
+            self._waiting.reschedule(0)
 
     async def receive(self) -> Message:
+        patience = 0 if self.is_dropped else self._stalled.left
         try:
-            async with asyncio.timeout(self._stalled.left if self._arriving else None):
+            async with asyncio.timeout(patience if self._arriving else None) as self._waiting:
                 message = await self._receive()
         except TimeoutError:
             self._arriving = False
-            raise HttpError(408, f"the upload stalled, or fell under {_LEAST_RATE} B/s") from None
+            if not self.is_dropped:
+                stalled = f"the upload stalled, or fell under {_LEAST_RATE} B/s"
+                raise HttpError(408, stalled) from None
+        finally:
+            self._waiting = None
+        if self.is_dropped:
+            raise HttpError(503, "the server is full, and this slow upload gave way; try again")
         self._arriving, size = message.get("more_body", False), len(message.get("body", b""))
         self.size += size
         self._stalled.extend(size)
@@ -82,8 +88,8 @@ class _Request:
 
     async def send(self, message: Message) -> None:
         if message["type"] == "http.response.start":
-            self.status = message["status"]
-            message["headers"] = [*message["headers"], (b"x-content-type-options", b"nosniff")]
+            self.status, message["headers"] = message["status"], [*message["headers"], *_ALWAYS]
+        self.sent += len(message.get("body", b""))
         await self._send(message)
 
     async def refuse(self, refusal: HttpError) -> None:
@@ -103,84 +109,76 @@ class _Request:
 
 
 class AdmissionMiddleware:
-    """Also turns an HttpError from the application into a response, and counts requests."""
+    """Also turns an HttpError from the application into a response, and logs each request."""
 
-    def __init__(self, app: ASGIApp, settings: Settings, metrics: Metrics) -> None:
+    def __init__(
+        self, app: ASGIApp, settings: Settings, metrics: Metrics, routes: Iterable[str]
+    ) -> None:
         self._app, self._settings, self._metrics = app, settings, metrics
-        self._names = {"localhost", *(_host_name(each) for each in settings.hosts)}
-        self._open = set[_Request]()
+        self._access, self._log = Access(settings), RequestLog(routes)
+        self._places = settings.concurrency + settings.queue
+        # A paused player keeps its download open, so one that has begun leaves the queue.
+        self._open, self._downloads = set[_Request](), set[_Request]()
 
-    def _check_origin(self, scope: Scope, headers: Headers) -> None:
-        host, origin = headers.get("host", "").lower(), headers.get("origin")
-        if origin is not None:
-            site = origin.lower().partition("://")[2]
-            foreign = site != host and site not in map(str.lower, self._settings.hosts)
-        else:
-            foreign = scope["method"] == "POST" and headers.get("sec-fetch-site") in (
-                "cross-site",
-                "same-site",
-            )
-        if foreign:
-            raise HttpError(403, "a page from another origin may not use this server")
-        # A site can point its own name at this machine, and is then of the same origin.
-        local = _address((scope.get("server") or ("",))[0])
-        exposed = origin is not None or (local is not None and local.is_loopback)
-        name = _host_name(host)
-        if exposed and not (self._settings.token or name in self._names or _address(name)):
-            raise HttpError(403, f"this server is not called {name!r}; see its --allow-host")
+    def _drop_slowest(self) -> bool:
+        """Of the address that has the most slow uploads, so that a flood displaces only itself."""
+        if not (slow := [each for each in self._open if each.is_slow]):
+            return False
+        counts, now = Counter(each.client for each in slow), time.perf_counter()
+        slowest = min(slow, key=lambda own: (-counts[own.client], own.size / (now - own.started)))
+        self._open.remove(slowest)
+        slowest.drop()
+        return True
 
-    def _check_token(self, headers: Headers) -> None:
-        scheme, _, given = headers.get("authorization", "").partition(" ")
-        token = self._settings.token
-        if token and not (
-            scheme.lower() == "bearer"
-            and hmac.compare_digest(given.strip().encode(), token.encode())
-        ):
-            how = "this server needs its token, as Authorization: Bearer TOKEN"
-            raise HttpError(401, "the token is wrong" if scheme.lower() == "bearer" else how)
-
-    def _check_room(self, headers: Headers) -> None:
-        settings, length = self._settings, headers.get("content-length", "")
-        if length.isdecimal() and int(length) > settings.max_bytes:
-            raise too_large(settings)
-        places = settings.concurrency + settings.queue
-        held = sum(each.holds_place for each in self._open)
-        if held >= places or len(self._open) >= _OPEN_PER_PLACE * places:
+    def _check_room(self, request: HTTPConnection) -> None:
+        length, most = request.headers.get("content-length", ""), _OPEN_PER_PLACE * self._places
+        if length.isdecimal() and int(length) > self._settings.max_bytes:
+            raise too_large(self._settings)
+        held = sum(not each.is_slow for each in self._open)
+        if held >= self._places or (len(self._open) >= most and not self._drop_slowest()):
             raise HttpError(
                 503, f"the queue is full, with {len(self._open)} requests; try again shortly"
             )
 
     async def _admit(self, scope: Scope, exchange: _Request) -> None:
-        settings = self._settings
-        most = (settings.concurrency + settings.queue) * settings.max_bytes
+        most = self._places * self._settings.max_bytes
 
         async def receive() -> Message:
             message = await exchange.receive()
-            if message.get("body") and sum(each.size for each in self._open) > most:
-                raise HttpError(503, "there is no room for more uploads; try again shortly")
+            while message.get("body") and sum(each.size for each in self._open) > most:
+                if not self._drop_slowest() or exchange.is_dropped:
+                    raise HttpError(503, "there is no room for more uploads; try again shortly")
             return message
+
+        async def send(message: Message) -> None:
+            if any(name == b"accept-ranges" for name, _ in message.get("headers", ())):
+                if len(self._downloads) >= _OPEN_PER_PLACE * self._places:
+                    raise HttpError(503, "too many videos are being sent; try again shortly")
+                self._open.discard(exchange)
+                self._downloads.add(exchange)
+            await exchange.send(message)
 
         self._open.add(exchange)
         self._metrics.accepted += 1
         try:
-            await self._app(scope, receive, exchange.send)
+            await self._app(scope, receive, send)
         finally:
-            self._open.remove(exchange)
+            self._open.discard(exchange)
+            self._downloads.discard(exchange)
             self._metrics.accepted -= 1
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        headers, exchange = Headers(scope=scope), _Request(receive, send, self._settings)
+        request, exchange = HTTPConnection(scope), _Request(scope, receive, send, self._settings)
         path = scope["path"].removeprefix(scope.get("root_path", "")) or "/"
-        is_work, started = scope["method"] == "POST", time.perf_counter()
+        route = self._log.route_of(path)
+        is_work = scope["method"] not in ("GET", "HEAD") or route.startswith(("/v1/", "/page/"))
         try:
-            self._check_origin(scope, headers)
-            if path not in _OPEN:
-                self._check_token(headers)
+            self._access.check(request, route, is_work)
             if is_work:
-                self._check_room(headers)
+                self._check_room(request)
                 await self._admit(scope, exchange)
             else:
                 await self._app(scope, exchange.receive, exchange.send)
@@ -189,5 +187,8 @@ class AdmissionMiddleware:
         except ClientDisconnect:
             exchange.status = CLIENT_LEFT
         finally:
+            status, seconds = exchange.status or 500, time.perf_counter() - exchange.started
+            sizes = f"{exchange.size} B in, {exchange.sent} B out"
+            self._log.write(scope, path, status, seconds, sizes)
             if is_work:
-                self._metrics.count(path, exchange.status or 500, time.perf_counter() - started)
+                self._metrics.count(route, status, seconds)

@@ -3,7 +3,7 @@
 import dataclasses
 import re
 from collections.abc import Iterable
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from pydantic import (
     BaseModel,
@@ -21,17 +21,24 @@ from engine.base.times import parse_span
 from engine.output.formats import FORMATS
 from engine.server.settings import HttpError
 
-# A timeline refers to the video's file, and an upload has no path.
-_FORMATS = [name for name, each in FORMATS.items() if not each.timeline]
+_MOST_HITS = 1000
+
+Seconds = Annotated[float, Field(ge=0)]
 
 
-class Fields(BaseModel):
+class Given(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
+
+class Shown(Given):
     format: Annotated[
         str | None,
-        Field(description="json, or jsonl with stream", json_schema_extra={"enum": [*_FORMATS]}),
+        Field(description="json, or jsonl with stream", json_schema_extra={"enum": [*FORMATS]}),
     ] = None
+
+
+class Fields(Shown):
+    video: Annotated[str | None, Field(description="A library video's id, in place of file")] = None
     stream: Annotated[bool, Field(description="Send each event as it is found")] = False
     duration: Annotated[float | None, Field(description="Of features, in seconds")] = None
 
@@ -81,6 +88,31 @@ class Locate(Fields):
     min_confidence: float | None = None
 
 
+class Search(Shown):
+    sentence: Annotated[
+        list[str], Field(description="Repeat it to find several", max_length=32)
+    ] = []
+    top_k: Annotated[int, Field(description="The most hits of each", ge=1, le=_MOST_HITS)] = 10
+    per_video: Annotated[int | None, Field(description="The most in one video; 1", ge=1)] = None
+    min_confidence: Annotated[float | None, Field(description="0.5 by default", ge=0, le=1)] = None
+    video: Annotated[str | None, Field(description="An id, to search only that video")] = None
+
+
+class Listing(Given):
+    name: Annotated[str, Field(description="Only those with this in their file's name")] = ""
+    offset: Annotated[int, Field(ge=0)] = 0
+    limit: Annotated[int, Field(ge=1, le=1000)] = 100
+
+
+class Moment(Given):
+    time: Annotated[Seconds | None, Field(description="By default, near its start")] = None
+
+
+class Stretch(Given):
+    start: Seconds = 0
+    end: Annotated[Seconds | None, Field(description="By default, the video's")] = None
+
+
 class PageCaption(Fields):
     """Server-sent events for the page at /, which end with all that it will need later"""
 
@@ -100,7 +132,10 @@ ROUTES: dict[str, type[Fields]] = {
 }
 
 
-def parsed(kind: type[Fields], given: Iterable[tuple[str, object]]) -> Fields:
+G = TypeVar("G", bound=Given)
+
+
+def parsed(kind: type[G], given: Iterable[tuple[str, object]]) -> G:
     values: dict[str, Any] = {}
     for name, value in given:
         if value == "":
@@ -115,20 +150,39 @@ def parsed(kind: type[Fields], given: Iterable[tuple[str, object]]) -> Fields:
         first = error.errors()[0]
         name, cause = ".".join(map(str, first["loc"])), first["msg"].lower()
         if first["type"] == "extra_forbidden":
-            cause = f"no such field; this route takes file, {', '.join(kind.model_fields)}"
+            cause = f"no such field; this route takes {', '.join(kind.model_fields) or 'none'}"
         raise HttpError(400, f"{name:.80}: {cause}") from error
-    if fields.format not in (None, *_FORMATS):
-        raise HttpError(
-            400, f"format must be one of {', '.join(_FORMATS)}, not {fields.format!r:.80}"
-        )
+    if isinstance(fields, Shown) and fields.format is not None:
+        # A timeline refers to the video's file, and an upload has none.
+        is_upload = isinstance(fields, Fields) and fields.video is None
+        known = [name for name, each in FORMATS.items() if not (each.timeline and is_upload)]
+        if fields.format not in known:
+            cause = f"format must be one of {', '.join(known)}, not {fields.format!r:.80}"
+            raise HttpError(400, cause)
     return fields
 
 
-def described(kind: type[Fields]) -> dict[str, Any]:
-    """For OpenAPI. FastAPI would read a declared form before the limits could be applied."""
+def _schema(kind: type[Given]) -> dict[str, Any]:
+    """A form or a query has no null: such a field is left out."""
     schema = kind.model_json_schema()
-    upload = {"type": "string", "format": "binary", "description": "A video, or its features"}
-    schema["properties"] = {"file": upload, **schema["properties"]}
-    schema["required"] = ["file", *schema.get("required", ())]
+    for each in schema["properties"].values():
+        if "anyOf" in each:
+            each.update(each.pop("anyOf")[0])
+        if each.get("default") in (None, []):
+            each.pop("default", None)
+    return schema
+
+
+def as_form(kind: type[Given], file: str, about: str, required: bool = False) -> dict[str, Any]:
+    """For OpenAPI. FastAPI would read a declared form before the limits could be applied."""
+    schema, upload = _schema(kind), {"type": "string", "format": "binary", "description": about}
+    schema["properties"] = {file: upload, **schema["properties"]}
+    if required:
+        schema |= {"title": "Upload", "required": [file]}
     content = {"multipart/form-data": {"schema": schema}}
     return {"requestBody": {"required": True, "content": content}}
+
+
+def as_query(kind: type[Given]) -> dict[str, Any]:
+    fields = _schema(kind)["properties"].items()
+    return {"parameters": [{"name": name, "in": "query", "schema": own} for name, own in fields]}

@@ -19,13 +19,17 @@ async function request(path, options = {}) {
   throw failure(error ?? `The server answered with status ${answer.status}.`, answer.status);
 }
 
+function send(path, fields, signal) {
+  const body = new FormData();
+  for (const [name, value] of Object.entries(fields)) body.append(name, value);
+  return request(path, { method: "POST", body, signal });
+}
+
 async function post(path, file, fields, signal) {
   await file.slice(0, 1).arrayBuffer().catch(() => {
     throw failure(`${file.name} cannot be read: it is a folder, or has been moved or changed.`);
   });
-  const body = new FormData();
-  for (const [name, value] of Object.entries({ ...fields, file })) body.append(name, value);
-  return request(path, { method: "POST", body, signal });
+  return send(path, { ...fields, file }, signal);
 }
 
 // The server-sent events up to "done", each as [kind, data].
@@ -47,11 +51,15 @@ async function* messages(answer, signal) {
   throw failure(UNREACHABLE, 0);
 }
 
-// Sends the file again only if the server has forgotten it.
-async function locate({ file, id }, sentence, signal) {
-  const fields = { sentence, top_k: 3, format: "jsonl" }, withFile = () => post("page/locate", file, fields, signal);
-  const answer = await (id ? post("page/locate", new File([], file.name), { ...fields, upload_id: id }, signal) : withFile())
-    .catch((error) => (error.status === 410 ? withFile() : Promise.reject(error)));
+async function hitsOf(answer) {
   const lines = (await answer.text().catch(unreachable)).split("\n").filter(Boolean);
   return { hits: lines.map((line) => JSON.parse(line)), warnings: JSON.parse(`[${answer.headers.get("Eventcap-Warning") ?? ""}]`) };
+}
+
+// Sends the file again only if the server has forgotten it.
+async function locate({ file, id, inLibrary }, sentence, signal) {
+  const fields = { sentence, top_k: 3, format: "jsonl" }, withFile = () => post("page/locate", file, fields, signal);
+  if (inLibrary) return hitsOf(await send("page/locate", { ...fields, video: id }, signal));
+  const answer = id ? post("page/locate", new File([], file.name), { ...fields, upload_id: id }, signal) : withFile();
+  return hitsOf(await answer.catch((error) => (error.status === 410 ? withFile() : Promise.reject(error))));
 }

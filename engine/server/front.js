@@ -1,10 +1,10 @@
 
-// Follows page.js, and fills its one video from the server.
+// Follows page.js, and fills its one video from the server. front.library.js comes after this.
 let limits = {}, retry; // what failed last, if another try may mend it
 let newest, searching; // the AbortControllers of the last upload and the last search
 const eye = Object.assign(document.createElement("video"), { muted: true }); // takes the thumbnails
 const places = Object.assign(document.createElement("div"), { id: "places", role: "status" });
-let eyeOffset;
+let eyeOffset, onReplace;
 
 function tell(text, failed = false) {
   $("status").textContent = text;
@@ -73,10 +73,11 @@ function replaceVideo(next) {
   clearSearch();
   for (const url of [video.url, video.embedded]) if (url) URL.revokeObjectURL(url);
   videos[0] = next;
+  onReplace();
   document.body.classList.remove("empty");
-  [$("filter").value, $("downloads").hidden] = ["", true];
+  [$("filter").value, $("downloads").hidden, $("original").hidden] = ["", true, true];
   open(0);
-  lookAt(next.link);
+  lookAt(next.file && next.link);
 }
 
 function receive(kind, data) {
@@ -105,6 +106,12 @@ function showProgress({ done, total }, what) {
   if (total) $("progress").value = done / total;
 }
 
+// Before a long upload.
+async function requireSendable(file, signal) {
+  if (file.size > limits.max_megabytes * 1e6) throw failure(`${file.name} is over the limit of ${limits.max_megabytes} MB.`);
+  if (limits.needs_token) await request("metrics", { signal });
+}
+
 // What is on show stays until the server has decoded some of the new file.
 async function caption(file, needsPreview = false) {
   if (newest !== video.upload) newest?.abort();
@@ -115,8 +122,7 @@ async function caption(file, needsPreview = false) {
   $("progress").removeAttribute("value");
   tell(`Sending ${file.name}…`);
   try {
-    if (file.size > limits.max_megabytes * 1e6) throw failure(`${file.name} is over the limit of ${limits.max_megabytes} MB.`);
-    if (limits.needs_token) await request("metrics", { signal: upload.signal }); // before a long upload
+    await requireSendable(file, upload.signal);
     if (!needsPreview && (await probe(url))?.start < 0.2) next.link = url;
     const answer = await post("page/caption", file, { preview: !next.link }, upload.signal);
     for await (const [kind, data] of messages(answer, upload.signal)) {
@@ -155,6 +161,13 @@ function clearSearch() {
   if (picked && !picked.row) (picked = undefined), show(time);
 }
 
+function addPlace(hit) {
+  const button = add(places, "button", "button", `${clock(hit.start)} – ${clock(hit.end)} `);
+  add(button, "span", "quiet", `${evidenceOf(hit)}${hit.confidence.toFixed(2)}`);
+  button.title = quoteOf(hit) ?? "";
+  button.onclick = () => playEvent(hit);
+}
+
 async function find(sentence) {
   clearSearch();
   const { signal } = (searching = new AbortController());
@@ -165,12 +178,7 @@ async function find(sentence) {
     signal.throwIfAborted();
     places.replaceChildren();
     add(places, "span", "quiet", hits.length ? "Found at" : "Not found in this video.");
-    for (const hit of hits) {
-      const button = add(places, "button", "button", `${clock(hit.start)} – ${clock(hit.end)} `);
-      add(button, "span", "quiet", `${evidenceOf(hit)}${hit.confidence.toFixed(2)}`);
-      button.title = quoteOf(hit) ?? "";
-      button.onclick = () => playEvent(hit);
-    }
+    hits.forEach(addPlace);
     for (const each of warnings) if (!video.warnings?.includes(each)) add(places, "span", "quiet", each);
     if ($("progress").hidden && video.downloads) tell("");
     if (hits.length) seek(hits[0].start, hits[0]);
@@ -206,18 +214,26 @@ function tryAgain() {
   again?.();
 }
 
-async function readLimits() {
+async function readLimits(then) {
   try {
     limits = await (await request("health")).json();
     $("token").hidden = !limits.needs_token;
     if (!newest) tell(`Up to ${limits.max_megabytes} MB, and ${clock(limits.max_seconds)} long.`);
+    then();
   } catch (error) {
-    report(error, readLimits);
+    report(error, () => readLimits(then));
   }
 }
 
 // Not onkeydown, whose result of false would swallow the key.
 const onEnter = (input, action) => input.addEventListener("keydown", (press) => press.key === "Enter" && !press.isComposing && action());
+
+function onChosen(input, action) {
+  input.onchange = () => {
+    if (input.files.length) action([...input.files]);
+    input.value = "";
+  };
+}
 
 document.body.classList.add("empty");
 onNoSource = explainNoPicture;
@@ -227,10 +243,7 @@ $("filter").addEventListener("input", clearSearch);
 onEnter($("filter"), () => $("filter").value.trim() && !video.still && find($("filter").value.trim()));
 onEnter($("token"), checkToken);
 $("retry").onclick = tryAgain;
-$("upload").onchange = ({ target }) => {
-  if (target.files[0]) caption(target.files[0]);
-  target.value = "";
-};
+onChosen($("upload"), ([file]) => caption(file));
 for (const button of $("downloads").querySelectorAll("button")) button.onclick = download;
 whenLoaded(eye, (start) => {
   eyeOffset = start;
@@ -246,4 +259,3 @@ document.ondrop = (drop) => {
   document.body.classList.remove("dragging");
   if (drop.dataTransfer.files[0]) caption(drop.dataTransfer.files[0]);
 };
-readLimits();

@@ -7,7 +7,6 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from engine.base.watch import Watch
 from engine.captioner import Captioner, pipeline_of
-from engine.server.fields import PAGE_ROUTES, ROUTES
 
 _BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800)
 
@@ -32,11 +31,9 @@ class Metrics:
         ProcessCollector(registry=own)
         own.register(self)
 
-    def count(self, path: str, status: int, seconds: float) -> None:
-        # Unknown paths share a label, or a client could create unlimited series.
-        route = path if path in ROUTES or path in PAGE_ROUTES else "other"
+    def count(self, route: str, status: int, seconds: float) -> None:
         self._requests.labels(route, status).inc()
-        if status == 200:
+        if status < 300:
             self._seconds.labels(route).observe(seconds)
 
     def spent(self, watch: Watch) -> None:

@@ -14,7 +14,7 @@ import av
 from engine.base.byte_source import ByteSource
 from engine.base.limits import MOST_PIXELS
 from engine.base.watch import check_cancelled
-from engine.media.files.container import open_container
+from engine.media.files.container import may_jump, open_container
 from engine.media.files.demuxer import Demuxer
 
 _SMALL = 2560 * 1600  # such frames never wait: the server's concurrency bounds them
@@ -55,6 +55,14 @@ def frame_pixels(upload: ByteSource) -> int:
                 most = max(most, _prober.submit(_key_frame_pixels, packet, decoder).result())
     upload.file.seek(0)
     return most
+
+
+def header_seconds(upload: ByteSource) -> float:
+    """0 if its header does not say."""
+    with _prober.submit(open_container, upload.file, upload).result() as container:
+        seconds = 0 if may_jump(container) else (container.duration or 0) / av.time_base
+    upload.file.seek(0)
+    return seconds
 
 
 def image_pixels(upload: ByteSource) -> int:

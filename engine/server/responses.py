@@ -1,29 +1,59 @@
-"""Runs a handler on a thread, and streams its output until the client disconnects."""
+"""Runs a request's work on a thread, until it is done or the client disconnects."""
 
 import asyncio
-import logging
+from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from typing import IO
 
-from starlette.requests import ClientDisconnect
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from engine.base.errors import BadInput, EventcapError, InvalidArgument, OutOfMemory
+from engine.base.watch import Watch, use_watch
+from engine.server.disclosure import Disclosure
 from engine.server.handler import Handler
 from engine.server.metrics import Metrics
-from engine.server.settings import HttpError
 
 
-def as_http_error(error: BaseException) -> HttpError:
-    if isinstance(error, HttpError):
-        return error
-    if isinstance(error, BadInput | InvalidArgument):
-        return HttpError(422 if isinstance(error, BadInput) else 400, str(error))
-    logging.getLogger("uvicorn.error").error("a request failed", exc_info=error)
-    if isinstance(error, EventcapError):
-        return HttpError(503 if isinstance(error, OutOfMemory) else 500, str(error))
-    return HttpError(500, "the server failed at this request; its log says why")
+async def _until_it_leaves(receive: Receive, then: Callable[[], None]) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
+    then()
+
+
+async def on_thread(
+    request: Request,
+    pool: Executor,
+    work: Callable[[], Response],
+    told: Disclosure,
+    metrics: Metrics,
+) -> Response:
+    """For an answer that is made whole."""
+    watch = Watch()
+
+    def run() -> Response:
+        with use_watch(watch), told.collecting():
+            return work()
+
+    def stop() -> None:
+        watch.cancel()
+        future.cancel()
+
+    future = pool.submit(run)
+    leaving = asyncio.create_task(_until_it_leaves(request.receive, stop))
+    try:
+        await asyncio.wait([done := asyncio.wrap_future(future)])
+        error = None if done.cancelled() else done.exception()
+        if leaving.done():
+            raise leaving.exception() or ClientDisconnect()
+    finally:
+        leaving.cancel()
+        stop()
+        metrics.spent(watch)
+    if error:
+        raise told.refusal(error)
+    done.result().raw_headers += told.headers()
+    return done.result()
 
 
 class HandlerResponse(Response):
@@ -53,18 +83,13 @@ class HandlerResponse(Response):
             self._file.close()
             put(None)
 
-        def stop(_: object = None) -> None:
+        def stop() -> None:
             work.watch.cancel()
             future.cancel()
 
-        async def until_it_leaves() -> None:
-            while (await receive())["type"] != "http.disconnect":
-                pass
-            stop()
-
         future = self._pool.submit(work, self._file, put)
         future.add_done_callback(finished)
-        leaving = loop.create_task(until_it_leaves())
+        leaving = loop.create_task(_until_it_leaves(receive, stop))
         try:
             # Its place in the queue is held until the work has really stopped.
             while (piece := await pieces.get()) is not None:
@@ -79,7 +104,7 @@ class HandlerResponse(Response):
         if (error := future.exception()) is None:
             await self._send(send, future.result(), more=False)
         elif not self._begun:
-            raise as_http_error(error)
-        elif last := work.error_chunk(str(as_http_error(error))):
+            raise work.told.refusal(error)
+        elif last := work.error_chunk(str(work.told.refusal(error))):
             await self._send(send, last, more=False)
         # Otherwise the connection closes with the response incomplete, which clients report.

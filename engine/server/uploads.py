@@ -1,4 +1,4 @@
-"""Parses uploads, enforces their limits, and caches their features."""
+"""Enforces the limits on uploads, and caches their features."""
 
 import hashlib
 import secrets
@@ -7,46 +7,15 @@ import zipfile
 from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import IO, Any
-
-from starlette.datastructures import UploadFile
-from starlette.formparsers import MultiPartException, MultiPartParser
-from starlette.requests import Request
+from typing import IO
 
 from engine.base.byte_source import ByteSource
-from engine.base.console import printable
-from engine.base.errors import first_line
 from engine.captioner import Captioner, pipeline_of
 from engine.extraction.clip import Clip, warn_of_damage
 from engine.server.pixel_budget import PixelBudget, frame_pixels, image_pixels
 from engine.server.settings import HttpError, Settings, too_large
 
-_HOW = "send the video or its features as the form field 'file', as in curl -F file=@video.mp4"
 _KEPT_BYTES = 64 << 20
-
-
-async def read_form(request: Request) -> tuple[UploadFile, list[tuple[str, Any]]]:
-    """The upload, which is the caller's to close, and the other fields."""
-    if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-        raise HttpError(415, _HOW)
-    try:
-        form = await MultiPartParser(
-            request.headers, request.stream(), max_files=1, max_fields=64
-        ).parse()
-    except MultiPartException as error:
-        raise HttpError(400, f"cannot read the form: {error.message}") from error
-    except OSError as error:
-        raise HttpError(507, f"cannot store the upload: {first_line(error)}") from error
-    if not isinstance(upload := form.get("file"), UploadFile):
-        await form.close()
-        raise HttpError(400, f"{_HOW}; the server opens no path or URL")
-    given = [*request.query_params.multi_items(), *form.multi_items()]
-    return upload, [(name, value) for name, value in given if value is not upload]
-
-
-def name_of(upload: UploadFile) -> str:
-    """For display only, never a path."""
-    return printable((upload.filename or "upload")[-255:])
 
 
 def _unpacked_size(file: IO[bytes]) -> int:
@@ -61,7 +30,7 @@ class Uploads:
     def __init__(self, captioner: Captioner, settings: Settings) -> None:
         self._pipeline, self._settings = pipeline_of(captioner), settings
         self._kept, self._lock = OrderedDict[str, Clip](), threading.Lock()
-        self._budget, self._salt = PixelBudget(), secrets.token_bytes()
+        self.budget, self._salt = PixelBudget(), secrets.token_bytes()
 
     def check_length(self, seconds: float) -> None:
         if seconds > (most := self._settings.max_seconds):
@@ -97,7 +66,7 @@ class Uploads:
         """Waits until there is memory for its frames."""
         upload.file.seek(0)
         count = frame_pixels if self._pipeline.manifest.alignment is None else image_pixels
-        return self._budget.reserve(0 if upload.is_features else count(upload))
+        return self.budget.reserve(0 if upload.is_features else count(upload))
 
     @contextmanager
     def source(

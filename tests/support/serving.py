@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from types import SimpleNamespace
 
 import numpy as np
@@ -32,8 +32,8 @@ def form(data, name="a.npy", **fields):
 
 
 class Client:
-    def __init__(self, port, headers=None, process=None):
-        self.port, self.headers, self.process = port, headers or {}, process
+    def __init__(self, port, headers=None):
+        self.port, self.headers = port, headers or {}
 
     def connect(self):
         return http.client.HTTPConnection("127.0.0.1", self.port, timeout=300)
@@ -42,18 +42,36 @@ class Client:
         with closing(self.connect()) as connection:
             connection.request(method, path, body, self.headers | (headers or {}))
             answer = connection.getresponse()
-            return SimpleNamespace(
-                status=answer.status, headers=answer.headers, text=answer.read().decode()
-            )
+            data = answer.read()
+        text = data.decode(errors="replace")
+        return SimpleNamespace(status=answer.status, headers=answer.headers, text=text, data=data)
+
+    def get(self, path):
+        answer = self.ask("GET", f"/v1/{path}")
+        assert answer.status == 200, answer.text
+        return json.loads(answer.text)
+
+    def keep(self, video, name=None, until=("ready", "failed")):
+        """Adds it to the library, and waits until it is captioned."""
+        answer = self.post("videos", video.read_bytes(), name or video.name)
+        assert answer.status == 202, answer.text
+        return self.wait_for_video(json.loads(answer.text)["id"], until)
+
+    def wait_for_video(self, id_, until=("ready", "failed")):
+        deadline = time.monotonic() + 120
+        while (video := self.get(f"videos/{id_}"))["status"] not in until:
+            assert time.monotonic() < deadline, video
+            time.sleep(0.02)
+        return video
 
     def post(self, route, data, name="a.npy", headers=None, **fields):
         return self.ask("POST", f"/v1/{route}", form(data, name, **fields), FORM | (headers or {}))
 
-    def begin(self, body, sent):
+    def begin(self, body, sent, route="caption"):
         """A request of which only the first `sent` bytes have gone."""
         connection = self.connect()
         headers = FORM | self.headers | {"Content-Length": str(len(body))}
-        connection.request("POST", "/v1/caption", body[:sent], headers)
+        connection.request("POST", f"/v1/{route}", body[:sent], headers)
         return connection
 
     def metric(self, name):
@@ -77,11 +95,16 @@ def serving(*flags, token=None):
     command += ["--token", token] * bool(token)
     with subprocess.Popen(list(map(str, command)), stderr=subprocess.PIPE, text=True) as process:
         try:
-            line = process.stderr.readline()
-            found = re.fullmatch(r"eventcap: listening on http://127\.0\.0\.1:(\d+)\n", line)
-            assert found, line + process.stderr.read()
-            headers = {"Authorization": f"Bearer {token}"} if token else {}
-            yield Client(int(found[1]), headers, process)
+            log, ready = [], r"eventcap: listening on http://127\.0\.0\.1:(\d+)\n"
+            while not (found := re.fullmatch(ready, line := process.stderr.readline())):
+                assert line, log
+                log.append(line)
+            # A full pipe would hold the server up.
+            reader = threading.Thread(target=log.extend, args=(process.stderr,), daemon=True)
+            reader.start()
+            client = Client(int(found[1]), {"Authorization": f"Bearer {token}"} if token else {})
+            client.process, client.whole_log = process, lambda: reader.join() or "".join(log)
+            yield client
         finally:
             process.kill()
 
@@ -94,8 +117,8 @@ def serving_here(captioner, port=0, **limits):
     from engine.server.settings import Settings
 
     settings = Settings(**limits)
-    server = http_server(create_app(captioner, settings), settings.patience)
-    with listen("127.0.0.1", port) as listener:
+    with listen("127.0.0.1", port) as listener, ExitStack() as stack:
+        server = http_server(create_app(captioner, settings, stack), settings.patience)
         client = Client(listener.getsockname()[1])
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()

@@ -1,7 +1,7 @@
 import pytest
 
 from engine import Captioner
-from tests.support import media
+from tests.support import library, media
 from tests.support.serving import serving
 
 
@@ -21,3 +21,8 @@ def film(tmp_path_factory):
     """Eight scenes of 20 s, so several windows."""
     frames = media.scene_frames([20] * 8)
     return media.write_video(tmp_path_factory.mktemp("film") / "a.webm", frames, 1, "libvpx")
+
+
+@pytest.fixture(scope="session")
+def shelf(reading_model, tmp_path_factory):
+    return library.write_shelf(tmp_path_factory.mktemp("private"), reading_model)

@@ -116,17 +116,25 @@ def test_slow_uploads_lock_nobody_out_and_are_answered(server):
     assert {each.getresponse().read().decode() for each in slow} == {answer.text}
 
 
-def test_slow_uploads_are_bounded_in_number_and_in_bytes(captioner, monkeypatch):
+def test_slow_uploads_are_bounded_in_number_and_in_bytes_and_give_way(captioner, monkeypatch):
     monkeypatch.setattr("engine.server.admission._BRISK_GRACE", 0)
     body = form(bytes(900_000))
-    with serving_here(captioner, concurrency=1, queue=0, max_megabytes=1) as server:
+
+    def refused():
+        ready, _, _ = select.select([each.sock for each in slow], [], [], 120)
+        (connection,) = (each for each in slow if each.sock is ready[0])
+        slow.remove(connection)
+        return connection.getresponse().status
+
+    with serving_here(captioner, concurrency=1, queue=0, max_megabytes=1, patience=600) as server:
         slow = [server.begin(body, 200) for _ in range(8)]
         server.wait_for(ACCEPTED, 8)
-        assert server.begin(body, 0).getresponse().status == 503
-        for connection in slow[:2]:
-            connection.send(body[200:-1])
-        ready, _, _ = select.select([each.sock for each in slow], [], [], 120)
-        assert ready[0].recv(12) == b"HTTP/1.1 503"
+        assert server.post("caption", FEATURES).status == 200 and refused() == 503
+        server.wait_for(ACCEPTED, 7)
+        with suppress(ConnectionError):
+            for connection in slow[:2]:
+                connection.send(body[200:-1])
+        assert refused() == 503
 
 
 def dribble(connection):
@@ -176,7 +184,7 @@ def test_sigterm_finishes_what_was_accepted(strict):
     for connection in waiting:
         connection.send(body[-1:])
         assert connection.getresponse().read().decode() == wanted
-    assert strict.process.wait(120) == 0 and "Traceback" not in strict.process.stderr.read()
+    assert strict.process.wait(120) == 0 and "Traceback" not in strict.whole_log()
 
 
 def test_a_port_in_use_is_one_line(server, eventcap):

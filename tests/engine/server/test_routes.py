@@ -178,7 +178,7 @@ def test_it_opens_nothing_that_a_client_names(server, film):
 def test_it_describes_itself(server):
     paths = json.loads(server.ask("GET", "/openapi.json").text)["paths"]
     body = paths["/v1/locate"]["post"]["requestBody"]["content"]["multipart/form-data"]
-    assert body["schema"]["required"] == ["file", "sentence"]
+    assert body["schema"]["required"] == ["sentence"] and "file" in body["schema"]["properties"]
     assert json.loads(server.ask("GET", "/health").text)["status"] == "ok"
     name = 'eventcap_requests_total{route="/v1/caption",status="200"}'
     before = server.metric(name)
