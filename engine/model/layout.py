@@ -16,6 +16,7 @@ class Step:
     per_beam: tuple[str, ...]
     per_proposal: tuple[str, ...] = ()  # only a captioner that attends to frames has any
     gates: int = 1  # the width of its `context`, in widths of the model
+    fused: bool = True  # whether the CPU's decoder kernel can stand in for the graph
 
 
 @dataclass(frozen=True)

@@ -129,6 +129,20 @@ class Alignment:
 
 
 @dataclass(frozen=True)
+class Tracking:
+    """The settings of the search that follows one thing. csrc/regions.h explains it."""
+
+    contrast: float  # the share of its frame's mean that is taken from each cell's features
+    least_cosine: float  # with a track's seed. Below it the thing is lost, and the track ends
+    growth: float  # how much less clearly a neighbouring cell may show the thing, and still join
+    least_gain: float  # that a further track must add in a frame, on average
+
+    def __post_init__(self) -> None:
+        if not all(0 <= each < 1 for each in astuple(self)):
+            raise ValueError("each setting of tracking must be at least 0, and below 1")
+
+
+@dataclass(frozen=True)
 class Sequences:
     """How many region sequences to find, and the weights of what each maximizes."""
 
@@ -137,6 +151,7 @@ class Sequences:
     coherence: float = 1.0
     diversity: float = 1.0
     threshold: float = 0.1  # a concept less likely than this does not count towards a match
+    tracking: Tracking | None = None  # in place of the paper's search, which the weights are for
 
     @property
     def weights(self) -> tuple[float, float, float]:
@@ -145,7 +160,7 @@ class Sequences:
     def __post_init__(self) -> None:
         if not 1 <= self.count <= MOST_SEQUENCES:
             raise ValueError(f"there can be from 1 to {MOST_SEQUENCES} region sequences")
-        if not all(0 <= each <= _LARGEST for each in astuple(self)):
+        if not all(0 <= each <= _LARGEST for each in (*self.weights, self.threshold)):
             raise ValueError("no weight of the region sequences may be negative or huge")
 
 

@@ -108,7 +108,8 @@ class BeamSearch:
             carry_count=len(carries),
             carries=carries,
         )
-        if isinstance(self._runner, HasDecoder) and (decoder := self._runner.decoder()):
+        runner = self._runner
+        if self._step.fused and isinstance(runner, HasDecoder) and (decoder := runner.decoder()):
             return decoder.step(attend_args, advance_args)
         calls = [
             *([self._device.attend(attend_args)] if self._frames else []),
