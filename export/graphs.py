@@ -27,7 +27,7 @@ _TRACED |= {"images": 4, "regions": 13, "cells": 17, "sequences": 10}
 def example_inputs(graph: Graph, sizes: Sizes, axes: dict[str, int]) -> dict[str, torch.Tensor]:
     """Random inputs that the graph can take, with its dynamic axes at the lengths in `axes`."""
     random, known, frames = torch.Generator().manual_seed(0), asdict(sizes) | axes, axes["frames"]
-    known["gates"] = 4 * sizes.width
+    known["gates"] = (4 + sizes.copy_concepts) * sizes.width  # and the evidence head's input
     ranges = {
         "lengths": (1, frames + 1),
         "tokens": (FIRST_WORD, sizes.vocabulary),
