@@ -90,6 +90,7 @@ class BackboneSpec:
     sha256: str  # of model.safetensors
     size: int
     preprocessing: str = "bicubic-squash"
+    calibrated: bool | None = None  # of a detector: without this it runs in fp32 even in int8
 
     def __post_init__(self) -> None:
         if not re.fullmatch("[0-9a-f]{64}", self.sha256) or not 1 <= self.size <= 4096:
