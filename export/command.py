@@ -60,7 +60,7 @@ def _export(arguments: argparse.Namespace) -> None:
     logging.getLogger("eventcap").info("wrote %s%s", arguments.output, terms)
 
 
-def main(argv: Sequence[str] | None, prog: str) -> int:
+def _parser(prog: str) -> Parser:
     parser = Parser(prog, __doc__)
     add = parser.add_argument
     add(
@@ -102,4 +102,13 @@ def main(argv: Sequence[str] | None, prog: str) -> int:
         help="a local copy of the backbone, in place of the hub's",
     )
     add("--detector", type=Path, metavar="DIR", help="and of the detector, if the model has one")
-    return run_command(parser, _export, argv)
+    return parser
+
+
+def export_run(run: Path, output: Path) -> None:
+    """With the command's defaults."""
+    _export(_parser("").parse_args([f"--output={output}", str(run.absolute())]))
+
+
+def main(argv: Sequence[str] | None, prog: str) -> int:
+    return run_command(_parser(prog), _export, argv)

@@ -60,4 +60,9 @@ def run_job(job: Job) -> Iterator[str]:
         if dist.is_main_process:
             yield from recipe.report(trained, job.output)
     result = job.output / BEST if recipe.validation else job.output
-    _log.info("next: python -m export %s --output DIR", shlex.quote(str(result)))
+    if not job.export:
+        _log.info("next: python -m export %s --output DIR", shlex.quote(str(result)))
+    elif dist.is_main_process:
+        from export.command import export_run
+
+        export_run(result, job.export)
