@@ -14,6 +14,7 @@ from opentimelineio.opentime import RationalTime, TimeRange
 
 from engine.base.console import printable
 from engine.media.info import MediaInfo
+from engine.output.listings import credited
 from engine.output.results import Results
 from engine.output.timelines import Edit, Source, edits_of, fastest, timecode_rate
 
@@ -35,7 +36,7 @@ def _clip(edit: Edit, url: str, rate: Fraction, file_rate: Fraction) -> otio.sch
     file = otio.schema.ExternalReference(url, _range(zero, source.length(file_rate), file_rate))
     file.name = printable(source.path.name)
     used = _range(float(zero * rate / file_rate + frames.start), len(frames), rate)
-    return otio.schema.Clip(printable(edit.event.sentence), file, used)
+    return otio.schema.Clip(printable(credited(edit.event)), file, used)
 
 
 def _marker(clip: otio.schema.Clip, frame: float) -> otio.schema.Marker:
