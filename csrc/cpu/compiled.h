@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cell_step.h"
+#include "detector_forward.h"
 #include "step.h"
 #include "tower_forward.h"
 
@@ -12,6 +13,7 @@ Base* make(Args... args) {
   return new Made(std::forward<Args>(args)...);
 }
 
-constexpr ec::Compiled kCompiled = {attend, advance, make<Decoder>, make<CellDecoder>, make<Tower>};
+constexpr ec::Compiled kCompiled = {attend,      advance,       make<Decoder>, make<CellDecoder>,
+                                    make<Tower>, make<Detector>};
 
 }  // namespace

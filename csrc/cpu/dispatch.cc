@@ -72,6 +72,23 @@ int open_decoder(ec_decoder* (*make)(const Args&, bool), const Args& args, bool 
   });
 }
 
+template <class Kernel, class Weights, class Read>
+int open_graph(Kernel* (*make)(Weights&&, int, bool), Read read, const char* graph, int threads,
+               bool dot, Kernel** kernel, char* why, int size) {
+  *kernel = nullptr;
+  if (threads < 1 || size < 1) return EC_BAD_ARGUMENT;
+  if (!make) return EC_OK;
+  return ec::guarded([&] {
+    try {
+      if (auto weights = read()) *kernel = make(std::move(*weights), threads, dot);
+      return 0;
+    } catch (const ec::BadModel& error) {
+      std::snprintf(why, size, "%s: %s", graph, error.what());
+      return 1;
+    }
+  });
+}
+
 }  // namespace
 
 int ec_abi_version(void) { return EC_ABI_VERSION; }
@@ -105,20 +122,9 @@ int ec_decoder_step(ec_decoder* decoder, const ec_attend_args* attend,
 
 int ec_tower_open(const ec_step_kernels* kernels, const char* graph, int threads, ec_tower** tower,
                   char* why, int size) {
-  *tower = nullptr;
-  if (threads < 1 || size < 1) return EC_BAD_ARGUMENT;
   const InstructionSet& set = set_of(kernels);
-  if (!set.compiled->tower) return EC_OK;
-  return ec::guarded([&] {
-    try {
-      if (auto weights = ec::read_tower(graph, threads))
-        *tower = set.compiled->tower(std::move(*weights), threads, set.dot);
-      return 0;
-    } catch (const ec::BadModel& error) {
-      std::snprintf(why, size, "%s: %s", graph, error.what());
-      return 1;
-    }
-  });
+  const auto read = [&] { return ec::read_tower(graph, threads); };
+  return open_graph(set.compiled->tower, read, graph, threads, set.dot, tower, why, size);
 }
 
 void ec_tower_close(ec_tower* tower) { delete tower; }
@@ -134,4 +140,19 @@ int ec_tower_regions(ec_tower* tower, const void* pixels, int count, int input_b
   return ec::guarded([&] {
     return tower->embed(pixels, count, input_bytes, features, width, {boxes, boxes_each, regions});
   });
+}
+
+int ec_detector_open(const ec_step_kernels* kernels, const char* graph, int threads,
+                     ec_detector** detector, char* why, int size) {
+  const InstructionSet& set = set_of(kernels);
+  const auto read = [&] { return ec::read_detector(graph); };
+  return open_graph(set.compiled->detector, read, graph, threads, set.dot, detector, why, size);
+}
+
+void ec_detector_close(ec_detector* detector) { delete detector; }
+
+int ec_detector_detect(ec_detector* detector, const void* pixels, int count, int size,
+                       float* detections, float* classes, int queries) {
+  return ec::guarded(
+      [&] { return detector->detect(pixels, count, size, detections, classes, queries); });
 }

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "../decoder.h"
+#include "../detector.h"
 #include "../tower.h"
+#include "detector_weights.h"
 #include "tower_weights.h"
 
 struct ec_decoder {
@@ -22,6 +24,12 @@ struct ec_tower {
                     Regions regions) = 0;
 };
 
+struct ec_detector {
+  virtual ~ec_detector() = default;
+  virtual int detect(const void* pixels, int count, int size, float* detections, float* classes,
+                     int queries) = 0;
+};
+
 namespace ec {
 
 struct Compiled {
@@ -30,6 +38,7 @@ struct Compiled {
   ec_decoder* (*decoder)(const ec_decoder_args& args, bool dot);
   ec_decoder* (*cell_decoder)(const ec_cell_args& args, bool dot);
   ec_tower* (*tower)(TowerWeights&& weights, int threads, bool dot);
+  ec_detector* (*detector)(DetectorWeights&& weights, int threads, bool dot);
 };
 
 extern const Compiled kAvx512, kAvx2, kNeon, kScalar;

@@ -12,23 +12,25 @@ namespace {
 
 class Attention {
  public:
-  Attention(int tokens, int depth, bool dot)
-      : queries(tokens, depth),
+  // From `rows` queries to `tokens` keys and values.
+  Attention(int rows, int tokens, int depth, bool dot)
+      : queries(rows, depth),
         keys(tokens, depth),
         values(tokens, depth),
         multiply_(dot ? multiply_panel<kDots, int16_t> : multiply_panel<kPairs, int16_t>),
+        rows_(rows),
         tokens_(tokens),
         depth_(depth),
         token_words_(tokens / kSide * kHalf + std::min(tokens % kSide, kHalf)),
         key_levels_(std::sqrt(kMostSum / static_cast<float>(depth))),
         share_levels_(std::min(5 * std::sqrt(kMostSum / static_cast<float>(tokens)), 32000.0f)),
         value_levels_(std::min(kMostSum / static_cast<float>(tokens) / share_levels_, 32000.0f)),
-        query_pairs_(tokens, depth),
-        shares_(tokens, tokens),
+        query_pairs_(rows, depth),
+        shares_(rows, tokens),
         key_pairs_(depth / 2, tokens),
         value_pairs_(token_words_, kSide),
-        scores_(tokens, tokens),
-        factors_(tokens) {}
+        scores_(rows, tokens),
+        factors_(rows) {}
 
   // From `queries`, `keys` and `values` to the blocks of `mixed` from `first` on, whose largest
   // magnitudes it notes in `peaks`.
@@ -39,14 +41,14 @@ class Attention {
       multiply_(query_pairs_(0), scores_.rows, depth_ / 2, key_pairs_(at), scores_(at), nullptr);
     const float softmax_scale = query_step * key_step / std::sqrt(static_cast<float>(depth_));
     const float value_step = peak_of(values) / value_levels_;
-    for (int row = 0; row < tokens_; ++row)
+    for (int row = 0; row < rows_; ++row)
       factors_[row] =
           value_step * softmax_row(scores_, row, tokens_, softmax_scale, share_levels_, shares_);
     for (int at = 0; at < values.count; ++at) {
       round_values(at, 1 / value_step);
       multiply_(shares_(0), shares_.rows, token_words_, value_pairs_(0), mixed(first + at),
                 nullptr);
-      for (int row = 0; row < tokens_; ++row) {
+      for (int row = 0; row < rows_; ++row) {
         Line line;
         scale_line(mixed(first + at, row), factors_[row], line);
         track_peaks(line, peaks + row * kLanes);
@@ -77,10 +79,12 @@ class Attention {
 
   EC_INLINE void round_queries_and_keys(float query_factor, float key_factor) {
     for (int at = 0; at < keys.count; ++at) {
+      Line line;
+      for (int row = 0; row < rows_; ++row) {
+        scale_line(queries(at, row), query_factor, line);
+        store_pairs(query_pairs_(at, row), line);
+      }
       for (int token = 0; token < tokens_; ++token) {
-        Line line;
-        scale_line(queries(at, token), query_factor, line);
-        store_pairs(query_pairs_(at, token), line);
         uint32_t words[kHalf], *const column = &key_pairs_.at(at * kHalf, token);
         scale_line(keys(at, token), key_factor, line);
         store_pairs(words, line);
@@ -101,7 +105,7 @@ class Attention {
   }
 
   decltype(&multiply_panel<kDots, int16_t>) const multiply_;
-  const int tokens_, depth_, token_words_;
+  const int rows_, tokens_, depth_, token_words_;
   const float key_levels_, share_levels_, value_levels_;
   const Blocks<int16_t> query_pairs_, shares_;
   const Blocks<uint32_t> key_pairs_;  // with tokens as columns

@@ -15,7 +15,7 @@ class LayerWorker {
         short_sums_(std::max(w.width, w.hidden)),
         tokens_(tokens),
         sums_(tokens_, kSide),
-        attention_(tokens_, w.width / w.heads, dot),
+        attention_(tokens_, tokens_, w.width / w.heads, dot),
         peaks_(sums_.rows * kLanes) {}
 
   // Writes the head's columns of `mixed`.

@@ -78,6 +78,27 @@ class ShortSums {
     }
   }
 
+  // Adds a tile's block times half of a panel's.
+  static EC_INLINE void add_short(const uint8_t* lines, const int8_t* weights,
+                                  const uint32_t* starts, float* sums) {
+    Shorts own[kShortRows][2];
+    EC_EACH(r, kShortRows) EC_EACH(v, 2) own[r][v] = read<Shorts>(starts + v * kLanes);
+    EC_EACH(word, kWords) {
+      Bits levels[2];
+      EC_EACH(v, 2) levels[v] = read<Bits>(weights + word * kLineBytes + v * sizeof(Vec));
+      EC_EACH(r, kShortRows) {
+        const Bits input = Bits{} + read<uint32_t>(lines + r * kSide + 4 * word);
+        Shorts pairs[2] = {pair_products(input, levels[0]), pair_products(input, levels[1])};
+        // These fix the order, or GCC moves the sums out of the registers.
+        asm volatile("" : "+x"(pairs[0]), "+x"(pairs[1]));
+        EC_EACH(v, 2) own[r][v] += pairs[v];
+        asm volatile("" : "+x"(own[r][0]), "+x"(own[r][1]));
+      }
+    }
+    EC_EACH(r, kShortRows)
+    EC_EACH(v, 2) add_to(sums + r * kSide + v * kLanes, pair_sums(own[r][v]));
+  }
+
  private:
   static constexpr int kWords = kSide / 4, kLineBytes = 4 * kSide, kBytes = kSide * kSide;
 
@@ -108,26 +129,6 @@ class ShortSums {
 
   static EC_INLINE void add_to(float* sums, Ints more) {
     store(sums, Vec(read<Ints>(sums) + more));
-  }
-
-  static EC_INLINE void add_short(const uint8_t* lines, const int8_t* weights,
-                                  const uint32_t* starts, float* sums) {
-    Shorts own[kShortRows][2];
-    EC_EACH(r, kShortRows) EC_EACH(v, 2) own[r][v] = read<Shorts>(starts + v * kLanes);
-    EC_EACH(word, kWords) {
-      Bits levels[2];
-      EC_EACH(v, 2) levels[v] = read<Bits>(weights + word * kLineBytes + v * sizeof(Vec));
-      EC_EACH(r, kShortRows) {
-        const Bits input = Bits{} + read<uint32_t>(lines + r * kSide + 4 * word);
-        Shorts pairs[2] = {pair_products(input, levels[0]), pair_products(input, levels[1])};
-        // These fix the order, or GCC moves the sums out of the registers.
-        asm volatile("" : "+x"(pairs[0]), "+x"(pairs[1]));
-        EC_EACH(v, 2) own[r][v] += pairs[v];
-        asm volatile("" : "+x"(own[r][0]), "+x"(own[r][1]));
-      }
-    }
-    EC_EACH(r, kShortRows)
-    EC_EACH(v, 2) add_to(sums + r * kSide + v * kLanes, pair_sums(own[r][v]));
   }
 
   static EC_TARGET __attribute__((noinline)) void add_wide(const uint8_t* lines,

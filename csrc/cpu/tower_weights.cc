@@ -4,59 +4,20 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
-#include <fstream>
-#include <map>
 
-#include "../guard.h"
+#include "graph_tensors.h"
 #include "thread_pool.h"
 #include "tower_migration.h"
 
 namespace ec {
 namespace {
 
-constexpr int kWidest = 1 << 13, kLargestVocabulary = 1 << 20;
+constexpr int kLargestVocabulary = 1 << 20;
 
-// As onnx.proto numbers them. uint16_t stands for fp16.
-template <class T>
-constexpr uint64_t kOnnxType = sizeof(T) == 4   ? 1
-                               : sizeof(T) == 1 ? 3
-                               : sizeof(T) == 2 ? 10
-                                                : 7;
-
-// Four rows' columns, one after another. Compilers vectorize it as long as it does nothing else.
-void interleave(const int8_t* __restrict rows, size_t stride, int8_t* __restrict line) {
-#pragma GCC unroll 1
-  for (int column = 0; column < kSide; ++column) {
-    line[4 * column] = rows[column];
-    line[4 * column + 1] = rows[stride + column];
-    line[4 * column + 2] = rows[2 * stride + column];
-    line[4 * column + 3] = rows[3 * stride + column];
-  }
-}
-
-void pack(const int8_t* source, int depth, int columns, int8_t* panels, int32_t* totals) {
-  for (int block = 0; block < depth; block += kSide, source += kSide * columns) {
-    for (int first = 0; first < columns; first += kSide) {
-      int8_t* const lines = panels + static_cast<size_t>(first) * depth + block * kSide;
-      int16_t sums[kSide] = {};
-      for (int at = 0; at < kSide; ++at) {
-        const int8_t* const row = source + at * columns + first;
-        if (at % 4 == 0) interleave(row, columns, lines + at * kSide);
-#pragma GCC unroll 1
-        for (int column = 0; column < kSide; ++column) sums[column] += row[column];
-      }
-      for (int column = 0; column < kSide; ++column) totals[first + column] += sums[column];
-    }
-  }
-}
-
-class Reader {
+class Reader : GraphTensors {
  public:
   Reader(const std::filesystem::path& path, const OnnxFile& graph, int threads)
-      : threads_(threads),
-        path_(path),
-        weights_(std::filesystem::path(path).replace_extension(".weights")) {
-    for (const OnnxTensor& each : graph.initializers) tensors_.emplace(each.name, each);
+      : GraphTensors(path, graph), threads_(threads) {
     w_.epsilon = graph.epsilon;
   }
 
@@ -73,61 +34,15 @@ class Reader {
     w_.rotation = values("rotation", {width, width});
     w_.unrotation = values("unrotation", {width, width});
     read_blocks();
-    tensors_.count("token_embedding") ? read_text_layers() : read_image_layers();
+    has("token_embedding") ? read_text_layers() : read_image_layers();
     return std::move(w_);
   }
 
  private:
-  using Shape = std::vector<int64_t>;
-
-  static void expect(bool holds, const std::string& name) {
-    if (!holds)
-      throw BadModel("its tensor " + name + " is missing, cut short or of another shape or type");
-  }
-
   static std::string in_block(size_t block, const char* name) {
     return "encoder.layers." + std::to_string(block) + "." + name;
   }
 
-  const OnnxTensor& tensor(const std::string& name) const {
-    expect(tensors_.count(name), name);
-    return tensors_.at(name);
-  }
-
-  int extent(const std::string& name, size_t axis, int most = kWidest) const {
-    const Shape& shape = tensor(name).shape;
-    expect(axis < shape.size() && shape[axis] >= 1 && shape[axis] <= most, name);
-    return static_cast<int>(shape[axis]);
-  }
-
-  template <class T>
-  const OnnxTensor& checked(const std::string& name, const Shape& shape) const {
-    const OnnxTensor& stored = tensor(name);
-    size_t count = 1;
-    for (const int64_t each : shape) count *= each;
-    expect(
-        stored.type == kOnnxType<T> && stored.shape == shape && stored.bytes == count * sizeof(T),
-        name);
-    expect(stored.file.empty() || stored.file == weights_.filename(), name);
-    return stored;
-  }
-
-  bool copy(const OnnxTensor& stored, void* into) const {
-    std::ifstream file(stored.file.empty() ? path_ : weights_, std::ios::binary);
-    return file.seekg(stored.offset).read(static_cast<char*>(into), stored.bytes).good();
-  }
-
-  template <class T = float>
-  std::vector<T> values(const std::string& name, const Shape& shape) const {
-    const OnnxTensor& stored = checked<T>(name, shape);
-    std::vector<T> read(stored.bytes / sizeof(T));
-    expect(copy(stored, read.data()), name);
-    return read;
-  }
-
-  FloatLayer float_layer(const std::string& name, const Shape& weight, int outputs) const {
-    return {values(name + ".weight", weight), values(name + ".bias", {outputs})};
-  }
   FloatLayer linear(const std::string& name, int inputs, int outputs) const {
     return float_layer(name, {inputs, outputs}, outputs);
   }
@@ -136,7 +51,7 @@ class Reader {
   void read_blocks() {
     const int width = w_.width, hidden = w_.hidden;
     size_t blocks = 0;
-    while (tensors_.count(in_block(blocks, "mlp.fc1.weight"))) ++blocks;
+    while (has(in_block(blocks, "mlp.fc1.weight"))) ++blocks;
     w_.levels = allocate<int8_t>(blocks * width * (4 * width + 2 * hidden));
     w_.norm_scale = values(in_block(0, "mlp.fc1.input_scale"), {})[0];
     int8_t* unused = w_.levels.get();
@@ -176,8 +91,8 @@ class Reader {
       Int8Layer& layer = *layers[at];
       int8_t* const levels = scratch.get() + most * thread;
       if (!copy(*stored[at], levels)) return void(failed = at);
-      pack(levels, layer.depth, layer.columns, const_cast<int8_t*>(layer.levels),
-           layer.totals.data());
+      pack_panels(levels, layer.depth, layer.columns, const_cast<int8_t*>(layer.levels),
+                  layer.totals.data());
     });
     if (failed >= 0) expect(false, stored[failed]->name);
   }
@@ -207,8 +122,6 @@ class Reader {
   }
 
   const int threads_;
-  const std::filesystem::path path_, weights_;
-  std::map<std::string, OnnxTensor> tensors_;
   TowerWeights w_;
 };
 

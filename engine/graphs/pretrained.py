@@ -27,8 +27,9 @@ DETR = BackboneSpec(
     revision="1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b",
     sha256="830f5e2eeaada8c8c8281779dcc8ab12833972eb8514ed0a35be6c1d4420ad81",
     size=480,  # the least that it was trained on
+    calibrated=True,
 )
-# By the `model_type` in the weights' config.json. Each module has a `build(graph, folder, size,
+# By the `model_type` in the weights' config.json. Each module has a `build(graph, folder, spec,
 # precision)`, which gives that graph in int8 if asked and able to, and otherwise in fp32.
 FAMILIES = {"siglip": "engine.graphs.backbones.siglip", "detr": "engine.graphs.backbones.detr"}
 _WEIGHTS = "model.safetensors"
@@ -87,7 +88,7 @@ def _write_graph(spec: BackboneSpec, local: Path | None, precision: str, target:
         family = json.loads((folder / "config.json").read_bytes())["model_type"]
         if family not in FAMILIES:
             raise EventcapError(f"{folder}: eventcap has no {part} of the family {family!r}")
-        graph = import_module(FAMILIES[family]).build(target.stem, folder, spec.size, precision)
+        graph = import_module(FAMILIES[family]).build(target.stem, folder, spec, precision)
     except (ValueError, KeyError, TypeError, SafetensorError) as error:
         raise EventcapError(f"{folder}: config.json does not describe these weights") from error
     if precision == "fp16":
@@ -133,8 +134,8 @@ class Pretrained:
         if graph != "detector":
             return self.backbone, self.local_backbone, self.precision, graph
         assert self.detector is not None
-        # It is mostly convolutions, which we do not quantize.
-        return self.detector, self.local_detector, self.precision.replace("int8", "fp32"), graph
+        unquantized = self.precision == "int8" and not self.detector.calibrated
+        return self.detector, self.local_detector, "fp32" if unquantized else self.precision, graph
 
     def key(self, graph: str) -> str:
         return _key(*self._source(graph))

@@ -1,4 +1,4 @@
-"""The two threaded CPU kernels that stand in for graphs: csrc/decoder.h and csrc/tower.h."""
+"""The threaded CPU kernels that stand in for graphs: csrc/decoder.h, tower.h and detector.h."""
 
 import os
 from collections.abc import Callable
@@ -96,9 +96,31 @@ class TowerKernel:
         call("tower_regions", self._handle, pixels, count, input_bytes, boxes, each, *outputs)
 
 
-def open_tower(kernels: StepKernels, graph: Path, threads: int) -> TowerKernel | None:
-    """None if the kernel lacks this instruction set, or cannot take the graph's widths."""
+class DetectorKernel:
+    """DETR in int8."""
+
+    def __init__(self, handle: c_void_p) -> None:
+        self._handle = owned(handle, "detector_close")
+
+    def detect(
+        self, pixels: int, count: int, size: int, detections: int, classes: int, queries: int
+    ) -> None:
+        call("detector_detect", self._handle, pixels, count, size, detections, classes, queries)
+
+
+def _opened(name: str, kernels: StepKernels, graph: Path, threads: int) -> c_void_p:
+    """Null if the kernel lacks this instruction set, or cannot take the graph."""
     handle, why = c_void_p(), create_string_buffer(512)
-    if call("tower_open", kernels, os.fsencode(graph), threads, byref(handle), why, len(why)):
+    if call(f"{name}_open", kernels, os.fsencode(graph), threads, byref(handle), why, len(why)):
         raise EventcapError(why.value.decode(errors="replace"))
+    return handle
+
+
+def open_tower(kernels: StepKernels, graph: Path, threads: int) -> TowerKernel | None:
+    handle = _opened("tower", kernels, graph, threads)
     return TowerKernel(handle) if handle else None
+
+
+def open_detector(kernels: StepKernels, graph: Path, threads: int) -> DetectorKernel | None:
+    handle = _opened("detector", kernels, graph, threads)
+    return DetectorKernel(handle) if handle else None

@@ -5,6 +5,7 @@ import importlib
 import io
 import threading
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +20,11 @@ from engine.graphs.files import GraphFiles
 from engine.kernels.abi import chosen_cpu_kernels
 from engine.kernels.fused import (
     Decoder,
+    DetectorKernel,
     TowerKernel,
     cell_shapes,
     has_decoder,
+    open_detector,
     open_tower,
     weight_shapes,
 )
@@ -116,8 +119,24 @@ def _step_weights(model: ModelFolder) -> list[np.ndarray]:
     return weights
 
 
+def _bind_kernel(
+    kernel: TowerKernel | DetectorKernel, buffers: Mapping[str, Buffer]
+) -> Callable[[], None]:
+    inputs = buffers.get("pixels") or buffers["tokens"]
+    if isinstance(kernel, DetectorKernel):
+        found, classes = buffers["detections"], buffers["classes"]
+        outputs = found.address, classes.address, found.shape[1]
+        return partial(kernel.detect, inputs.address, *inputs.shape[:2], *outputs)
+    features = buffers["features"]
+    (count, width), each = features.shape, inputs.rows(0, 1).nbytes
+    if boxes := buffers.get("boxes"):
+        given = inputs.address, count, each, boxes.address, boxes.shape[1]
+        return partial(kernel.regions, *given, features.address, buffers["regions"].address, width)
+    return partial(kernel.embed, inputs.address, count, each, features.address, width)
+
+
 class OrtRunner:
-    """In int8 on a CPU, the graphs named in `towers` run on the tower kernel instead."""
+    """In int8 on a CPU, the graphs named in `towers` run on our own kernels instead."""
 
     def __init__(
         self,
@@ -125,7 +144,7 @@ class OrtRunner:
         device: Device,
         precision: str,
         threads: int,
-        towers: tuple[str, ...] = ("backbone", "region_backbone", "text"),
+        towers: tuple[str, ...] = ("backbone", "region_backbone", "text", "detector"),
     ) -> None:
         runtime = import_onnxruntime(device.name)
         self.device, self.dtype = device, activation_type(precision)
@@ -135,7 +154,7 @@ class OrtRunner:
         self._opening = threading.Lock()  # several threads may bind and run at once
         self._int8 = precision == "int8"
         self._decoder: Decoder | None = None
-        self._towers: dict[str, TowerKernel | None] = {}
+        self._kernels: dict[str, TowerKernel | DetectorKernel | None] = {}
         self._run_options = runtime.RunOptions()
         self._run_options.log_severity_level = 4
         if device.stream is not None:
@@ -154,18 +173,21 @@ class OrtRunner:
                 )
             return self._sessions[graph]
 
-    def _tower(self, graph: str) -> TowerKernel | None:
+    def _kernel(self, graph: str) -> TowerKernel | DetectorKernel | None:
         if not (graph in self._on_kernel and self._int8 and isinstance(self.device, CpuDevice)):
             return None
         with self._opening:
-            if graph not in self._towers:
-                path = self._graphs(graph)
-                self._towers[graph] = open_tower(chosen_cpu_kernels(), path, self._threads)
-            return self._towers[graph]
+            if graph not in self._kernels:
+                path, load = (
+                    self._graphs(graph),
+                    open_detector if graph == "detector" else open_tower,
+                )
+                self._kernels[graph] = load(chosen_cpu_kernels(), path, self._threads)
+            return self._kernels[graph]
 
     def load(self, graph: str) -> None:
         """Loads a graph eagerly."""
-        if not self._tower(graph):
+        if not self._kernel(graph):
             self._session(graph)
 
     def decoder(self) -> Decoder | None:
@@ -179,14 +201,8 @@ class OrtRunner:
         return self._decoder
 
     def bind(self, graph: str, buffers: Mapping[str, Buffer]) -> Callable[[], None]:
-        if tower := self._tower(graph):
-            inputs, features = buffers.get("pixels") or buffers["tokens"], buffers["features"]
-            (count, width), each = features.shape, inputs.rows(0, 1).nbytes
-            if boxes := buffers.get("boxes"):
-                given = inputs.address, count, each, boxes.address, boxes.shape[1]
-                outputs = features.address, buffers["regions"].address, width
-                return lambda: tower.regions(*given, *outputs)
-            return lambda: tower.embed(inputs.address, count, each, features.address, width)
+        if kernel := self._kernel(graph):
+            return _bind_kernel(kernel, buffers)
         session = self._session(graph)
         binding = session.io_binding()
         for bind, tensors in (

@@ -8,6 +8,7 @@ from onnx import TensorProto, helper
 
 from engine.graphs.backbones.tower import Tower
 from engine.graphs.backbones.tower_int8 import Int8Tower
+from engine.model.manifest import BackboneSpec
 
 
 def _pooled(tower: Tower, patches: str) -> str:
@@ -115,7 +116,7 @@ def text_graph(tower: Tower) -> onnx.ModelProto:
     return tower.finish(tower.linear(tower.norm(last, "final_layer_norm"), "head"), tokens)
 
 
-def build(graph: str, folder: Path, size: int, precision: str) -> onnx.ModelProto:
+def build(graph: str, folder: Path, spec: BackboneSpec, precision: str) -> onnx.ModelProto:
     side = "text" if graph == "text" else "vision"
     tower = (Int8Tower if precision == "int8" else Tower)(folder, side)
     graphs = {"backbone": image_graph, "region_backbone": region_graph, "text": text_graph}
