@@ -1,4 +1,8 @@
-"""The region models, cut into graphs. docs/model-folder.md lists their tensors."""
+"""The region models, cut into graphs. Each class lists its inputs' axes, and its outputs.
+
+Two more graphs make the features, from others' weights (engine/graphs/backbones): `detector` and
+`region_backbone`. A manifest's `alignment.beta` and `sequences` may be edited without training.
+"""
 
 from typing import ClassVar
 
@@ -15,6 +19,8 @@ _BEAMS = ("proposals", "beams")
 
 
 class RegionsGraph(Graph[Vsa]):
+    """An image's first region is the whole. Each output is (images, regions, width)."""
+
     inputs: ClassVar = {"features": ("images", "regions", "features")}
     outputs = ("region_vectors", "first_context", "first_h")
 
@@ -24,6 +30,8 @@ class RegionsGraph(Graph[Vsa]):
 
 
 class WordsGraph(Graph[Vsa]):
+    """Tokens are int32. It gives (sentences, max_words, width), which is zero for padding."""
+
     inputs: ClassVar = {"tokens": ("sentences", "max_words")}
     outputs = ("word_vectors",)
 
@@ -83,6 +91,8 @@ class _CellStepGraph(Graph[Vsa | DenseVidCap]):
 
 
 class RnnStepGraph(_CellStepGraph):
+    """`next_h` is shaped as `h`, and `logits` is (proposals, beams, vocabulary)."""
+
     inputs: ClassVar = {
         "context": ("proposals", "width"),
         "h": (*_BEAMS, "width"),
