@@ -153,6 +153,15 @@ def test_a_file_of_any_release_is_added_to(tmp_path, caplog, version, name):
 
 
 @pytest.mark.parametrize("name", LINE_FORMATS)
+def test_a_file_with_a_writer_s_sentences_is_added_to(tmp_path, name):
+    sample = SAMPLES / "live-3" / f"door{FORMATS[name].suffix}"
+    add(path := Path(shutil.copy(sample, tmp_path)), name, LATER)
+    text = path.read_text("utf-8")
+    assert text.startswith(sample.read_text("utf-8"))
+    assert sentences(name, text) == [each.sentence for each in FIRST + LATER]
+
+
+@pytest.mark.parametrize("name", LINE_FORMATS)
 def test_alerts_keep_users_text_as_text_and_carry_on_after_any_tear(tmp_path, monkeypatch, name):
     monkeypatch.setattr("os.fsync", lambda _: None)
     path, source = tmp_path / "out", '=A1, "yard"\n'
