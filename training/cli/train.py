@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 
 from engine.base.console import printable
 from engine.cli.command import Parser, run_command
@@ -22,4 +23,6 @@ def main(argv: Sequence[str] | None, prog: str) -> int:
     parser, kind = Parser(prog, __doc__), peek_kind(argv)
     add_kind_flag(parser)
     add_training_flags(parser, kind)
+    help_text = "then write the model to this new folder, which --model takes"
+    parser.add_argument("--export", type=Path, metavar="DIR", help=help_text)
     return run_command(parser, partial(_train, prog, kind), argv)

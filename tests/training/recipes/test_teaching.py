@@ -1,0 +1,116 @@
+"""A writer's output is an annotations file, whose events are cut out and learned one by one."""
+
+import json
+
+import numpy as np
+import pytest
+
+from engine import Captioner, EventcapError
+from engine.annotations.reading import read_annotated
+from tests.conftest import TINY
+from tests.support import planted
+from training.data.clips import EventClips, learnable
+from training.data.dataset import AnnotatedVideos
+
+
+def event(video, start, end, sentence, writer="big"):
+    row = {"video": video, "start": start, "end": end, "sentence": sentence, "confidence": 0.5}
+    return row | {"writer": writer}
+
+
+def saved(folder, rows):
+    (folder / "sample.jsonl").write_text("".join(json.dumps(each) + "\n" for each in rows))
+    return folder / "sample.jsonl"
+
+
+def clips_of(folder, rows):
+    """Row k of the one video's features holds k."""
+    np.save(folder / "a.npy", np.arange(10.0)[:, None].repeat(4, 1))
+    read = read_annotated(saved(folder, rows))
+    clips = EventClips(AnnotatedVideos(read.sentences, folder, 2), read.written.items(), 1, 2, 20)
+    examples = clips.examples(range(len(clips)))
+    return {each.sentences[0]: each.features[:, 0].tolist() for each in examples}
+
+
+def test_each_sentence_gets_the_rows_of_its_own_event(tmp_path, caplog):
+    rows = [
+        event("a", 0, 2.9, "a dog runs"),
+        event("a", 2.9, 7, "our own words", "eventcap"),
+        event("gone", 0, 7, "ours again", "eventcap"),
+        event("a", 7.1, 7.3, "a cat jumps"),
+        event("a", 10.1, 10.4, "a title"),
+        {"video": "a", "start": 1, "end": 2, "sentence": "typed by a person"},
+    ]
+    clips = clips_of(tmp_path, rows)
+    assert set(clips.pop("typed by a person")) == set(range(10))
+    assert clips == {"a dog runs": [0, 1, 2], "a cat jumps": [7], "a title": [9]}
+    assert "the writer failed (2)" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        (event("a", 0, 5, "a dog runs", "eventcap"), "failed on every event"),
+        (event("a", 30, 35, "a dog runs"), "end before its event at 30 s"),
+        (event("a", 5, 2, "a dog runs"), "from 5 to 2 s"),
+        (event("a", "soon", 2, "a dog runs"), "bad times"),
+        (event("a", 0, 5, 'It says "stop".'), "all quote text"),
+    ],
+)
+def test_output_that_cannot_be_learned_is_refused(tmp_path, row, message):
+    with pytest.raises(EventcapError, match=message):
+        clips_of(tmp_path, [row])
+
+
+def test_a_person_who_is_called_the_writer_does_not_get_their_times_read(tmp_path):
+    (tmp_path / "a.csv").write_text("video,start,end,sentence,writer\na,soon,2,a dog runs,Ann\n")
+    read = read_annotated(tmp_path / "a.csv")
+    assert read.sentences == {"a": ["a dog runs"]} and not read.written
+
+
+@pytest.mark.parametrize(
+    ("written", "learned"),
+    [
+        ("A woman's dog runs, barking.", "A woman's dog runs, barking."),
+        ("Mr. Lee opens a door. Then he leaves.", "Mr. Lee opens a door"),
+        (
+            "A room with a desk, a red chair, a lamp, and a bed.",
+            "A room with a desk and a red chair.",
+        ),
+        ('A man holds a book titled "Emma".', "A man holds a book"),
+        ('The book is titled "Emma" and is red.', None),
+        (
+            "A man cuts an onion on a board while a child plays in the yard.",
+            "A man cuts an onion on a board",
+        ),
+    ],
+)
+def test_a_sentence_is_shortened_to_whole_clauses(written, learned):
+    assert learnable(written, 10) == learned
+
+
+@pytest.fixture
+def sample(tmp_path):
+    planted.write_training_set(tmp_path, 6)
+    return [
+        event(f"clip{at}", *segment, sentence)
+        for at, video in enumerate(planted.videos(6, seed=0))
+        for segment, sentence in zip(video.segments, video.sentences, strict=True)
+    ]
+
+
+def test_one_command_makes_a_new_model_folder_of_it(eventcap, tmp_path, sample):
+    flags = "train", "--annotations", saved(tmp_path, sample), "--features", tmp_path / "features"
+    flags += *TINY.split(), "--steps", 2, "--hold-out", 0.2, "--output", tmp_path / "run"
+    assert "of its own" in eventcap.refused(*flags, "--export", tmp_path / "run")
+    result = eventcap(*flags, "--export", tmp_path / "model")
+    assert result.status == 0 and "training on 5 videos" in result.err and "next:" not in result.err
+    assert Captioner(tmp_path / "model").describe(planted.videos(1, 3)[0].features, [(0, 3)])
+    assert "already exists" in eventcap.refused(*flags, "--export", tmp_path / "model")
+
+
+@pytest.mark.parametrize("sentence", ["Eine Frau schneidet eine Zwiebel.", "女性が玉ねぎを切る。"])
+def test_another_language_gets_one_line(eventcap, tmp_path, sample, sentence):
+    file = saved(tmp_path, [each | {"sentence": sentence} for each in sample])
+    flags = "--annotations", file, "--features", tmp_path / "features", "--output", tmp_path / "run"
+    assert "learns only English" in eventcap.refused("train", *flags)
