@@ -15,6 +15,7 @@ class TrainConfig(Settings):
     max_frames: int = setting(128, "longer videos are averaged down to this many frames", 1)
     steps: int = setting(20_000, "parameter updates; with --from, 100 to 300 by the sentences", 1)
     warmup: float = setting(0.3, "share of the steps in which the localizer picks proposals", 0, 1)
+    shortlist: int = setting(3, "without --from, proposals that the captioner picks from", 1, 15)
     sentences: int = setting(6, "most sentences of one video in a step", 1)
     guidance: float = setting(0.2, "share of the captioning loss that W^s distributes", 0, 1)
     localization_weight: float = setting(0.1, "of the localization loss")

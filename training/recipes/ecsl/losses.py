@@ -39,43 +39,43 @@ class Iteration(NamedTuple):
     video: Encoded
 
 
+def _losses_under(
+    captioner: EventCaptioner, values: Tensor, batch: Batch, candidates: Tensor
+) -> Tensor:
+    """(S, K, L + 1): each token's loss under the proposals `candidates` (S, K) of its video."""
+    count, steps = batch.proposals.shape[1], batch.tokens.shape[1] + 1
+    used, rows = (batch.video_index[:, None] * count + candidates).unique(return_inverse=True)
+    spans = batch.proposals.flatten(0, 1)[used]
+    video_gates = unroll_video_gates(captioner, values, used // count, spans, steps)
+    return token_losses(captioner, video_gates, batch.tokens, rows)
+
+
 @torch.no_grad()
-def proposal_losses(captioner: EventCaptioner, values: Tensor, batch: Batch) -> Tensor:
-    """(S, 15, L + 1): each token's loss under each proposal of its video."""
-    was_training, (videos, count, _) = captioner.training, batch.proposals.shape
+def proposal_losses(
+    captioner: EventCaptioner, values: Tensor, batch: Batch, candidates: Tensor | None = None
+) -> Tensor:
+    """(S, K, L + 1): each token's loss under `candidates` (S, K), or else under every proposal."""
+    if candidates is None:
+        every = torch.arange(batch.proposals.shape[1], device=values.device)
+        candidates = every.expand(len(batch.tokens), -1)
+    was_training = captioner.training
     captioner.eval()  # dropout would drown the differences
-    rows = torch.arange(videos * count, device=values.device)
-    video_gates = unroll_video_gates(
-        captioner, values, rows // count, batch.proposals.flatten(0, 1), batch.tokens.shape[1] + 1
-    )
-    losses = token_losses(
-        captioner, video_gates, batch.tokens, rows.view(videos, count)[batch.video_index]
-    )
+    losses = _losses_under(captioner, values, batch, candidates)
     captioner.train(was_training)
     return losses
 
 
 @torch.no_grad()
-def _localized_proposal(similarity: Tensor, masks: Tensor) -> Tensor:
-    """(S): the proposal that best covers the frames with at least half the peak similarity.
+def _shortlist(similarity: Tensor, masks: Tensor, count: int) -> Tensor:
+    """(S, count): the proposals that best cover the frames with at least half the peak similarity.
 
-    Used during the warm-up, when the captioner still ignores the video and prefers the whole of it
-    for every sentence. Training on that choice would reinforce it.
+    The captioner cannot be left to choose among them all. At first it ignores the video, and
+    prefers the whole of it. Later it prefers the shortest proposals, whose losses vary the most.
+    Training on either choice reinforces it.
     """
     peak = mask_logits(similarity, masks.any(1)).amax(-1, keepdim=True)
-    return (masks * (similarity - peak / 2)[:, None]).sum(-1).argmax(-1)
-
-
-def _captioning_loss(
-    captioner: EventCaptioner, values: Tensor, batch: Batch, chosen: Tensor, weights: Tensor
-) -> Tensor:
-    count = batch.proposals.shape[1]
-    used, rows = (batch.video_index * count + chosen).unique(return_inverse=True)
-    video_gates = unroll_video_gates(
-        captioner, values, used // count, batch.proposals.flatten(0, 1)[used], weights.shape[1]
-    )
-    losses = token_losses(captioner, video_gates, batch.tokens, rows[:, None])[:, 0]
-    return (losses * weights).sum() / weights.sum()
+    gains = (masks * (similarity - peak / 2)[:, None]).sum(-1)
+    return gains.argsort(dim=-1, descending=True, stable=True)[:, :count].sort().values
 
 
 def _token_weights(tokens: Tensor, word_weights: Tensor, guidance: float) -> Tensor:
@@ -114,16 +114,18 @@ def training_losses(model: Ecsl, batch: Batch, config: TrainConfig, warming_up: 
         located = model.localize(frames, video.present, batch.tokens[None])
     own = batch.video_index, torch.arange(len(batch.video_index), device=batch.video_index.device)
 
-    if warming_up:
-        chosen = _localized_proposal(located.similarity[own], masks[batch.video_index])
-    else:
-        chosen = proposal_losses(captioner, video.values, batch).sum(-1).argmin(-1)
+    count = 1 if warming_up else config.shortlist
+    chosen = _shortlist(located.similarity[own], masks[batch.video_index], count)
+    if count > 1:
+        likeliest = proposal_losses(captioner, video.values, batch, chosen).sum(-1).argmin(-1)
+        chosen = chosen.gather(1, likeliest[:, None])
+    captioning, chosen = _losses_under(captioner, video.values, batch, chosen)[:, 0], chosen[:, 0]
 
     weights = _token_weights(batch.tokens, located.word_weights[own], config.guidance)
     inside = masks[batch.video_index, chosen].float()
     mil = binary_cross_entropy_with_logits(video.concept_logits, batch.concepts, reduction="sum")
     losses = Losses(
-        captioning=_captioning_loss(captioner, video.values, batch, chosen, weights),
+        captioning=(captioning * weights).sum() / weights.sum(),
         localization=_localization_loss(
             located.frame_logits, video.present, batch.video_index, inside
         ),

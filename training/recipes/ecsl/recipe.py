@@ -87,6 +87,8 @@ class EcslRecipe(Recipe[S, TrainConfig]):
     def stages(self, trained: Trained[Ecsl], dist: DistributedContext) -> Iterator[Stage]:
         config, model = self.config, trained.model
         batcher = Batcher(self.dataset, trained.vocabulary, config)
+        if self.start:  # its captioner already reads the video, so it chooses freely
+            config = replace(config, shortlist=_SCALES["eighth"].stop)
         if config.isab == "off":
             model.isab.disable()
         if model.sizes.copy_concepts:
