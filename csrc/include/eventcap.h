@@ -20,7 +20,16 @@
  * Forks. A forked child may use and free its parent's models and videos. Its first call loads the
  * graphs again, from the same folder; with the trt engine it fails with EVENTCAP_UNAVAILABLE.
  *
- * Failures. Nothing here throws, aborts or prints. A failure is a status, a null result, and a
+ * Folders. Any can run on features. Frames, the text tower, and int8 on a CPU with neither AVX2 nor
+ * NEON need one from `eventcap export --self-contained`. Its TensorRT plans hold code, and are
+ * loaded only for the trt engine, which says on stderr if it cannot use CUDA graphs. That engine
+ * takes the GPU that is current when the model loads. Inputs have the same limits as in Python, and
+ * a sentence must be under 2^20 bytes.
+ *
+ * The library sets ORT_DISABLE_TELEMETRY=1 unless it is set, since ONNX Runtime otherwise reports
+ * to Microsoft.
+ *
+ * Failures. Nothing here throws or aborts. A failure is a status, a null result, and a
  * message from eventcap_last_error. Text is UTF-8, and times are in seconds. */
 #ifndef EVENTCAP_H
 #define EVENTCAP_H

@@ -1,5 +1,6 @@
 """The installed library gives what Python's `ort` engine does."""
 
+import json
 import os
 import re
 import subprocess
@@ -15,7 +16,8 @@ from tests.support import media, planted
 from tests.support.cameras import room
 from tests.support.events import assert_same_events
 from tests.support.films import film, flicker
-from tests.support.host import PROGRAMS, ROOT, Host, compile_against, install, run
+from tests.support.host import PROGRAMS, ROOT, Host, compile_against, ffmpeg_flags, install, run
+from tests.support.players import write_clock
 from tests.support.reading import SENTENCES, footage
 from tests.support.streams import visitor_of
 
@@ -44,12 +46,29 @@ def drive(prefix):
     return compile_against(prefix, PROGRAMS / "drive.cc")
 
 
+def build_example(prefix, name):
+    build = prefix.parent / name
+    run("cmake", "-S", ROOT / "examples" / name, "-B", build, f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", build)
+    return build / name
+
+
 @pytest.fixture(scope="module")
 def example(prefix):
-    build = prefix.parent / "example"
-    run("cmake", "-S", ROOT / "examples" / "caption", "-B", build, f"-DCMAKE_PREFIX_PATH={prefix}")
-    run("cmake", "--build", build)
-    return build / "caption"
+    return build_example(prefix, "caption")
+
+
+@pytest.fixture(scope="module")
+def video_example(prefix):
+    ffmpeg_flags()
+    return build_example(prefix, "caption_video")
+
+
+@pytest.fixture(scope="module")
+def starter(real_siglip, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("starter")
+    assert export(["--self-contained", "--output", str(folder)]) == 0
+    return folder
 
 
 @pytest.fixture(scope="module")
@@ -57,6 +76,12 @@ def reading(reading_model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("reading")
     assert export([*reading_model.flags[1:], "--self-contained", "--output", str(folder)]) == 0
     return folder
+
+
+def printed(events):
+    return "".join(
+        f"{e.start:7.2f} - {e.end:7.2f}  {e.sentence}  ({e.confidence:.2f})\n" for e in events
+    )
 
 
 def same(found, wanted):
@@ -249,15 +274,53 @@ def test_a_session_raises_the_same_alerts_at_the_same_moments(drive, reading):
         assert found.thumbnail == ((0, 0) if wanted.thumbnail is None else (48, visitor.sum()))
 
 
-def test_the_starter_model_on_real_footage(real_siglip, drive, example, eventcap, tmp_path):
+def test_the_starter_model_on_real_footage(starter, drive, example, eventcap, tmp_path):
     video = demo_videos()[0]
     eventcap("features", video, "--output", tmp_path, "--engine", "ort", "--effort", "quick")
     wanted = Captioner(engine="ort").caption(tmp_path / "bikes.npy")
-    lines = [f"{e.start:7.2f} - {e.end:7.2f}  {e.sentence}  ({e.confidence:.2f})" for e in wanted]
-    assert run(example, STARTER, tmp_path / "bikes.npy").splitlines() == lines
-    assert export(["--self-contained", "--output", str(tmp_path / "starter")]) == 0
-    with Host(drive, tmp_path / "starter") as host:
+    assert run(example, STARTER, tmp_path / "bikes.npy") == printed(wanted)
+    with Host(drive, starter) as host:
         same(host.frames(video).caption(SearchOptions()), wanted)
+
+
+def test_the_video_example_gives_pythons_events_and_hits_for_the_demo(starter, video_example):
+    """At the default effort, since this video is small enough that Python takes no cheaper frame.
+
+    For a larger one, only `careful` and `full` embed the same frames in both.
+    """
+    video, python, sentence = demo_videos()[0], Captioner(starter, "ort"), "a cyclist in traffic"
+    events, hits = python.caption(video), python.locate(video, sentence, top_k=3)
+    assert events and hits
+    assert run(video_example, starter, video, sentence) == f"{printed(events)}\n{printed(hits)}"
+
+
+def test_the_video_example_keeps_a_players_clock(video_example, reading, tmp_path):
+    """The picture begins 4 s after the sound, and the name looks like a flag and a URL."""
+    video = write_clock(tmp_path / "late.mp4", range(4, 20), sound=20).rename(
+        tmp_path / "-a: é.mp4"
+    )
+    python = Captioner(reading, "ort", effort="full")
+    wanted = [python.caption(video), *(python.locate(video, each, top_k=3) for each in SENTENCES)]
+    assert wanted[0][0].start == pytest.approx(4, abs=0.1)
+    found = run(video_example, "--effort=full", "--", reading, video.name, *SENTENCES, cwd=tmp_path)
+    assert found == "\n".join(map(printed, wanted))
+
+
+def test_the_video_example_fails_in_one_line(video_example, reading, model, tmp_path):
+    whole = write_clock(tmp_path / "whole.mp4", range(20), movflags="faststart")
+    (cut := tmp_path / "cut.mp4").write_bytes(whole.read_bytes()[:-700])
+    for arguments, cause, prints in (
+        ([reading, tmp_path / "gone.mp4"], "gone.mp4: cannot open it (No such file", False),
+        ([reading, cut], "cut.mp4: damaged at", True),
+        ([tmp_path, whole], "manifest.json", False),
+        ([model, whole], "backbone", False),
+        (["--effort", "some", reading, whole], "effort", False),
+        (["--engine", "other", reading, whole], "engine", False),
+        ([reading, whole, "--top-k"], "usage", False),
+    ):
+        done = subprocess.run([video_example, *arguments], capture_output=True, text=True)
+        assert (done.returncode, done.stderr.count("\n"), bool(done.stdout)) == (2, 1, prints)
+        assert cause in done.stderr
 
 
 def test_the_example_prints_events_and_refuses_in_one_line(example, model, features_file):
@@ -269,6 +332,12 @@ def test_the_example_prints_events_and_refuses_in_one_line(example, model, featu
         2,
         "caption: features are 5 wide, and the model takes 24\n",
     )
+
+
+def test_a_folder_may_state_its_terms(example, model, model_copy, features_file):
+    manifest = json.loads((model / "manifest.json").read_text()) | {"terms": "Research only"}
+    (model_copy / "manifest.json").write_text(json.dumps(manifest))
+    assert run(example, model_copy, features_file) == run(example, model, features_file) != ""
 
 
 def test_only_the_api_is_exported(prefix):

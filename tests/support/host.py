@@ -42,6 +42,14 @@ def install(folder, *settings):
     return folder / "prefix"
 
 
+def ffmpeg_flags():
+    """For compiling against FFmpeg's libraries."""
+    query = ["pkg-config", "--cflags", "--libs", "libavformat", "libavcodec", "libavfilter"]
+    if not shutil.which("pkg-config") or subprocess.run(query, capture_output=True).returncode:
+        pytest.skip("needs pkg-config, and FFmpeg's headers (Debian's libavfilter-dev)")
+    return run(*query, "libavutil").split()
+
+
 def compile_against(prefix, source, *flags):
     environment = os.environ | {"PKG_CONFIG_PATH": str(prefix / "lib" / "pkgconfig")}
     package = run("pkg-config", "--cflags", "--libs", "eventcap", env=environment).split()
