@@ -233,6 +233,7 @@ def test_an_offline_search_gives_the_same_timeline(eventcap, video_model, tmp_pa
     cache = tmp_path / "cache"
     flags = [planted.SENTENCES[0], *video_model, "--min-confidence", 0, "--cache", cache]
     flags += ["--format", "xml"]
+    eventcap("locate", videos / "1.mov", *flags)  # their hits tie, and this one is cached first
     online = eventcap("locate", videos, *flags).out
     assert len(clips_of(read("xml", online))) == 2 and "01:10:00;00" in online
     videos.rename(tmp_path / "away")
