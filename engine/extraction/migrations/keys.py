@@ -69,7 +69,15 @@ def stamp(path: Path) -> str:
 def store_name(header: Json) -> str:
     """Of a cache's subfolder, given today's header for it."""
     backbone, regions = (_record(key, header[key]) for key in ("backbone", "regions"))
-    how = backbone, header["fps"], header["precision"], header["effort"] == "full"
+    how: tuple[object, ...] = (
+        backbone,
+        header["fps"],
+        header["precision"],
+        header["effort"] == "full",
+    )
+    if regions and (own := header["regions"])["detector"]:
+        # No old cache was made in these ways, so none may be found for them.
+        how += tuple(filter(None, [own.get("labels"), own["detector"].get("calibrated")]))
     return digest(*how, *filter(None, [regions, header["quick_rule"]]))
 
 
