@@ -7,15 +7,20 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from engine.base.batching import batched
 from engine.base.console import progress_bar
 from engine.base.events import Event
 from engine.base.options import Ranking
-from engine.base.watch import report_progress
+from engine.base.watch import check_cancelled, report_progress
 from engine.extraction.archive import Archive
 from engine.extraction.clip import StreamInfo, warn_of_damage
 from engine.extraction.migrations.caches import without_renamed
 from engine.kinds.base import Kind
 from engine.kinds.queries import Query
+
+# A usual shortlist, so that a search waits for the model once, and not behind each window that
+# another thread captions meanwhile.
+_VIDEOS_PER_TURN = 64
 
 
 class ArchiveHit(NamedTuple):
@@ -79,13 +84,16 @@ def search_archive(
     )
     bar = TopKThreshold(query, ranking)
     places: list[list[Event]] = []
-    for video in progress_bar(videos, "videos", "video"):
-        clip = archive.read(video)
+    for group in batched(progress_bar(videos, "videos", "video"), _VIDEOS_PER_TURN):
         with kind.scheduler.exclusive():
-            found = kind.find(clip, query, ranking.each, bar.least, ranking.windows) if clip else []
-        found = StreamInfo(clip.start).trim(found) if clip else []
-        bar.add(found)
-        places.append(found)
+            for video in group:
+                check_cancelled()
+                clip, found = archive.read(video), []
+                if clip:
+                    found = kind.find(clip, query, ranking.each, bar.least, ranking.windows)
+                    found = StreamInfo(clip.start).trim(found)
+                bar.add(found)
+                places.append(found)
         report_progress(len(places), len(videos))
     best = [(videos[video], places[video][at]) for video, at in best_first(places, ranking.top_k)]
     paths = archive.find_location(source for source, _ in best)
