@@ -119,9 +119,12 @@ function filter() {
 
 function addRow(event) {
   const row = add(add($("list"), "li"), "button");
-  // A server decodes a thumbnail when it is asked for, so that waits until its row is near.
-  const onload = () => (event.block.style.backgroundImage = `url("${event.thumbnail}")`);
-  if (event.thumbnail) Object.assign(add(row, "img"), { loading: video.inLibrary ? "lazy" : "eager", src: event.thumbnail, alt: "", onload });
+  if (event.thumbnail) {
+    const image = Object.assign(add(row, "img"), { alt: "" });
+    image.onload = () => (event.block.style.backgroundImage = `url("${event.thumbnail}")`);
+    if (video.loadThumbnail) video.loadThumbnail(image, event.thumbnail);
+    else image.src = event.thumbnail;
+  }
   const about = add(row, "span", "about");
   add(about, "span", "sentence", event.sentence);
   const written = event.screen_text?.split("\n").filter((line) => !event.sentence.includes(line)).join(" · ");

@@ -106,6 +106,9 @@ class Listing(Given):
 
 class Moment(Given):
     time: Annotated[Seconds | None, Field(description="By default, near its start")] = None
+    within: Annotated[
+        Seconds, Field(description="A key frame this near will do, and is quicker")
+    ] = 0
 
 
 class Stretch(Given):

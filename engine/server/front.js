@@ -5,6 +5,7 @@ let newest, searching; // the AbortControllers of the last upload and the last s
 const eye = Object.assign(document.createElement("video"), { muted: true }); // takes the thumbnails
 const places = Object.assign(document.createElement("div"), { id: "places", role: "status" });
 let eyeOffset, onReplace;
+const inTimeOrder = (a, b) => a.start - b.start || b.end - a.end;
 
 function tell(text, failed = false) {
   $("status").textContent = text;
@@ -63,7 +64,7 @@ function arrive(event) {
   }
   video.duration = Math.max(video.duration, event.end ?? 0);
   video.events.push({ start: 0, end: 0, ...event });
-  video.events.sort((a, b) => a.start - b.start || b.end - a.end);
+  video.events.sort(inTimeOrder);
   redraw();
   takeThumbnail();
 }

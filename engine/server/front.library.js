@@ -7,13 +7,41 @@ const address = (id, part, query = {}) => `v1/videos/${id}/${part}?${new URLSear
 let asking, polling, listed = PAGE; // the AbortController of what fills the cards, and the next refresh
 let scrolled = 0;
 
+const thumbnailOf = (id, { start = 0, end = 0 }) => address(id, "thumbnail", { time: (start + end) / 2, within: 0.4 * (end - start) });
+
+// A browser has six connections to a server. Thumbnails, which take a while to decode, get only
+// some, and only while they are in sight, so that a search or the player never waits behind them.
+const MOST_LOADING = 3, inSight = new Set();
+let loading = 0;
+const sight = new IntersectionObserver((changes) => {
+  for (const { target, isIntersecting } of changes) inSight[isIntersecting ? "add" : "delete"](target);
+  loadThumbnails();
+}, { rootMargin: "200px" });
+
+function loadThumbnails() {
+  for (const image of inSight) {
+    if (loading === MOST_LOADING) return;
+    inSight.delete(image);
+    sight.unobserve(image);
+    if (!image.isConnected) continue;
+    loading++;
+    for (const name of ["load", "error"]) image.addEventListener(name, () => (loading--, loadThumbnails()));
+    image.src = image.dataset.source;
+  }
+}
+
+function loadInSight(image, source) {
+  image.dataset.source = source;
+  sight.observe(image);
+}
+
 // Pictures and downloads cannot send the token, so a cookie stands for it there.
 const allowMedia = (signal) => limits.needs_token && request("v1/cookie", { method: "POST", signal });
 
 function showView(isLibrary) {
   if (!limits.library) return;
   if (!isLibrary && document.body.classList.contains("empty")) scrolled = scrollY;
-  if (isLibrary) player.pause(), (wantsToPlay = false), ($("warnings").textContent = "");
+  if (isLibrary) player.pause(), (wantsToPlay = false);
   else if (history.state !== "video") history.pushState("video", "");
   document.body.classList.toggle("empty", isLibrary);
   $("name").textContent = isLibrary ? "Library" : video.name;
@@ -23,7 +51,7 @@ function showView(isLibrary) {
 async function openCard({ id, name, duration, offline, warnings }, hit) {
   newest?.abort();
   const upload = (newest = new AbortController()), { signal } = upload;
-  const next = { name, id, duration: duration || 1, still: duration === 0, events: [], offline, upload, inLibrary: true };
+  const next = { name, id, duration: duration || 1, still: duration === 0, events: [], offline, upload, inLibrary: true, loadThumbnail: loadInSight };
   next.settled = Promise.resolve();
   next.settle = () => {};
   if (!offline) {
@@ -32,6 +60,7 @@ async function openCard({ id, name, duration, offline, warnings }, hit) {
     next.excerptAt = (span) => address(id, "preview", span);
   }
   try {
+    $("progress").hidden = true;
     await allowMedia(signal);
     document.body.classList.add("working");
     replaceVideo(next);
@@ -40,11 +69,9 @@ async function openCard({ id, name, duration, offline, warnings }, hit) {
     if (hit && !next.still) add(places, "span", "quiet", `“${hit.sentence}”`), addPlace(hit), playEvent(hit);
     tell("");
     for await (const [kind, data] of messages(await send("page/caption", { video: id }, signal), signal)) {
+      if (kind === "result") next.events.sort(inTimeOrder);
       if (kind !== "event") receive(kind, data);
-      else {
-        const time = ((data.start ?? 0) + (data.end ?? 0)) / 2;
-        next.events.push({ start: 0, end: 0, ...data, thumbnail: !offline && !next.still && address(id, "thumbnail", { time }) });
-      }
+      else next.events.push({ start: 0, end: 0, ...data, thumbnail: !offline && !next.still && thumbnailOf(id, data) });
     }
   } catch (error) {
     report(error, () => openCard({ id, name, duration, offline, warnings }, hit));
@@ -58,7 +85,8 @@ function newCard(name, thumbnail, instead, onOpen) {
   const opener = Object.assign(add(card, "button", "opener"), { onclick: onOpen, disabled: !onOpen, title: name });
   const none = Object.assign(add(opener, "span", "no-picture quiet", instead), { hidden: !!thumbnail });
   if (thumbnail) {
-    const image = Object.assign(add(opener, "img"), { loading: "lazy", alt: "", src: thumbnail });
+    const image = Object.assign(add(opener, "img"), { alt: "" });
+    loadInSight(image, thumbnail);
     image.onerror = () => (image.remove(), (none.hidden = false));
   }
   add(opener, "span", "name", name);
@@ -68,18 +96,18 @@ function newCard(name, thumbnail, instead, onOpen) {
 }
 
 function addDownload(card, text, href) {
-  Object.assign(add(card.actions, "a", "", text), { href, download: "" });
+  Object.assign(add(card.actions, "a", "", `↓ ${text}`), { href, download: "", ariaLabel: `Download the ${text.toLowerCase()}` });
 }
 
 function hitCard(hit) {
   const id = hit.video ?? hit.image, isStill = hit.image !== undefined;
-  const thumbnail = !hit.offline && address(id, "thumbnail", isStill ? {} : { time: (hit.start + hit.end) / 2 });
+  const thumbnail = !hit.offline && thumbnailOf(id, hit);
   const play = () => request(`v1/videos/${id}`).then((answer) => answer.json()).then((own) => openCard(own, hit), (error) => report(error, play));
   const card = newCard(hit.name, thumbnail, hit.offline ? "offline" : "no picture", play);
   if (quoteOf(hit)) add(card.firstChild, "span", "quote", quoteOf(hit)).title = quoteOf(hit);
   card.about.textContent = `${isStill ? "" : `${clock(hit.start)} – ${clock(hit.end)} · `}${evidenceOf(hit)}${hit.confidence.toFixed(2)}`;
-  if (!hit.offline && !isStill) addDownload(card, "Download clip", address(id, "clip", { start: hit.start, end: hit.end }));
-  if (!hit.offline) addDownload(card, isStill ? "Download" : "Whole video", address(id, "file"));
+  if (!hit.offline && !isStill) addDownload(card, "Clip", address(id, "clip", { start: hit.start, end: hit.end }));
+  if (!hit.offline) addDownload(card, isStill ? "Image" : "Video", address(id, "file"));
   return card;
 }
 
@@ -91,7 +119,7 @@ function videoCard(own) {
     const instead = !isReady ? status : offline ? "offline" : "no picture";
     cards.set(id, (card = newCard(name, isReady && !offline && address(id, "thumbnail"), instead, isReady ? () => openCard(own) : null)));
     card.state = state;
-    if (!offline) addDownload(card, "Download", address(id, "file"));
+    if (!offline) addDownload(card, own.duration === 0 ? "Image" : "Video", address(id, "file"));
     if (own.uploaded && limits.keep_megabytes) {
       Object.assign(add(card.actions, "button", "", "Delete"), { ariaLabel: `Delete ${name}`, onclick: () => remove(own) });
     }
@@ -190,7 +218,7 @@ function showLibrary() {
   document.body.classList.add("library");
   $("library").hidden = $("back").hidden = false;
   $("adder").hidden = !limits.keep_megabytes;
-  $("choose").textContent = "Caption one without keeping it…";
+  $("choose").textContent = "Only caption…";
   document.title = "Library · eventcap";
   history.replaceState(null, "");
   if (!newest) showView(true), $("sentence").focus();

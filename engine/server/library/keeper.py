@@ -18,6 +18,7 @@ from engine.server.library.stored import EVENTS, RECORD, VIDEO, Upload, UploadFo
 from engine.server.settings import HttpError
 
 _OVERHEAD = 16_000  # bytes of an upload's small files, which also bounds the number of uploads
+_FORM_BYTES = 4096  # more than a form adds to its file
 
 
 def used_bytes(uploads: Collection[Upload]) -> int:
@@ -72,6 +73,12 @@ class Keeper:
                 f"the library has no room for it: uploads take {used / 1e6:.1f} MB of "
                 f"{self._quota / 1e6:g}, and this needs {size / 1e6:.1f} more",
             )
+
+    def check_early(self, length: int) -> None:
+        """Refuses a request of this length before it is sent, unless it may be of a kept file."""
+        least = length - _FORM_BYTES
+        if not any(least <= each.size < length for each in self.folder.uploads().values()):
+            self.require_room(least)
 
     def _save(self, upload: Upload, file: IO[bytes]) -> None:
         try:

@@ -16,6 +16,8 @@ from engine.base.events import Event
 from engine.base.storage import cache_key, scratch_folder
 from engine.base.watch import check_cancelled
 from engine.extraction.extractor import once
+from engine.extraction.fingerprints import open_binary
+from engine.media.files.container import open_container, picture_streams
 from engine.media.files.excerpts import Excerpts, TimedPicture
 from engine.output import page_media
 from engine.output.clips import write_clip
@@ -27,6 +29,8 @@ from engine.server.pixel_budget import PixelBudget
 from engine.server.settings import HttpError
 
 _KEPT_BYTES, _KEPT_FILES = 512 << 20, 256  # since a player asks for one file in many ranges
+_PAST_KEY_FRAME = 8  # frames. An index has decoding times, and pictures are shown a little later.
+
 Span = tuple[float, float]
 
 
@@ -45,6 +49,21 @@ class _Cancellable(Excerpts):
             for each in frames:
                 check_cancelled()
                 yield each
+
+
+def _quick_times(video: Excerpts, time: float) -> list[float]:
+    """Just after the key frames on either side of it, if the file has an index of them."""
+    with open_binary(video.path) as file, open_container(file, video.path) as container:
+        stream = picture_streams(container, video.path)[0]
+        tick, zero, index = (
+            float(stream.time_base or 1),
+            stream.start_time or 0,
+            stream.index_entries,
+        )
+        stamp = zero + round((time - video.start) / tick)
+        found = (index.search_timestamp(stamp, backward=each) for each in (True, False))
+        keys = [video.start + (index[at].timestamp - zero) * tick for at in found if at >= 0]
+    return [each + float(_PAST_KEY_FRAME / video.rate) for each in keys]
 
 
 class Media:
@@ -66,11 +85,17 @@ class Media:
         except (BadInput, av.FFmpegError) as error:
             raise BadInput(str(error).replace(str(path), video.name)) from error
 
-    def thumbnail(self, video: LibraryVideo, time: float) -> bytes:
+    def thumbnail(self, video: LibraryVideo, time: float, within: float) -> bytes:
         with self._decoding(video) as path:
             if video.duration == 0:
                 return page_media.still_picture(path, 0, 1).thumbnails[0]
-            return page_media.thumbnail_at(Excerpts(path, page_media.PREVIEW_SIDE), time)
+            excerpts = Excerpts(path, page_media.PREVIEW_SIDE)
+            if within:
+                near = (each for each in _quick_times(excerpts, time) if abs(each - time) <= within)
+                time = min(near, key=lambda each: abs(each - time), default=time)
+            return page_media.thumbnail_at(
+                excerpts, max(min(time, (video.duration or 0) - 0.01), 0)
+            )
 
     def _remember(self, folder: Path) -> None:
         (file,), made = folder.iterdir(), self._made

@@ -35,7 +35,6 @@ from engine.server.settings import HttpError, Settings
 from engine.server.uploads import Uploads
 
 _QUICK_THREADS = 4
-_FORM_BYTES = 4096  # more than a form adds to its file
 
 Endpoint = Callable[[Request], Awaitable[Response]]
 
@@ -121,8 +120,9 @@ class LibraryRoutes:
 
     async def _add(self, request: Request) -> Response:
         library, length = self._library, request.headers.get("content-length", "")
-        size = int(length) - _FORM_BYTES if length.isdecimal() else 0
-        await asyncio.to_thread(library.keeper.require_room, size)  # before it is all sent
+        await asyncio.to_thread(
+            library.keeper.check_early, int(length) if length.isdecimal() else 0
+        )
         upload, given = await read_form(request, "file")
         if upload is None:
             raise HttpError(400, HOW)

@@ -159,8 +159,9 @@ class Library:
         if (fields.time or 0) > duration:
             raise HttpError(400, f"time: the video ends at {duration:g} s")
         # Early, since formats without an index are read from their start.
-        time = min(duration / 2, 5) if fields.time is None else fields.time
-        picture = self._media.thumbnail(video, max(min(time, duration - 0.01), 0))
+        early = min(duration / 2, 10)
+        when = (early, 0.9 * early) if fields.time is None else (fields.time, fields.within)
+        picture = self._media.thumbnail(video, *when)
         return Response(picture, 200, {"cache-control": "private, max-age=600"}, "image/jpeg")
 
     def file(self, id_: str) -> Response:

@@ -45,10 +45,10 @@ class Worker:
         self._thread = threading.Thread(target=self._run, name="kept uploads", daemon=True)
 
     def start(self, searchable: Collection[str]) -> None:
-        """Those without `searchable` features, as after a change of backbone, are done again."""
+        """Does an upload again if a change of backbone has changed whether it is `searchable`."""
         for upload in self._folder.uploads().values():
-            if upload.status == "ready" and upload.content not in searchable:
-                self._folder.write(replace(upload, status="queued"))
+            if upload.status == ("failed" if upload.content in searchable else "ready"):
+                self._folder.write(replace(upload, status="queued", error=None))
         self._thread.start()
 
     def cancel(self, id_: str) -> None:

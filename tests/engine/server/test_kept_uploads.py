@@ -141,7 +141,8 @@ def test_the_quota_holds_when_uploads_arrive_together(keeping, cache, tmp_path):
         server.post("search", None, **ANY)
         used = server.get("videos")["used_megabytes"]
         assert sum(map(len, files(cache / FOLDER).values())) / 1e6 <= used <= 1.2
-        assert server.begin(bodies[0], 0, "videos").getresponse().status == 507
+        assert server.begin(form(bytes(400_000)), 0, "videos").getresponse().status == 507
+        assert server.post("videos", films[statuses.index(202)] + bytes(300_000)).status == 202
         server.ask("DELETE", f"/v1/videos/{kept[0]['id']}")
         assert server.post("videos", films[statuses.index(507)] + bytes(300_000)).status == 202
 

@@ -124,6 +124,8 @@ def test_its_pictures_and_its_bytes(served, shelf):
     for time, level in ((0, GRAYS[0]), (15, GRAYS[1]), (30, GRAYS[2])):
         thumbnail = Image.open(io.BytesIO(get(f"thumbnail?time={time}").data))
         assert gray(thumbnail) == pytest.approx(level, abs=6)
+    quick = Image.open(io.BytesIO(get("thumbnail?time=15&within=4").data))
+    assert gray(quick) == pytest.approx(GRAYS[1], abs=6)
     for part in ("clip?start=10&end=20", "preview?start=10&end=20"):
         with av.open(io.BytesIO(whole := get(part).data)) as clip:
             levels = [gray(each.to_image()) for each in clip.decode(video=0)]

@@ -50,7 +50,7 @@ def test_a_sentence_finds_hits_that_play_and_download(page):
     type_in(page, "#sentence", "numbats yodel\n")
     for name in ("plain.mp4", "old.avi"):  # the second plays as a preview
         hit = page.locator(".card", has_text=name).filter(has_text="said")
-        hit.locator("img").evaluate(LOADED)
+        hit.locator("img[src]").evaluate(LOADED)
         assert hit.locator("img").evaluate(GRAY) == pytest.approx(GRAYS[1], abs=6)
         played = click_and_play(page, hit.locator(".opener"))
         assert played.gray == pytest.approx(GRAYS[1], abs=6) and played.cues == ["numbats yodel"]
@@ -60,7 +60,7 @@ def test_a_sentence_finds_hits_that_play_and_download(page):
         assert played.gray == pytest.approx(GRAYS[0], abs=6)
         page.get_by_text("← Library").click()
     with page.expect_download() as download:
-        hit.get_by_text("Download clip").click()
+        hit.get_by_role("link", name="Download the clip").click()
     assert download.value.suggested_filename == "old_0h00m12s.mp4"
     with av.open(download.value.path()) as clip:
         assert clip.duration == pytest.approx(6e6, abs=1e5)
@@ -74,7 +74,7 @@ def test_a_video_is_added_opened_and_deleted(page, tmp_path):
     choose_file(page, "Add videos", [junk, write_film(tmp_path / "<b>new.mp4", 4)])
     page.get_by_text("junk.mp4: not a video").wait_for()
     card(page, "<b>new.mp4").locator("img").click()
-    page.locator("#list img").first.evaluate(LOADED)
+    page.locator("#list img[src]").first.evaluate(LOADED)
     type_in(page, "#filter", "a dog\n")
     page.locator("#places button").or_(page.get_by_text("Not found in this")).first.wait_for()
     page.go_back()
