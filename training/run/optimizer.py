@@ -90,3 +90,21 @@ class Optimizer:
             # Scaled to the size of AdamW's updates, so that one learning rate serves both.
             matrix.mul_(1 - learning_rate * self._decay)
             matrix.sub_(update, alpha=learning_rate * 0.2 * max(matrix.shape) ** 0.5)
+
+
+class Sgd:
+    """Plain gradient descent, with the interface of `Optimizer`. It has no state."""
+
+    def __init__(self, model: nn.Module) -> None:
+        self._sgd = torch.optim.SGD([each for each in model.parameters() if each.requires_grad])
+        self.param_groups = self._sgd.param_groups
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return {}
+
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        pass
+
+    def step(self, learning_rate: float) -> None:
+        self.param_groups[0]["lr"] = learning_rate
+        self._sgd.step()

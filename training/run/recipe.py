@@ -32,6 +32,7 @@ class Stage:
     trained: Trained  # a stage may add to the manifest
     validate: Callable[[], float] | None = None
     adapter: nn.Module | None = None  # trained beside the model, until `finalize` merges it in
+    sgd: bool = False  # plain gradient descent, in place of Muon and AdamW
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from engine.base.errors import EventcapError
 from training.run.config import Settings
 from training.run.distributed import DistributedContext
-from training.run.optimizer import Optimizer
+from training.run.optimizer import Optimizer, Sgd
 from training.run.recipe import Stage
 
 _DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
@@ -27,7 +27,8 @@ class Trainer:
         if stage.adapter:
             model = nn.ModuleDict({**dict(model.named_children()), "adapter": stage.adapter})
         self._model = model
-        self._optimizer: Any = Optimizer(model, config)  # GradScaler is typed for torch.optim
+        # Any, since GradScaler is typed for torch.optim.
+        self._optimizer: Any = Sgd(model) if stage.sgd else Optimizer(model, config)
         self._scaler = torch.amp.GradScaler(
             dist.device.type, init_scale=2.0**12, enabled=config.precision == "fp16"
         )
