@@ -137,6 +137,8 @@ class Tracking:
     least_cosine: float  # with a track's seed. Below it the thing is lost, and the track ends
     growth: float  # how much less clearly a neighbouring cell may show the thing, and still join
     least_gain: float  # that a further track must add in a frame, on average
+    repeat: float = 0.0  # the share of a word that an earlier track has, which still counts
+    typicality: float = 0.0  # how far a word's strength in a cell leans on that in its whole window
 
     def __post_init__(self) -> None:
         if not all(0 <= each < 1 for each in astuple(self)):
