@@ -56,8 +56,8 @@ class LibraryHandler(Handler):
         warn_of_damage(video.name, video.damage)
         events = self._events_of(video, clip)
         if isinstance(fields, PageCaption):
-            result = self._page_result(self._streamed(events), clip, video.id)
-            return server_sent("result", result) + server_sent("done", {})
+            page = self._page_result(self._streamed(events), clip, video.id)
+            return server_sent("result", page) + server_sent("done", {})
         if self._streams:
             self._stream(events)
             return self._end_of_stream()

@@ -110,7 +110,8 @@ class LibraryRoutes:
         library = self._library
         upload, given = await read_form(request, "picture", "file")
         with upload.file if upload else nullcontext():
-            fields, picture = parsed(Search, given), upload and (upload.file, name_of(upload))
+            fields = parsed(Search, given)
+            picture = (upload.file, name_of(upload)) if upload else None
             if not (fields.sentence or picture):
                 raise HttpError(400, "give a sentence, or a picture as in curl -F picture=@a.jpg")
             pool = self._slow if fields.format == "html" else self._quick
