@@ -27,9 +27,10 @@ def _sample_inputs(trained: Trained) -> dict[str, np.ndarray]:
     mean = trained.model.feature_mean.numpy()
     if regions := trained.manifest.regions:
         shape = min(sizes.max_frames, 3), regions.count, sizes.features
-        return {
-            "features": (random.normal(size=shape) + np.atleast_2d(mean)[-1]).astype(np.float32)
-        }
+        rows = random.normal(size=shape) + np.atleast_2d(mean)[-1]
+        if classes := regions.classes:  # one-hot, or int8 is tried far from any real input
+            rows[..., -classes:] = np.eye(classes)[random.integers(classes, size=shape[:2])]
+        return {"features": rows.astype(np.float32)}
     scenes = random.normal(size=(3, sizes.features)).repeat(4, axis=0)[: sizes.max_frames]
     features = scenes + random.normal(0, 0.3, scenes.shape) + mean
     spans = np.array(fixed_proposals(len(features))[:10], np.int32)
