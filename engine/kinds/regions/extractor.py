@@ -1,6 +1,7 @@
 """Extracts the features of a picture's regions, and reads them from any source."""
 
-from collections.abc import Generator, Iterable
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -19,9 +20,23 @@ from engine.media.samples import Sample
 from engine.model.manifest import DETECTIONS, RegionSpec
 from engine.runners.base import evaluate
 
+_LONGEST_RUN = 64  # so that a still video's rows keep coming
+
+
+def _runs(samples: Iterable[Sample]) -> Iterator[tuple[np.ndarray, int]]:
+    """Each picture, with its rows and those of its exact repeats."""
+    held, rows = np.empty(0), 0
+    for sample in (each for each in samples if each.rows):
+        if rows and (rows >= _LONGEST_RUN or not np.array_equal(sample.picture, held)):
+            yield held, rows
+            rows = 0
+        held, rows = sample.picture, rows + sample.rows
+    if rows:
+        yield held, rows
+
 
 class RegionExtractor(Extractor):
-    """Frames never share features here: a small thing that moves is what a region is for."""
+    """Only equal frames share features here: a small thing that moves is what a region is for."""
 
     def __init__(self, backbone: Backbone, size: int, width: int, regions: RegionSpec) -> None:
         super().__init__(replace(backbone, effort="full"), size, width - regions.classes)
@@ -44,9 +59,16 @@ class RegionExtractor(Extractor):
         self, samples: Iterable[Sample], of_file: bool = False
     ) -> Generator[Chunk, None, None]:
         """Region models take no cues."""
-        rows = (Sample(each.picture, each.rows) for each in samples if each.rows)
-        with closing(super().chunks(rows, of_file)) as chunks:
-            yield from (Chunk(each.features) for each in chunks)
+        counts = deque[int]()  # the rows of each picture that is being embedded
+
+        def distinct() -> Iterator[Sample]:
+            for picture, rows in _runs(samples):
+                counts.append(rows)
+                yield Sample(picture)
+
+        with closing(super().chunks(distinct(), of_file)) as chunks:
+            for each in chunks:
+                yield Chunk(each.features.repeat([counts.popleft() for _ in each.features], 0))
 
     def still(self, picture: np.ndarray) -> Clip:
         """The whole picture, and then the detector's surest boxes."""

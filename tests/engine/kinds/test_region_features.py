@@ -57,6 +57,22 @@ def test_with_labels_a_boxs_row_ends_with_its_class(tiny_siglip, tiny_detr):
     np.testing.assert_array_equal(labelled[:, -3:], [[0, 0, 0], *wanted])
 
 
+def test_only_exact_repeats_of_a_frame_are_not_embedded_again(tiny_siglip, monkeypatch):
+    graphs = Pretrained("fp32", tiny_siglip.spec, local_backbone=tiny_siglip.folder)
+    backbone = Backbone(lambda: OrtRunner(graphs, CpuDevice(), "fp32", 1), "fp32", 2)
+    width = tiny_siglip.module.config.vision_config.hidden_size
+    extractor, embedded = RegionExtractor(backbone, 32, width, RegionSpec(4)), []
+    pictures = np.stack([BLOCKS[:, :32]] * 2)
+    pictures[1, 5, 5] ^= 1
+    wanted, order = extractor._embed(pictures), [0, 0, 1, 0, *[1] * 70]
+    monkeypatch.setattr(
+        extractor, "_embed", lambda x, f=extractor._embed: embedded.append(x) or f(x)
+    )
+    found = np.concatenate(list(extractor.rows(pictures[order])))
+    np.testing.assert_allclose(found, wanted[order], atol=1e-6)
+    assert len(embedded) == 5
+
+
 def test_another_architecture_of_detector_is_refused(tiny_detr, tmp_path):
     folder = shutil.copytree(tiny_detr.folder, tmp_path / "detr")
     (folder / "config.json").write_text(json.dumps({"model_type": "detr", "dilation": True}))
