@@ -15,6 +15,7 @@ from engine.kinds.base import Kind
 from engine.kinds.loading import open_kind
 from engine.kinds.regions.rows import EXTRA, grid
 from engine.kinds.registry import VSA
+from engine.media.pictures.frames import Frames
 from engine.model.manifest import Alignment, Manifest, RegionSpec, Sequences, Sizes, Tuning
 from engine.model.vocabulary import Vocabulary
 
@@ -73,3 +74,15 @@ def captioning(pipeline: Kind) -> Run:
 
 def eventcap(model: Path, runtime: Runtime) -> Run:
     return captioning(open_kind(model, runtime))
+
+
+def from_pixels(model: Path, threads: int) -> Run:
+    """With the defaults, one input at a time. Gives each one's features and events."""
+    pipeline = open_kind(model, Runtime("ort", "cpu", threads=threads))
+    stills, fps = pipeline.layout.takes == "image", pipeline.model.manifest.fps
+
+    def run(inputs: Sequence[np.ndarray], _: int) -> list[tuple[np.ndarray, list[Event]]]:
+        clips = (pipeline.read(each if stills else Frames(each, fps=fps)) for each in inputs)
+        return [(each.features, pipeline.caption([each], SearchOptions())[0]) for each in clips]
+
+    return run

@@ -35,6 +35,7 @@ COLD_SEARCH = "Search of a cache"
 # And the contenders.
 BASELINE = "batched PyTorch"
 TRANSFORMERS, OPENVINO = "transformers, fp32", "OpenVINO, int8"
+TORCH_PIXELS = "transformers and batched PyTorch"
 CAREFUL = "FFmpeg into OpenVINO, int8", "FFmpeg into ONNX Runtime, int8"
 FP32, INT8 = "eventcap, fp32", "eventcap, int8"
 DEFAULT, EVERY_FRAME = "eventcap, default", "eventcap, every frame"
@@ -56,11 +57,13 @@ ROUND_TABLE, FEATURES_TABLE, VIDEO_TABLE = (
 PROCESS_TABLE, SCALING_TABLE = "A whole process", "Ten times the work"
 GRAPHS_TABLE, KERNELS_TABLE, PEAK_TABLE = "Graphs", "Kernels", "The machine's peak"
 REGIONS_TABLE, FRAME_TABLE = "Features to regions", "A frame"
+PIXELS_TABLE = "Pixels to regions"
 TABLES = (
     VIDEO_TABLE,
     FRAME_TABLE,
     ROUND_TABLE,
     FEATURES_TABLE,
+    PIXELS_TABLE,
     REGIONS_TABLE,
     PROCESS_TABLE,
     SCALING_TABLE,
@@ -72,6 +75,10 @@ TABLES = (
 
 def region_workload_name(kind: str, trained: bool) -> str:
     return f"`{kind}`, {'trained' if trained else 'random weights'}"
+
+
+def pixels_workload_name(kind: str) -> str:
+    return f"`{kind}` from pixels"
 
 
 @dataclass(frozen=True)

@@ -84,6 +84,12 @@ def _speedup(results: Results, workload: str, peers: Callable[[Row], bool]) -> f
     return _against(_default(results, workload), theirs)
 
 
+def _region_pixels(results: Results) -> Iterator[Target]:
+    for workload in map(named.pixels_workload_name, (VSA, DENSEVIDCAP)):
+        found = _speedup(results, workload, lambda row: row.name == named.TORCH_PIXELS)
+        yield Target(f"{workload}, against PyTorch and `transformers`", found, 3)
+
+
 def _videos(results: Results) -> Iterator[Target]:
     has_dots = results.machine.kernels.endswith(("vnni", "dot"))
     for workload, (with_dots, without) in _TIMES_TRANSFORMERS.items():
@@ -137,6 +143,7 @@ def targets(results: Results) -> Iterator[Target]:
     yield from _round(results)
     found = _speedup(results, named.FEATURES, lambda row: row.name == named.BASELINE)
     yield Target("Features to events, against batched PyTorch", found, 15)
+    yield from _region_pixels(results)
     if results.workloads(named.REGIONS_TABLE):
         yield from _regions(results)
     yield from _scaling(results)

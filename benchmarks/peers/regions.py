@@ -18,6 +18,7 @@ from benchmarks.harness import Run
 from benchmarks.peers.search import beam_search
 from benchmarks.region_workload import captioning
 from engine.base.options import Runtime
+from engine.kinds.base import Kind
 from engine.kinds.loading import open_kind
 from engine.model.manifest import Manifest
 from engine.search.interface import Caption
@@ -124,9 +125,13 @@ class _BatchedSequences(_Batched):
         return self._search((model.summary(means), (torch.zeros_like(x[:, 0]),) * 2), beams)
 
 
-def batched_torch(model: Path, threads: int) -> Run:
+def batched_pipeline(model: Path, threads: int) -> Kind[Any]:
     pipeline = open_kind(model, Runtime("reference", threads=threads))
     manifest = pipeline.model.manifest
     batched = _BatchedVsa if manifest.alignment else _BatchedSequences
     pipeline.model_runner = batched(load_model_folder(pipeline.model).model, manifest)
-    return captioning(pipeline)
+    return pipeline
+
+
+def batched_torch(model: Path, threads: int) -> Run:
+    return captioning(batched_pipeline(model, threads))

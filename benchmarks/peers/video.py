@@ -38,7 +38,7 @@ def siglip_folder() -> Path:
     return download(SIGLIP, ("config.json", "preprocessor_config.json", "model.safetensors"))
 
 
-def _set_up(threads: int) -> None:
+def set_up(threads: int) -> None:
     from transformers.utils import logging
 
     logging.set_verbosity_error()  # it lists every weight of the text tower as unexpected
@@ -54,7 +54,7 @@ def has_bf16() -> bool:
 
 def pictures_to_features(threads: int, precision: str = "fp32") -> Run:
     """In int8, PyTorch quantizes its linear layers dynamically, and oneDNN runs them."""
-    _set_up(threads)
+    set_up(threads)
     from transformers import SiglipImageProcessor, SiglipVisionModel
 
     processor = SiglipImageProcessor.from_pretrained(siglip_folder())
@@ -102,7 +102,7 @@ def smolvlm(folder: Path, frames: int, threads: int) -> Run:
     from transformers import AutoModelForImageTextToText, AutoTokenizer
     from transformers.models.smolvlm import processing_smolvlm as theirs
 
-    _set_up(threads)
+    set_up(threads)
     tokenizer = AutoTokenizer.from_pretrained(folder)
     model = AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32).eval()
     size = model.config.vision_config.image_size

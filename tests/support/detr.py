@@ -24,7 +24,7 @@ _RENAMES = (
 )
 
 
-def _hub_name(name):
+def hub_name(name):
     for pattern, replacement in _RENAMES:
         name = re.sub(pattern, replacement, name)
     return name
@@ -56,7 +56,7 @@ def write_tiny_detr(folder):
             noise.abs() if "running_var" in name else noise
         )
     module.class_labels_classifier.bias.data[0] += 2  # sure of what it finds
-    weights = {_hub_name(name): each.contiguous() for name, each in module.state_dict().items()}
+    weights = {hub_name(name): each.contiguous() for name, each in module.state_dict().items()}
     save_file(weights, folder / "model.safetensors")
     (folder / "config.json").write_text(json.dumps(sizes | {"model_type": "detr"}))
     spec = BackboneSpec("tiny/detr", "main", sha256(folder / "model.safetensors"), 80)
