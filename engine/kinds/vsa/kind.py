@@ -18,21 +18,23 @@ from engine.kinds.regions.rows import BOX, FEATURES, SCORE, box_of, overlaps
 from engine.kinds.vsa.model_runner import GraphVsaRunner, VsaModelRunner
 from engine.kinds.vsa.reader import ImageReader
 from engine.model.layout import Axes, Layout
-from engine.model.manifest import Manifest
+from engine.model.manifest import Manifest, RegionSpec
 from engine.model.vocabulary import Words
 from engine.search.interface import Caption
 
 _LEAST_SCORE = 0.5  # below this the detector itself thinks that nothing is there
+_LEAST_TO_NAME = 0.8  # below this its class is too often wrong for a phrase to repeat it
 # Of two boxes that overlap by more than this, the less confident is the same thing again.
 _MOST_OVERLAP, _MOST_WITH_ONE_PHRASE = 0.7, 0.3
 
 
-def candidates(rows: np.ndarray) -> list[int]:
+def candidates(rows: np.ndarray, regions: RegionSpec | None = None) -> list[int]:
     """Of (regions, row), those that can take a phrase: the whole image, and each thing once."""
+    least = _LEAST_TO_NAME if regions and regions.labels else _LEAST_SCORE
     sure = [
         at
         for at in np.argsort(-rows[:, SCORE], kind="stable").tolist()
-        if at and rows[at, SCORE] >= _LEAST_SCORE
+        if at and rows[at, SCORE] >= least
     ]
     repeats, kept = (
         (overlaps(rows[sure, BOX], rows[sure, BOX]) > _MOST_OVERLAP).tolist(),
@@ -143,7 +145,7 @@ class VsaKind(Kind[VsaModelRunner]):
     ) -> list[list[Event]]:
         self.notes.flush()
         stills = (clip.features[0] for clip in clips if isinstance(clip, Clip))
-        images = [rows[candidates(rows)] for rows in stills]
+        images = [rows[candidates(rows, self.model.manifest.regions)] for rows in stills]
         captions = iter(
             self.model_runner.caption([rows[:, FEATURES] for rows in images], options.beam)
         )
@@ -161,9 +163,10 @@ class VsaKind(Kind[VsaModelRunner]):
         regions = self.model_runner.region_vectors(clip.features[..., FEATURES])[0]
         scores = self.model_runner.word_vectors([words])[0, : len(words)] @ regions.T
         rows, beta = clip.features[0], self.model.manifest.alignment.beta
+        among = candidates(rows, self.model.manifest.regions)
         boxes = tuple(
             box_of(rows[region, BOX].tolist(), phrase=self.model.vocabulary.decode(run))
-            for region, run in phrases(word_regions(scores, candidates(rows), beta), words)
+            for region, run in phrases(word_regions(scores, among, beta), words)
         )
         confidence = (1 + math.tanh(float(scores.max(1).mean()) / 2)) / 2  # the logistic function
         return [RegionEvent(0.0, 0.0, sentence, confidence, boxes)]

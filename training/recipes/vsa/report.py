@@ -53,7 +53,7 @@ def _grounded(
     assert engine.manifest.alignment
     cases, most = [], engine.manifest.sizes.max_words
     for example in (each for each in held if each.name in objects):
-        among = candidates(rows := data.rows(example)[0])
+        among = candidates(rows := data.rows(example)[0], data.regions)
         regions = engine.region_vectors(data.features(example))[0]
         vectors = engine.word_vectors([vocabulary.encode(each) for each in example.sentences])
         for sentence, own in zip(example.sentences, vectors, strict=True):
@@ -75,7 +75,7 @@ def image_metrics(
     written, cases = [], []
     for example in progress_bar(held, "describing", "image"):
         rows = data.rows(example)[0]
-        rows = rows[candidates(rows)]
+        rows = rows[candidates(rows, data.regions)]
         sentence, *phrases = (
             vocabulary.decode(each.words) for each in engine.caption([rows[:, FEATURES]], BEAM)
         )
