@@ -11,7 +11,7 @@ from pathlib import Path
 from engine.base.errors import EventcapError
 from engine.base.options import Ranking, check_count
 from engine.base.text_files import as_text, read_text
-from engine.cli import flags, live_flags
+from engine.cli import choices, flags, live_flags
 from engine.cli.command import Parser, run_command
 from engine.jobs.execution import JobRun
 from engine.jobs.job import Job
@@ -60,7 +60,7 @@ def _ranking(arguments: argparse.Namespace, many: bool) -> Ranking:
 def _destination(
     arguments: argparse.Namespace, items: Sequence[Item], job: Job, model: ModelFolder
 ) -> TopHits:
-    final = flags.chosen_destination(arguments, items, model, [str(each) for each in job.wanted])
+    final = choices.chosen_destination(arguments, items, model, [str(each) for each in job.wanted])
     return TopHits(final, items, job.ranking.top_k)
 
 
@@ -77,7 +77,7 @@ def _alert(arguments: argparse.Namespace) -> int:
 
     if "-" in arguments.inputs and "-" in arguments.sentences:
         raise EventcapError("stdin cannot hold both the video and the --sentences")
-    open_captioner = flags.captioner_factory(arguments, open_model(arguments.model))
+    open_captioner = choices.captioner_factory(arguments, open_model(arguments.model))
     live.locate(arguments, _flagged(arguments), open_captioner)
     return 0
 
@@ -85,13 +85,13 @@ def _alert(arguments: argparse.Namespace) -> int:
 def _locate(arguments: argparse.Namespace) -> int:
     if live_flags.is_live(arguments):
         return _alert(arguments)
-    if flags.writer_arguments(arguments):
+    if choices.writer_arguments(arguments):
         raise EventcapError("--writer confirms alerts, so here it needs --stream, --camera or -")
-    wanted, model = _take_wanted(arguments), flags.chosen_model(arguments)
-    job, executor = flags.make_job(arguments, wanted=wanted), flags.chosen_executor(arguments)
+    wanted, model = _take_wanted(arguments), choices.chosen_model(arguments)
+    job, executor = choices.make_job(arguments, wanted=wanted), choices.chosen_executor(arguments)
     if not (arguments.inputs or arguments.list):
         return _in_cache(arguments, replace(job, ranking=_ranking(arguments, True)), model)
-    items, failed = flags.chosen_items(arguments, model)
+    items, failed = choices.chosen_items(arguments, model)
     job = replace(job, ranking=_ranking(arguments, len(items) > 1))
     destination = _destination(arguments, items, job, model)
     if not job.cache and sum(item.is_video for item in items) > 1:

@@ -8,7 +8,7 @@ from dataclasses import fields
 from engine.base.errors import EventcapError
 from engine.base.options import SEARCHES, SearchOptions
 from engine.base.times import parse_span
-from engine.cli import flags, live_flags
+from engine.cli import choices, flags, live_flags
 from engine.cli.command import Parser, run_command
 from engine.cli.demo import demo_videos
 from engine.kinds.registry import kind_of
@@ -51,9 +51,9 @@ def _options(arguments: argparse.Namespace) -> SearchOptions:
 
 
 def _run(arguments: argparse.Namespace) -> int:
-    options, executor = _options(arguments), flags.chosen_executor(arguments)
-    model, demo = flags.chosen_model(arguments), demo_videos() if arguments.demo else ()
-    open_captioner = flags.captioner_factory(arguments, model)
+    options, executor = _options(arguments), choices.chosen_executor(arguments)
+    model, demo = choices.chosen_model(arguments), demo_videos() if arguments.demo else ()
+    open_captioner = choices.captioner_factory(arguments, model)
     kind_of(model.manifest).check_options(options, model.manifest.kind)  # before any work
     live_flags.refuse_urls(arguments.inputs)
     if live_flags.is_live(arguments):
@@ -61,8 +61,8 @@ def _run(arguments: argparse.Namespace) -> int:
 
         live.run(arguments, options, open_captioner)
         return 0
-    items, failed = flags.chosen_items(arguments, model, demo)
-    destination = flags.chosen_destination(arguments, items, model)
+    items, failed = choices.chosen_items(arguments, model, demo)
+    destination = choices.chosen_destination(arguments, items, model)
     chosen, item = destination.style.format, items[0]
     options, segments = chosen.adjusted(options), tuple(arguments.segments or ())
     is_lone = (
@@ -76,8 +76,8 @@ def _run(arguments: argparse.Namespace) -> int:
     else:
         from engine.jobs.execution import caption_library
 
-        writer = flags.chosen_writer(arguments, model, items)
-        job = flags.make_job(
+        writer = choices.chosen_writer(arguments, model, items)
+        job = choices.make_job(
             arguments, options=options, segments=segments, explain=chosen.explained
         )
         failed += caption_library(job, model, items, destination, executor, writer)

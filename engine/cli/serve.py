@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from engine.base.errors import Unavailable
-from engine.cli import flags
+from engine.cli import choices, flags
 from engine.cli.command import Parser, run_command
 from engine.kinds.registry import open_model
 from engine.server.settings import TOKEN_VARIABLE, Settings
@@ -37,7 +37,7 @@ def _serve(arguments: argparse.Namespace) -> None:
         **{name: getattr(arguments, name) for name in _LIMITS},
     )
     with listen(arguments.host, arguments.port) as listener, ExitStack() as stack:
-        captioner = flags.captioner_factory(arguments, open_model(arguments.model))()
+        captioner = choices.captioner_factory(arguments, open_model(arguments.model))()
         if not (settings.token or ipaddress.ip_address(listener.getsockname()[0]).is_loopback):
             logging.getLogger("eventcap").warning(
                 "anyone who can reach this port may use the server; see --token"
