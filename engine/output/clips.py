@@ -13,7 +13,7 @@ import av
 
 from engine.base.console import printable, progress_bar
 from engine.base.errors import BadInput, EventcapError, first_line
-from engine.base.events import Event
+from engine.base.events import OURS, Event
 from engine.base.storage import atomic, digest, require_writable
 from engine.extraction.fingerprints import fingerprint
 from engine.media.files.container import open_container
@@ -37,11 +37,11 @@ def _plain(text: str, most: int) -> str:
 
 def _stem(item: Item, event: Event) -> str:
     minutes, seconds = divmod(int(event.start), 60)
-    words = credited(event).encode(errors="replace")[:_SENTENCE_BYTES].decode(errors="ignore")
+    words = event.sentence.encode(errors="replace")[:_SENTENCE_BYTES].decode(errors="ignore")
     parts = (
         _plain(item.name, _NAME_BYTES),
         f"{minutes // 60}h{minutes % 60:02}m{seconds:02}s",
-        _plain(words, _SENTENCE_BYTES),
+        _plain(words, _SENTENCE_BYTES) + f"-{OURS}" * (event.writer == OURS),
     )
     return "_".join(filter(None, parts))
 
