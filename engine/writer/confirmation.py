@@ -9,7 +9,7 @@ import io
 import logging
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
 import numpy as np
@@ -33,6 +33,8 @@ class _Match:
     is_raised: bool = False
     request: Request | None = None
     newest: Frame | None = None  # that the writer has been shown
+    is_settled: bool = False  # it has ended, and nothing more will be asked
+    ready: list[Alert] = field(default_factory=list)
 
 
 def _moved(alert: Alert, frames: Sequence[Frame]) -> Alert:
@@ -91,21 +93,20 @@ class AlertConfirmer(RecentFrames):
             match.begin = replace(match.begin, writer=OURS, writer_error=str(error))
             match.is_raised = True
 
-    def _advance(self, match: _Match, last_call: float) -> list[Alert]:
-        ready = []
+    def _advance(self, match: _Match, last_call: float) -> None:
         if match.request and match.request.is_over(last_call):
             self._decide(match, match.request)
-            ready += [match.begin] * match.is_raised
+            match.ready += [match.begin] * match.is_raised
         if not (match.is_raised or match.request):
             self._ask(match)
         if (end := match.end) and not match.request:
-            self._matches = [each for each in self._matches if each is not match]
+            match.is_settled = True
             if match.is_raised:
                 begin = match.begin
                 end = replace(
                     end, end=max(end.end, begin.end), wall_end=max(end.wall_end, begin.wall_end)
                 )
-                ready.append(
+                match.ready.append(
                     replace(
                         end, start=begin.start, wall_start=begin.wall_start, writer=begin.writer
                     )
@@ -115,7 +116,6 @@ class AlertConfirmer(RecentFrames):
                     "%s: no alert for %r from %.1f to %.1f s, which the writer did not see",
                     *(self._name, end.sentence, end.start, end.end),
                 )
-        return ready
 
     def exchange(self, found: Sequence[Alert], last_call: float) -> list[Alert]:
         ready = []
@@ -127,9 +127,15 @@ class AlertConfirmer(RecentFrames):
             else:
                 own = (each for each in self._matches if each.begin.sentence == alert.sentence)
                 next(each for each in own if not each.end).end = alert
+        # A sentence's matches are asked about together, or their delays would add up. But they come
+        # out in turn, so that each `begin` is followed by its own `end`.
+        still_open = set[str]()
         for match in self._matches:
-            # A sentence's matches take turns, so that each `begin` is followed by its own `end`.
-            own = (each for each in self._matches if each.begin.sentence == match.begin.sentence)
-            if next(own) is match:
-                ready += self._advance(match, last_call)
+            if not match.is_settled:
+                self._advance(match, last_call)
+            if match.begin.sentence not in still_open:
+                ready, match.ready = ready + match.ready, []
+            if not match.is_settled:
+                still_open.add(match.begin.sentence)
+        self._matches = [each for each in self._matches if each.ready or not each.is_settled]
         return ready

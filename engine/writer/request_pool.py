@@ -14,10 +14,16 @@ class RequestPool:
         self._free, self._lock = most, threading.Lock()
         self._waiting = deque[tuple[Callable[[], str], Future[str]]]()
 
-    def submit(self, work: Callable[[], str]) -> Future[str]:
+    def submit(self, work: Callable[[], str], has_deadline: bool = False) -> Future[str]:
+        """Work with a deadline goes first. In a queue that grows, the oldest would each start just
+        too late, and none would be answered."""
         future = Future[str]()
         with self._lock:
-            self._waiting.append((work, future))
+            if has_deadline:
+                self._waiting = deque(each for each in self._waiting if not each[1].cancelled())
+                self._waiting.appendleft((work, future))
+            else:
+                self._waiting.append((work, future))
             if self._free:
                 self._free -= 1
                 threading.Thread(target=self._work, name="writer", daemon=True).start()

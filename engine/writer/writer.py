@@ -104,11 +104,11 @@ class Writer:
             keep(sentence := prompts.sentence_in(self._chat.ask(question, stop), not self.prompt))
             return sentence
 
-        return self._pool.submit(work)
+        return self._pool.submit(work, bool(question.timeout))
 
     def confirm(self, question: Question, stop: threading.Event) -> Future[str]:
         """Likewise, but its result is "yes" or "no"."""
-        return self._pool.submit(lambda: prompts.verdict_in(self._chat.ask(question, stop)))
+        return self._pool.submit(lambda: prompts.verdict_in(self._chat.ask(question, stop)), True)
 
     def written(self, event: E, sentence: str) -> E:
         return replace(

@@ -3,6 +3,7 @@
 import csv
 import json
 import threading
+import time
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -131,6 +132,24 @@ def test_an_alert_waits_until_the_writer_sees_it(mock):
 def test_what_happens_while_the_writer_is_busy_is_shown_to_it_afterwards(mock):
     mock.answer = yes_to_green
     assert [each[0] for each in confirmed(mock, "rrgr", patient=False)] == ["begin", "end"]
+
+
+def test_a_sentence_s_matches_are_asked_about_together_and_raised_in_turn(mock):
+    confirmer = AlertConfirmer(Writer(mock.url, writer_timeout=600), "door", 1, ["a fall"])
+    gate, wall, alerts = threading.Event(), datetime.now(UTC), []
+    mock.answer = lambda request: (request.colours != ["red"] or gate.wait(60)) and "Yes."
+    for at, picture in enumerate(coloured_frames(1, 1, 1)):
+        confirmer.see(at + 0.5, picture.mean((0, 1)), picture)
+        begin = Alert(at, at + 1, "a fall", 0.9, wall_start=wall, wall_end=wall, state="begin")
+        alerts += [begin, replace(begin, state="end")]
+    assert not confirmer.exchange(alerts, np.inf) and mock.wait_for(3)
+    assert not confirmer.exchange([], np.inf)
+    gate.set()
+    found = []
+    while confirmer.is_waiting:
+        time.sleep(0.005)
+        found += confirmer.exchange([], np.inf)
+    assert found == [replace(each, writer=MODEL) for each in alerts]
 
 
 @pytest.mark.parametrize("answer", [error(500), error(401), "Hard to say", ""])
