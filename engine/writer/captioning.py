@@ -13,7 +13,7 @@ from engine.base.events import Event
 from engine.base.options import SearchOptions
 from engine.base.watch import mute_progress, report_progress
 from engine.extraction.clip import Clip
-from engine.extraction.fingerprints import content_hash, signature
+from engine.extraction.fingerprints import hash_of
 from engine.extraction.sources import Source, resolve_source
 from engine.kinds.base import Segments
 from engine.media.pictures.frames import Frames
@@ -58,8 +58,10 @@ class WrittenCaptions:
             if video.file.seekable():
                 video.file.seek(0)
             shutil.copyfileobj(video.file, copy)
-            source, path = ByteSource(copy, video.name), Path(copy.name)
-            source.keep, content = video.keep, content_hash(path, signature(path))
+            copy.seek(0)
+            content, path = hash_of(copy), Path(copy.name)
+            source = ByteSource(copy, video.name)
+            source.keep = video.keep
             stills = stack.enter_context(closing(FileStills(path, self._fps)))
             footage = Footage(video, stills, self._writer.remembered, content)
         return given.clip if isinstance(given, Decoded) else source, footage

@@ -2,11 +2,13 @@
 
 As OpenAI documents for its client, no reply, 408, 409, 429 and 5xx are tried twice more, after
 Retry-After or else an exponential backoff with jitter. A rate limit gets more tries, and holds
-back every thread, since failed requests count against it too.
+back every thread, since failed requests count against it too. An endpoint that lets
+several questions time out, and answers nothing for ten minutes, is taken to be down.
 """
 
 import base64
 import logging
+import math
 import random
 import re
 import threading
@@ -22,15 +24,15 @@ from engine.writer.endpoint import Endpoint, Reply
 from engine.writer.prompts import NoAnswer, without_reasoning
 
 TIMEOUT = 600.0  # seconds, as in OpenAI's client
+LONGEST_SILENCE = TIMEOUT
 FIRST_PAUSE, LONGEST_PAUSE = 0.5, 60.0
 _FOR_EVER = 1e6  # seconds; a socket takes no endless timeout
 _RETRIES, _RATE_LIMIT_RETRIES = 2, 7
 _MOST_TOKENS = 1024  # a model may reason first
 _REAL_SECRET = 8  # characters. A shorter key, such as "none", is a placeholder and may be a word.
 _NAMES_SHOWN = 8
-_TOO_MANY = re.compile(
-    r"(?:\b1|one|single|many|multiple) image|limit.mm.per.prompt"
-)  # vLLM, Ollama
+# As vLLM and Ollama word it.
+_TOO_MANY = re.compile(r"(?:\b1|one|single|many|multiple) image|limit.mm.per.prompt")
 
 
 class NoService(NoAnswer):
@@ -41,7 +43,7 @@ class Question(NamedTuple):
     text: str
     pictures: Sequence[bytes]  # JPEG, in the order of time
     main: int = 0  # the one for an endpoint that takes no more
-    timeout: float | None = None  # in place of the usual one
+    timeout: float | None = None  # live video's, in place of the usual one
 
 
 def _retry_after(reply: Reply) -> float | None:
@@ -90,6 +92,8 @@ class Chat:
         self._served: list[str] | None = None
         self._optional: dict[str, Any] = {"temperature": 0, "max_tokens": _MOST_TOKENS}
         self._takes_several, self._resume_at, self._lock = True, 0.0, threading.Lock()
+        self._heard_at = time.monotonic()
+        self._unanswered: dict[int, float] = {}  # timed out since then, and when first sent
         self._model = model or self._only_model()
         self.model = endpoint.quoted(self._model, _REAL_SECRET)
 
@@ -136,6 +140,20 @@ class Chat:
         match reply:
             case Reply(429, _, {"error": {"type": "insufficient_quota"}}):
                 raise Unavailable(f"{name}: the key's quota is used up")
+            case Reply(400, _, {"error": {"code": "content_filter" | "content_policy_violation"}}):
+                raise NoAnswer("it refused")  # Azure, OpenAI
+
+    def _require_alive(self, question: Question, sent_at: float) -> None:
+        """After a timeout. One question alone may be what it chokes on."""
+        with self._lock:
+            if sent_at > self._heard_at:
+                self._unanswered.setdefault(hash((question.text, *question.pictures)), sent_at)
+            silence = time.monotonic() - min(self._unanswered.values(), default=math.inf)
+            if len(self._unanswered) > 1 and silence >= LONGEST_SILENCE:
+                raise Unavailable(
+                    f"{self._endpoint.name}: it has answered nothing for {silence:.0f} s; "
+                    "if it is only slow, raise --writer-timeout"
+                )
 
     def _try(self, question: Question) -> Reply:
         """A request that the endpoint calls too much is made again at once, with less."""
@@ -162,11 +180,20 @@ class Chat:
         tries, pause, cause = 0, 0.0, "it was not asked in time"
         while not stop.wait(max(pause, self._resume_at - time.monotonic(), 0)):
             pause = min(FIRST_PAUSE * 2**tries, LONGEST_PAUSE) * random.uniform(0.75, 1)
+            sent_at = time.monotonic()
             try:
                 reply = self._try(question)
             except FAILURES as error:
                 cause, retries = failure_words(error), _RETRIES
+                # A live question has a deadline of its own, and ends no run.
+                if (
+                    isinstance(getattr(error, "reason", error), TimeoutError)
+                    and not question.timeout
+                ):
+                    self._require_alive(question, sent_at)
             else:
+                with self._lock:
+                    self._heard_at, self._unanswered = time.monotonic(), {}
                 if reply.status // 100 == 2:
                     return self._endpoint.redacted(
                         without_reasoning(_content(reply.body)), _REAL_SECRET

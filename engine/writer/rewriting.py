@@ -1,9 +1,11 @@
 """Asks the writer about recorded videos' events, many at a time, and gives them back in order."""
 
+import logging
+import math
 import threading
-from collections import deque
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, wait
+import time
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import partial
 from typing import NamedTuple
 
@@ -20,7 +22,7 @@ from engine.writer.writer import Writer, unwritten
 
 _BACKLOG = 256  # requests that may wait, each with about 60 kB of pictures
 _MOST_IN_A_ROW = 8  # events that the endpoint fails, before it is taken to be down
-_POLL_SECONDS = 0.1
+_POLL_SECONDS, _SECONDS_TO_NOTE = 0.1, 60
 
 
 class Footage(NamedTuple):
@@ -50,13 +52,15 @@ class Rewriting:
     """
 
     def __init__(self, writer: Writer) -> None:
-        self._writer, self._stop, self._waiting = writer, threading.Event(), deque[Future[str]]()
+        self._writer, self._stop = writer, threading.Event()
+        self._recent: dict[str, Future[str]] = {}  # by key, so that a video's copy shares them
         self._fault: Unavailable | None = None
-        self._in_a_row = self.events = self.frames = 0
+        self._in_a_row: list[NoService] = []
+        self.events = self.frames = 0
 
     def close(self) -> None:
         self._stop.set()
-        for each in list(self._waiting):
+        for each in self._recent.values():
             each.cancel()
 
     def _check(self) -> None:
@@ -64,21 +68,32 @@ class Rewriting:
         if self._fault:
             raise self._fault
 
-    def _on_answer(self, answer: Future[str]) -> None:
+    def _on_answer(self, in_a_row: list[NoService], answer: Future[str]) -> None:
         """On the request's thread, so that a fault stops the others at once."""
         error = None if answer.cancelled() else answer.exception()
-        self._in_a_row = self._in_a_row + 1 if isinstance(error, NoService) else 0
-        if self._in_a_row >= _MOST_IN_A_ROW:
+        if isinstance(error, NoService):
+            in_a_row.append(error)
+        else:
+            in_a_row.clear()
+        if len(in_a_row) >= _MOST_IN_A_ROW:
             name = self._writer.name
             error = Unavailable(f"{name}: it failed {_MOST_IN_A_ROW} events in a row ({error})")
         if isinstance(error, Unavailable) and not self._stop.is_set():
             self._fault = error
             self._stop.set()
 
-    def _wait(self, answer: Future[str]) -> None:
+    def _wait(self, name: object, answers: Collection[Future[str]]) -> None:
+        """For any one of them."""
+        note_at = time.monotonic() + _SECONDS_TO_NOTE
         with stage("writer"):
-            while not (answer.done() or wait([answer], _POLL_SECONDS).done):
+            while not (
+                any(each.done() for each in answers)
+                or wait(answers, _POLL_SECONDS, FIRST_COMPLETED).done
+            ):
                 self._check()
+                if time.monotonic() > note_at:
+                    note_at = math.inf
+                    logging.getLogger("eventcap").info("%s: waiting for the writer", str(name))
         self._check()
 
     def ask(self, footage: Footage, event: Event, views: Sequence[View]) -> Asked:
@@ -95,23 +110,26 @@ class Rewriting:
         video = footage.content or xxh3_128_hexdigest(b"".join(pictures))
         key = cache_key(video=video, times=times, frames=len(views), text=text)
         if sentence := footage.answers.get(key):
-            self._in_a_row = 0
+            # A second run asks only for what failed, which is not in a row for all that.
+            self._in_a_row = []
             return Asked(footage.name, event, answered(sentence))
-        while self._waiting and (self._waiting[0].done() or len(self._waiting) >= _BACKLOG):
-            self._wait(self._waiting[0])
-            self._waiting.popleft()
+        if key in self._recent:
+            return Asked(footage.name, event, self._recent[key])
+        if len(self._recent) >= _BACKLOG:
+            self._wait(footage.name, self._recent.values())
+            self._recent = {at: each for at, each in self._recent.items() if not each.done()}
         with stage("read"):
             pictures = pictures or list(map(footage.still, in_order))
         question = Question(text, pictures, in_order.index(views[0]))
         answer = self._writer.caption(question, self._stop, partial(footage.answers.add, key))
-        answer.add_done_callback(self._on_answer)
-        self._waiting.append(answer)
+        answer.add_done_callback(partial(self._on_answer, self._in_a_row))
+        self._recent[key] = answer
         self.events, self.frames = self.events + 1, self.frames + len(pictures)
         return Asked(footage.name, event, answer)
 
     def result(self, asked: Asked) -> Event:
         """The event with the writer's sentence; or with ours, and a warning."""
-        self._wait(asked.answer)
+        self._wait(asked.name, [asked.answer])
         try:
             return self._writer.written(asked.event, asked.answer.result())
         except NoAnswer as error:

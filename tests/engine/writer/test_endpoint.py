@@ -74,6 +74,7 @@ def test_a_passing_fault_is_tried_again(mock, fault):
         (error(429), "429", 8),
         (error(400), "400", 1),
         (completion(None, refusal="No."), "refused", 1),
+        (error(400, code="content_filter"), "^it refused", 1),
         (completion("", "content_filter"), "refused", 1),
         ("I'm sorry, but I can't help with that.", "refused", 1),
         ("", "empty", 1),
@@ -101,6 +102,27 @@ def test_a_request_times_out(mock):
     with pytest.raises(NoAnswer, match="does not answer"):
         ask(Writer(mock.url, writer_timeout=0.05))
     assert mock.wait_for(3)
+
+
+def test_an_endpoint_is_down_once_it_has_long_been_silent_to_several_questions(mock, monkeypatch):
+    mock.answer, writer = HANG, Writer(mock.url, writer_timeout=0.05)
+    monkeypatch.setattr("engine.writer.chat.LONGEST_SILENCE", 0)
+    with pytest.raises(NoAnswer):
+        ask(writer)
+    with pytest.raises(Unavailable, match="it has answered nothing for"):
+        ask(writer, 2)
+
+
+def test_a_writer_that_is_behind_live_video_gets_the_newest_question(mock):
+    gate, writer = threading.Event(), Writer(mock.url, writer_requests=1)
+    mock.answer = lambda _: gate.wait(60) and "A dog."
+    answers = []
+    for text in "abcd":
+        answers.append(writer.caption(Question(text, PICTURES[:1], 0, 600), threading.Event()))
+        assert mock.wait_for(1)
+    gate.set()
+    assert all(each.result() for each in answers)
+    assert [each.text for each in mock.requests] == list("adcb")
 
 
 @pytest.mark.parametrize("header", [{"Retry-After": 7}, {"retry-after-ms": 7000}])

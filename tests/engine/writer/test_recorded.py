@@ -9,9 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from engine import Cancelled, Captioner, EventcapError, Frames, SearchOptions, Watch
+from engine import Cancelled, Captioner, Event, EventcapError, Frames, SearchOptions, Watch
 from engine.captioner import pipeline_of
 from engine.jobs.job import Worker
+from engine.output import clips
+from engine.output.results import Item
 from engine.pipeline import Decoded
 from engine.writer import answers
 from engine.writer.prompts import PROMPT
@@ -103,6 +105,8 @@ def test_clips_are_named_for_the_writer_s_sentences(eventcap, flags, video, mock
     assert eventcap("run", video, *flags, "--clips", tmp_path / "clips").status == 2
     first, second, _ = sorted(each.stem for each in (tmp_path / "clips").iterdir())
     assert first.endswith("It-is-red") and second.endswith("-eventcap")
+    long = Event(0, 1, "a dog runs " * 9, 1, writer="eventcap")
+    assert clips._stem(Item(video, "film", "film"), long).endswith("-eventcap")
 
 
 def test_an_answer_stays_text(eventcap, flags, video, mock):
@@ -222,3 +226,29 @@ def test_without_the_flag_nothing_is_imported_and_no_connection_opened(
     assert status == "0" and "engine.jobs.execution" in modules and not mock.listings
     ours = ("engine.writer", "engine.jobs.writing", "engine.media.live.http_client")
     assert [each for each in modules if each.startswith(ours)] == []
+
+
+def test_scattered_failures_do_not_stop_the_run_that_asks_for_them_again(
+    eventcap, video_model, video, mock
+):
+    segments = ",".join(f"{at / 4}-12" for at in range(18))
+    command = "run", video, "--writer", mock.url, "--segments", segments, *video_model
+    mock.first = [error(400), "A dog."] * 9
+    first = eventcap(*command, "--writer-requests", 1)
+    mock.answer = lambda _: mock.wait_for(27) and error(400)
+    second = eventcap(*command, "--writer-requests", 9)
+    assert first.out == second.out and second.out.count("A dog.") == 9
+
+
+def test_a_video_s_copy_shares_the_requests_in_flight(eventcap, flags, video, mock, tmp_path):
+    (tmp_path / "g.mp4").write_bytes(video.read_bytes())
+    last = media.write_video(tmp_path / "h.mp4", coloured_frames(10), 5)
+    mock.answer = lambda request: mock.wait_for(4) and by_colour(request)
+    done = eventcap("run", video, tmp_path / "g.mp4", last, *flags, "--writer-requests", 8)
+    assert done.out.count(SENTENCES[2]) == 2 and len(mock.requests) == 4
+
+
+def test_one_slow_request_holds_up_no_others(captioner, video, mock, monkeypatch):
+    monkeypatch.setattr("engine.writer.rewriting._BACKLOG", 2)
+    mock.answer = lambda r: by_colour(r) if r.colours != ["red"] or mock.wait_for(3) else ""
+    assert [each.sentence for each in captioner.caption(video, options=SHOTS)] == SENTENCES
