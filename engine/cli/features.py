@@ -6,8 +6,9 @@ from pathlib import Path
 
 from engine.base.console import printable
 from engine.base.options import SAVED_EFFORT
+from engine.cli.choices import captioner_factory, chosen_items
 from engine.cli.command import Parser, run_command
-from engine.cli.flags import add_input_flags, add_model_flags, captioner_factory, chosen_items
+from engine.cli.flags import add_input_flags, add_model_flags
 from engine.jobs.execution import save_features
 from engine.kinds.registry import open_model
 
