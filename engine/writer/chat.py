@@ -109,6 +109,14 @@ class Chat:
         more = ", …" * (len(self.connect()) > _NAMES_SHOWN)
         return f"it serves {', '.join(names)}{more}" if names else "it lists no models"
 
+    def note_if_unlisted(self) -> None:
+        """llama.cpp answers to any name, and its sentences would then be credited to that name."""
+        if (served := self.connect()) and not any(self._model in each for each in served):
+            note = "%s does not list %s, so another model may answer (%s)"
+            logging.getLogger("eventcap").warning(
+                note, self._endpoint.name, self.model, self._listing()
+            )
+
     def _only_model(self) -> str:
         if len(served := self.connect()) != 1:
             hint = "name one" if served else "check the URL, or name one"

@@ -80,6 +80,7 @@ class Writer:
         self.remembered = RememberedAnswers()
         if not any(each.is_dir() for each in self._folders):
             self.connect()
+            self._chat.note_if_unlisted()
 
     @staticmethod
     def check_model(manifest: Manifest) -> None:

@@ -45,13 +45,14 @@ def test_only_this_machine_needs_no_scheme(mock):
             Writer(url)
 
 
-def test_a_model_must_be_named_unless_there_is_just_one(mock):
+def test_a_model_must_be_named_unless_there_is_just_one(mock, caplog):
     mock.models = ["a", "b"]
     with pytest.raises(EventcapError, match="it serves a, b; name one with --writer-model"):
         Writer(mock.url)
     mock.first = [error(404)]
     with pytest.raises(Unavailable, match=r"404.*--writer-model \(it serves a, b\)"):
         ask(Writer(mock.url, "c"))
+    assert "does not list c, so another model may answer" in caplog.text
     mock.models = None
     with pytest.raises(EventcapError, match="lists no models"):
         Writer(mock.url)
