@@ -21,8 +21,8 @@ constexpr int kBelow = 128 - kInputZero;
 struct FeatureMap {
   void reshape(int new_side, int new_channels) {
     side = new_side, channels = new_channels;
-    // A gather reads whole blocks.
-    values.resize(std::max(values.size(), size_t{1} * side * side * channels + kSide));
+    // A gather reads whole blocks, and prefetches go further.
+    values.resize(std::max(values.size(), size_t{1} * side * side * channels + 2 * kSide));
   }
   Stored* at(int pixel) { return &values[size_t{1} * pixel * channels]; }
   const Stored* at(int pixel) const { return &values[size_t{1} * pixel * channels]; }
@@ -32,10 +32,17 @@ struct FeatureMap {
 };
 
 EC_INLINE void load_levels(const Stored* source, Line& x) {
+#if defined(__x86_64__) && EC_LANES == 8  // GCC would widen in two steps
+  EC_EACH(v, kAcross) {
+    const __m128i bytes = _mm_cvtsi64_si128(read<int64_t>(source + v * kLanes));
+    x[v] = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(bytes));
+  }
+#else
   float levels[kSide];
 #pragma GCC unroll 1  // left as a loop, it is vectorized
   for (int i = 0; i < kSide; ++i) levels[i] = static_cast<float>(source[i] + kBelow);
   load_line(levels, x);
+#endif
 }
 
 // One thread's share of a convolution.
@@ -131,7 +138,10 @@ class ConvolutionWorker {
         const Ints exact = read<Ints>(sums + row * kSide + v * kLanes) + offsets[v];
         line[v] = fma(__builtin_convertvector(exact, Vec), scale[v], bias[v]);
       }
+      // The next panel but one starts a new cache line, of maps that are too large to be near.
+      __builtin_prefetch(target + row * stride + 2 * kSide, 1);
       if (added) {
+        __builtin_prefetch(added + row * stride + 2 * kSide);
         load_levels(added + row * stride, levels);
         EC_EACH(v, kAcross) line[v] = fma(levels[v], shortcut_scale[v], line[v]);
       }

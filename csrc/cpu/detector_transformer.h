@@ -35,7 +35,7 @@ class RoundedRows {
                          float least = -INFINITY) const {
     (dot ? multiply_panel<kDots, int16_t>
          : multiply_panel<kPairs, int16_t>)(pairs_(0), pairs_.rows, layer.depth / 2,
-                                            layer.panel(panel), block, nullptr);
+                                            layer.panel(panel), block, layer.panel(panel + 1));
     Line scale, bias;
     load_line(&layer.scale[panel * kSide], scale);
     load_line(&layer.bias[panel * kSide], bias);

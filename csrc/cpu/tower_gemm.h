@@ -51,7 +51,7 @@ constexpr int kTall = kLanes == 16 ? (kHow == kPairs ? 7 : 14) : (kHow == kPairs
 constexpr int kWide = kLanes == 4 ? 4 : 2;
 
 // (rows, 32) `sums` = the blocks at `left` times a panel, to a depth of so many words of four
-// bytes. Those of int8 stay int32, and meanwhile the panel at `ahead` is fetched from memory.
+// bytes. Those of int8 stay int32. Meanwhile any panel at `ahead` is fetched from memory.
 template <Arithmetic kHow, class T>
 EC_TARGET void multiply_panel(const T* left, int rows, int words, const void* panel, float* sums,
                               const void* ahead) {
@@ -69,7 +69,7 @@ EC_TARGET void multiply_panel(const T* left, int rows, int words, const void* pa
       const char* block = reinterpret_cast<const char*>(left) + top * 4 * kWords;
       for (int done = 0; done < words; done += kWords, fetched += pace) {
         const char* word = block + static_cast<size_t>(done) * rows * 4;
-        if constexpr (sizeof(T) == 1) {
+        if (sizeof(T) == 1 || (sizeof(T) == 2 && ahead)) {
           EC_EACH(n, 2) __builtin_prefetch(reinterpret_cast<const void*>(fetched + 64 * n), 0, 2);
         }
         if constexpr (kLanes < 16) {  // so short a tile's rows are too few for the CPU to foresee

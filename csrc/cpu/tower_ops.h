@@ -20,6 +20,15 @@ EC_INLINE void store_line(float* target, const Line& x) {
 
 // Rounds to the levels that `dot4` takes.
 EC_INLINE void store_quantized(uint8_t* target, const Line& x) {
+#if defined(__x86_64__) && EC_LANES == 8  // packing saturates, which saves half of the work
+  Register whole[kAcross];
+  EC_EACH(v, kAcross) whole[v] = _mm256_cvtps_epi32(vmin(splat(127), x[v]));
+  const Register bytes = _mm256_packs_epi16(_mm256_packs_epi32(whole[0], whole[1]),
+                                            _mm256_packs_epi32(whole[2], whole[3]));
+  const Register order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+  const Bits levels = Bits(_mm256_permutevar8x32_epi32(bytes, order)) ^ 0x80808080;
+  std::memcpy(target, &levels, sizeof levels);
+#else
   uint32_t bits[kSide];
   EC_EACH(v, kAcross) {
     const Vec shifted = vmin(splat(127), vmax(splat(-128), x[v])) + (kRound + kInputZero);
@@ -27,6 +36,7 @@ EC_INLINE void store_quantized(uint8_t* target, const Line& x) {
   }
 #pragma GCC unroll 1  // left as a loop, it is vectorized
   for (int i = 0; i < kSide; ++i) target[i] = static_cast<uint8_t>(bits[i]);
+#endif
 }
 
 // Rounds two vectors to the lower and the upper int16 of one.
