@@ -1,16 +1,22 @@
 """A writer's output is an annotations file, whose events are cut out and learned one by one."""
 
 import json
+import re
 
 import numpy as np
 import pytest
+import torch
 
 from engine import Captioner, EventcapError
 from engine.annotations.reading import read_annotated
+from engine.kernels.ops import Span
+from engine.kinds.ecsl.reference import ReferenceModelRunner
+from engine.search.interface import Proposal
 from tests.conftest import TINY
 from tests.support import planted
 from training.data.clips import EventClips, learnable
 from training.data.dataset import AnnotatedVideos
+from training.run.checkpoint import load_trained
 
 
 def event(video, start, end, sentence, writer="big"):
@@ -114,3 +120,24 @@ def test_another_language_gets_one_line(eventcap, tmp_path, sample, sentence):
     file = saved(tmp_path, [each | {"sentence": sentence} for each in sample])
     flags = "--annotations", file, "--features", tmp_path / "features", "--output", tmp_path / "run"
     assert "learns only English" in eventcap.refused("train", *flags)
+
+
+def test_teaching_changes_the_words_and_leaves_searches_alone(
+    eventcap, evidence_model, tmp_path, sample
+):
+    rows = [each | {"sentence": "Here " + each["sentence"]} for each in sample]
+    flags = "--annotations", saved(tmp_path, rows), "--features", tmp_path / "features"
+    assert (
+        eventcap("train", *flags, "--from", evidence_model, "--output", tmp_path / "run").status
+        == 0
+    )
+    old, new = load_trained(evidence_model), load_trained(tmp_path / "run")
+    video, engine = planted.videos(1, seed=9)[0], ReferenceModelRunner(new.model, new.manifest)
+    engine.encode([video.features])
+    said = engine.caption([Proposal(0, Span(*each)) for each in video.segments], 3)
+    assert {new.vocabulary.decode(each.words[:1]) for each in said} == {"here"}
+    assert new.manifest.fine_tuning.taught == ()
+    weights = new.model.state_dict()
+    for name, before in old.model.state_dict().items():
+        may_change = re.match(r"captioner\.(lstm2|output|evidence_penalty)", name)
+        assert may_change or torch.equal(weights[name][: len(before)], before), name

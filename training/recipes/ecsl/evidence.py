@@ -95,3 +95,12 @@ def freeze_untaught(trained: Trained[Ecsl], sentences: Sequence[str]) -> None:
     record = trained.manifest.fine_tuning
     for table in (captioner.embed.weight, *captioner.evidence.parameters()):
         _train_only(table, said.intersection(record.taught if record else ()))
+
+
+def freeze_all_but_decoder(trained: Trained[Ecsl], sentences: Sequence[str]) -> None:
+    """Leaves LSTM 2 and the output rows of the words in `sentences`. The evidence stays put."""
+    captioner = trained.model.requires_grad_(False).captioner
+    captioner.lstm2.requires_grad_()
+    said = {word for each in sentences for word in trained.vocabulary.encode(each)}
+    for weight in captioner.output.parameters():
+        _train_only(weight.requires_grad_(), said)

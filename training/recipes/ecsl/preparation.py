@@ -24,6 +24,7 @@ from training.data.protocols import ValidationSet
 from training.data.splits import Sentences, require_disjoint, split_by_hash
 from training.recipes.ecsl.config import TrainConfig
 from training.recipes.ecsl.recipe import EcslRecipe
+from training.recipes.ecsl.teaching import TeachingRecipe, teaching_defaults
 from training.recipes.job import Job
 from training.run.checkpoint import CHECKPOINT, Trained, read_checkpoint
 
@@ -96,7 +97,10 @@ def prepare(job: Job, start: Trained | None, stack: ExitStack) -> EcslRecipe[Val
     require_disjoint(own, held, job.validation)
     if job.hold_out:
         own, held = split_by_hash(own, job.hold_out)
-    if len(own) < (1 if start and config.rehearsal else 2):  # rehearsal adds synthetic videos
+    is_teaching = bool(annotated.written and start and start.manifest.sizes.copy_concepts)
+    # Rehearsal adds synthetic videos, and each sentence of a writer's makes a video.
+    count = sum(map(len, own.values())) if annotated.written else len(own)
+    if count < (1 if start and config.rehearsal else 2):
         raise EventcapError("training contrasts videos with one another, so it needs at least two")
     videos = AnnotatedVideos(own, store, config.batch, job.fps)
     width, notes = len(videos.feature_mean), []
@@ -114,7 +118,11 @@ def prepare(job: Job, start: Trained | None, stack: ExitStack) -> EcslRecipe[Val
         return EventClips(whole, events, videos.fps, config.batch, config.max_words)
 
     dataset, validation = examples(videos, annotated), examples(others, apart) if others else None
-    if start and "steps" not in job.settings:
+    if is_teaching:
+        config = replace(
+            config, **{**teaching_defaults(len(dataset), config.batch), **job.settings}
+        )
+    elif start and "steps" not in job.settings:
         steps = _fine_tuning_steps(start, len(dataset.sentences), job.output)
         config = replace(config, steps=steps)
     if cut := sum(len(split_words(each)) > config.max_words for each in dataset.sentences):
@@ -123,4 +131,5 @@ def prepare(job: Job, start: Trained | None, stack: ExitStack) -> EcslRecipe[Val
     if left_out := len(videos.sentences) - len(dataset.sentences):
         summary += f" ({left_out} more only quote text, or are too long)"
     summary += f", and validating on {len(held)}" * bool(held)
-    return EcslRecipe(dataset, config, start, validation, [summary, *notes])
+    recipe = TeachingRecipe if is_teaching else EcslRecipe[ValidationSet]
+    return recipe(dataset, config, start, validation, [summary, *notes])
