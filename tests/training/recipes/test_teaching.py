@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 import torch
 
-from engine import Captioner, EventcapError
+from engine import Captioner, Event, EventcapError
 from engine.annotations.reading import read_annotated
 from engine.kernels.ops import Span
 from engine.kinds.ecsl.reference import ReferenceModelRunner
+from engine.output.formats import FORMATS, Style, render
+from engine.output.results import Item, Result
 from engine.search.interface import Proposal
 from tests.conftest import TINY
 from tests.support import planted
@@ -128,7 +130,9 @@ def test_teaching_changes_the_words_and_leaves_searches_alone(
     rows = [each | {"sentence": "Here " + each["sentence"]} for each in sample]
     flags = "--annotations", saved(tmp_path, rows), "--features", tmp_path / "features"
     assert (
-        eventcap("train", *flags, "--from", evidence_model, "--output", tmp_path / "run").status
+        eventcap(
+            "train", *flags, "--from", evidence_model, "--steps", 60, "--output", tmp_path / "run"
+        ).status
         == 0
     )
     old, new = load_trained(evidence_model), load_trained(tmp_path / "run")
@@ -141,3 +145,16 @@ def test_teaching_changes_the_words_and_leaves_searches_alone(
     for name, before in old.model.state_dict().items():
         may_change = re.match(r"captioner\.(lstm2|output|evidence_penalty)", name)
         assert may_change or torch.equal(weights[name][: len(before)], before), name
+
+
+@pytest.mark.parametrize("name", ["json", "jsonl", "csv"])
+def test_each_format_of_our_output_gives_the_same_events(tmp_path, name):
+    events = [
+        Event(0, 2.5, "A dog runs, barking.", 0.5, writer="big"),
+        Event(2.5, 4, "a cat", 0.5, writer="eventcap", writer_error="it refused"),
+    ]
+    results = [(Item(tmp_path / "a.mp4", "a", "a"), Result(duration=None, events=tuple(events)))]
+    (file := tmp_path / f"sample.{name}").write_text(render(results, Style(FORMATS[name])))
+    read = read_annotated(file)
+    assert read.sentences == {"a": ["A dog runs, barking."]}
+    assert read.written == {"a": [(0, 2.5, "A dog runs, barking.")]}

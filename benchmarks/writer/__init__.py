@@ -1,0 +1,1 @@
+"""What a writer costs and gives on vlogs, and what the fast model learns from it."""
