@@ -44,7 +44,7 @@ function spreadLabels(labels) {
   const picture = $("boxes").getBoundingClientRect(), placed = [];
   for (const label of labels) {
     label.style.translate = "";
-    const own = label.getBoundingClientRect(), x = Math.min(0, picture.right - own.right);
+    const own = label.getBoundingClientRect(), x = Math.max(Math.min(0, picture.right - own.right), picture.x - own.x);
     const covers = (other) =>
       own.x + x < other.right && other.x < own.right + x && own.y + y < other.bottom && other.y < own.bottom + y;
     let y = 0;

@@ -30,7 +30,7 @@ from engine.server.uploads import Uploads
 _REFUSALS = schemas.work_refusals(408, 409, 413, 415, 422, 502, 507)
 
 
-def _add_own_routes(app: FastAPI, settings: Settings, metrics: Metrics) -> None:
+def _add_own_routes(app: FastAPI, settings: Settings, metrics: Metrics, takes: str) -> None:
     (page, policy), access = front_page(), Access(settings)
 
     @app.get("/health", summary="Whether it is up, and its limits", responses=schemas.refusals(403))
@@ -39,6 +39,7 @@ def _add_own_routes(app: FastAPI, settings: Settings, metrics: Metrics) -> None:
         return schemas.Health(
             status="ok",
             needs_token=bool(settings.token),
+            takes=takes,
             library=settings.cache is not None,
             **{name: getattr(settings, name) for name in limits},
         )
@@ -126,7 +127,7 @@ def create_app(captioner: Captioner, settings: Settings, stack: ExitStack) -> Fa
     for path, kind in PAGE_ROUTES.items():
         app.post(path, include_in_schema=False)(route(kind))
     library.add_to(app)
-    _add_own_routes(app, settings, metrics)
+    _add_own_routes(app, settings, metrics, pipeline_of(captioner).kind.model.layout.takes)
     _describe_token(app, bool(settings.token))
     routes = [each.path for each in app.routes if isinstance(each, Route)]
     app.add_middleware(AdmissionMiddleware, settings=settings, metrics=metrics, routes=routes)

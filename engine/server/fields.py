@@ -94,7 +94,9 @@ class Search(Shown):
     ] = []
     top_k: Annotated[int, Field(description="The most hits of each", ge=1, le=_MOST_HITS)] = 10
     per_video: Annotated[int | None, Field(description="The most in one video; 1", ge=1)] = None
-    min_confidence: Annotated[float | None, Field(description="0.5 by default", ge=0, le=1)] = None
+    min_confidence: Annotated[
+        float | None, Field(description="0.5, or 0 without a text tower", ge=0, le=1)
+    ] = None
     video: Annotated[str | None, Field(description="An id, to search only that video")] = None
 
 

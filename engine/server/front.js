@@ -219,7 +219,12 @@ async function readLimits(then) {
   try {
     limits = await (await request("health")).json();
     $("token").hidden = !limits.needs_token;
-    if (!newest) tell(`Up to ${limits.max_megabytes} MB, and ${clock(limits.max_seconds)} long.`);
+    const takesImages = limits.takes === "image";
+    for (const each of takesImages ? [$("invitation"), $("choose"), $("adder").firstChild] : []) {
+      each.textContent = each.textContent.replace("a video", "an image").replace("videos", "images");
+    }
+    if (!newest) tell(`Up to ${limits.max_megabytes} MB${takesImages ? "" : `, and ${clock(limits.max_seconds)} long`}.`);
+    if (takesImages && !newest) $("name").textContent = "Caption an image";
     then();
   } catch (error) {
     report(error, () => readLimits(then));

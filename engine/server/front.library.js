@@ -64,7 +64,7 @@ async function openCard({ id, name, duration, offline, warnings }, hit) {
     await allowMedia(signal);
     document.body.classList.add("working");
     replaceVideo(next);
-    Object.assign($("original"), { href: address(id, "file"), hidden: offline });
+    Object.assign($("original"), { href: address(id, "file"), hidden: offline, textContent: next.still ? "Image" : "Video" });
     $("back").focus({ preventScroll: true });
     if (hit && !next.still) add(places, "span", "quiet", `“${hit.sentence}”`), addPlace(hit), playEvent(hit);
     tell("");
@@ -160,7 +160,7 @@ function listVideos() {
     for (const each of [...$("cards").children]) if (!wanted.includes(each)) each.remove();
     wanted.forEach((each, at) => $("cards").children[at] === each || $("cards").insertBefore(each, $("cards").children[at]));
     const quota = page.keep_megabytes ? ` · uploads take ${page.used_megabytes.toFixed(1)} of ${page.keep_megabytes} MB` : "";
-    $("found").textContent = (page.total ? counted(page.total, "video") : "The library is empty") + quota;
+    $("found").textContent = (page.total ? counted(page.total, limits.takes) : "The library is empty") + quota;
     $("more").hidden = videos.length >= page.total;
     if (videos.some((each) => ["queued", "captioning"].includes(each.status))) polling = setTimeout(listVideos, 1000);
   }, listVideos);

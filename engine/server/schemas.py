@@ -30,6 +30,7 @@ class Error(BaseModel):
 class Health(BaseModel):
     status: Literal["ok"]
     needs_token: bool
+    takes: Annotated[str, _about("What its model describes: video or image")]
     library: Annotated[bool, _about("Whether it serves one")]
     keep_megabytes: Annotated[float, _about("The quota for kept uploads; at 0, none is kept")]
     max_megabytes: float

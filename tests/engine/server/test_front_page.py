@@ -40,7 +40,7 @@ def visit(chromium):
     def open_(server, video=None):
         page.goto(f"http://127.0.0.1:{server.port}/")
         if video:
-            choose_file(page, "Choose a video", video)
+            choose_file(page, "Choose a", video)
             page.locator("#downloads").wait_for()
             page.locator("#progress").wait_for(state="hidden")
         return page
