@@ -1,6 +1,7 @@
 """Measures whether a `vsa` model's boxes and sentences are true, on photographs with objects."""
 
 import argparse
+import logging
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple
@@ -12,6 +13,7 @@ import numpy as np
 from benchmarks.truth.words import names_person
 from engine import Captioner, EventcapError
 from engine.base.console import progress_bar
+from engine.base.errors import InvalidArgument
 from engine.base.events import RegionEvent
 from engine.base.options import Runtime
 from engine.base.storage import atomic
@@ -63,11 +65,16 @@ def _words(
     objects: Sequence[Objects],
 ) -> str:
     """A person's sentence is located in its image, and each object's word should take its box."""
-    cases = []
+    logging.getLogger("eventcap").setLevel(logging.ERROR)  # it warns of each unknown word
+    cases, refused = [], 0
     for file, own, there in zip(files, captions, objects, strict=True):
         rows = np.load(file)
         for sentence in own:
-            (event,) = cast(list[RegionEvent], captioner.locate(rows, sentence))
+            try:
+                (event,) = cast(list[RegionEvent], captioner.locate(rows, sentence))
+            except InvalidArgument:  # a negation, which this kind cannot look for
+                refused += 1
+                continue
             for box, sides in zip(event.boxes, _sides(event), strict=True):
                 # The second is the detector's surest box.
                 boxes = np.stack([sides, rows[0, 1, :4]])
@@ -76,7 +83,7 @@ def _words(
     found = grounding(cases)
     return (
         f"A typed word's box is on its object: {found.aligned:.1f}% of {found.words} "
-        f"(the detector's surest box {found.surest_detection:.1f}%)"
+        f"(the detector's surest box {found.surest_detection:.1f}%); {refused} sentences refused"
     )
 
 

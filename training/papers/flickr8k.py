@@ -76,7 +76,7 @@ def _head(*names: str) -> Iterator[str]:
     yield _row("---", ["---"] * (len(names) - 1))
 
 
-def write_sentences(engine: GraphVsaRunner, wholes: np.ndarray) -> list[tuple[int, ...]]:
+def _write_sentences(engine: GraphVsaRunner, wholes: np.ndarray) -> list[tuple[int, ...]]:
     groups = progress_bar(list(batched(wholes[:, None], 100)), "describing", "batch")
     return [each.words for group in groups for each in engine.caption(group, BEAM)]
 
@@ -110,7 +110,7 @@ def _tables(flickr: Flickr8k, split: str, work: Path, threads: int) -> Iterator[
     engine = GraphVsaRunner(runner, replace(trained.manifest, tuning=TUNING))
 
     wholes = np.stack([data.features(each)[0, 0] for each in held])
-    written = list(map(trained.vocabulary.decode, write_sentences(engine, wholes)))
+    written = list(map(trained.vocabulary.decode, _write_sentences(engine, wholes)))
     scores = corpus_scores(written, [each.sentences for each in held])
     del scores["ROUGE-L"]  # which the paper does not give
     yield from _head(f"{len(held)} {split} images", *scores)
