@@ -8,7 +8,7 @@ from typing import IO
 from engine.base.byte_source import ByteSource
 from engine.base.events import Event
 from engine.base.options import SearchOptions
-from engine.captioner import Captioner, pipeline_of
+from engine.captioner import Captioner, pipeline_of, writer_of
 from engine.extraction.clip import Clip, warn_of_damage
 from engine.extraction.fingerprints import open_binary
 from engine.output.results import Result, transcript_of
@@ -37,7 +37,10 @@ class LibraryHandler(Handler):
             not isinstance(self._fields, Locate | Describe) and self._options == SearchOptions()
         )
         if is_usual and video.upload and (kept := self._catalog.folder.events(video.upload)):
-            return kept
+            # Not if this writer failed on some, or was not the one when they were kept.
+            writer = writer_of(self._captioner)
+            if not writer or all(each.writer == writer.model for each in kept):
+                return kept
         if not (self._asks_writer and video.path):
             return self._events(clip, None)
         return self._written(video, video.path, clip)

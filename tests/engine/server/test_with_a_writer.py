@@ -54,6 +54,11 @@ def test_its_failures_are_told_without_its_address(written, tmp_path):
     answer = server.post("caption", film.read_bytes(), format="jsonl")
     assert authors(answer) == {("eventcap", True)}
     assert "the writer failed" in answer.headers["eventcap-warning"]
+    events = (
+        f"/v1/videos/{server.keep(write_film(tmp_path / 'b.mp4', 6))['id']}/events?format=jsonl"
+    )
+    mock.answer = "A grey wall."  # what it failed on is asked for again
+    assert authors(server.ask("GET", events)) == {(writers.MODEL, False)}
     mock.answer = writers.error(401)
     status, cause = refusal(server.post("caption", film.read_bytes()))
     kept = server.keep(film)
