@@ -26,4 +26,6 @@ class VsaConfig(RegionConfig):
     def for_fine_tuning(cls, start: Manifest) -> dict[str, Any]:
         assert start.regions and start.alignment
         own = {"detections": start.regions.count - 1, "beta": start.alignment.beta}
+        if start.regions.labels:  # it knows every class already, and a long run forgets the rest
+            own |= {"alignment_steps": 50, "captioner_steps": 100}
         return super().for_fine_tuning(start) | own

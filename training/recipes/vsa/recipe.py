@@ -15,7 +15,7 @@ from torch import Tensor
 from engine.devices.cpu import CpuDevice
 from engine.kinds.registry import VSA
 from engine.kinds.vsa.model_runner import GraphVsaRunner
-from engine.model.manifest import Alignment
+from engine.model.manifest import Alignment, Tuning
 from engine.model.vocabulary import Vocabulary
 from engine.runners.torch import TorchRunner
 from training.data.lexicon import build_vocabulary
@@ -99,7 +99,8 @@ class VsaRecipe(RegionRecipe[VsaConfig]):
         vocabulary = extend_vocabulary(self.start, own)
         table = self._table(vocabulary)
         alignment = Alignment(table.shape[1], config.beta, every_step)
-        manifest = self.manifest(vocabulary, alignment=alignment)
+        tuning = self.start.manifest.tuning if self.start else Tuning()
+        manifest = self.manifest(vocabulary, alignment=alignment, tuning=tuning)
         torch.manual_seed(config.seed)
         model = cast(Vsa, new_model(manifest, config.dropout))
         model.brnn.table.copy_(torch.from_numpy(table))
