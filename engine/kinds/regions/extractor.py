@@ -23,14 +23,15 @@ from engine.runners.base import evaluate
 _LONGEST_RUN = 64  # so that a still video's rows keep coming
 
 
-def _runs(samples: Iterable[Sample]) -> Iterator[tuple[np.ndarray, int]]:
-    """Each picture, with its rows and those of its exact repeats."""
+def _runs(samples: Iterable[Sample], size: int) -> Iterator[tuple[np.ndarray, int]]:
+    """Each picture at that size, with its rows and those of its exact repeats."""
     held, rows = np.empty(0), 0
     for sample in (each for each in samples if each.rows):
-        if rows and (rows >= _LONGEST_RUN or not np.array_equal(sample.picture, held)):
+        picture = resize(sample.picture, size)
+        if rows and (rows >= _LONGEST_RUN or not np.array_equal(picture, held)):
             yield held, rows
             rows = 0
-        held, rows = sample.picture, rows + sample.rows
+        held, rows = picture, rows + sample.rows
     if rows:
         yield held, rows
 
@@ -62,7 +63,7 @@ class RegionExtractor(Extractor):
         counts = deque[int]()  # the rows of each picture that is being embedded
 
         def distinct() -> Iterator[Sample]:
-            for picture, rows in _runs(samples):
+            for picture, rows in _runs(samples, self._size):
                 counts.append(rows)
                 yield Sample(picture)
 
