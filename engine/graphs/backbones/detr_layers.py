@@ -142,8 +142,9 @@ def detector_graph(detr: Detr, size: int) -> onnx.ModelProto:
     A detection is its left, top, right and bottom as shares of the picture, and then the
     probability of its likeliest class of object. `classes` (batch, 100) has that class's number.
     """
-    pixels = detr.op("Reshape", "pixels", detr.constant([0, size, size, 3], "pixels_shape"))
-    cells = detr.resnet(detr.op("Cast", pixels, to=TensorProto.FLOAT))
+    pixels = detr.op("Cast", "pixels", to=TensorProto.FLOAT)  # all that TensorRT does with uint8
+    shape = detr.constant([0, size, size, 3], "pixels_shape")  # which tells the kernel the size
+    cells = detr.resnet(detr.op("Reshape", pixels, shape))
     x = detr.transformer(cells, -(-size // _STRIDE))
     classes = detr.op("Softmax", detr.linear(x, "class_labels_classifier"), axis=-1)
     objects = detr.op("Slice", classes, [0], [-1], [2])  # the last class is "no object"
