@@ -17,7 +17,7 @@ from benchmarks.harness import Run
 from benchmarks.results import DECODED, DECODING, EMBEDDED, GFLOP, STAGES
 from engine import Captioner, Event
 from engine.base.batching import batched
-from engine.base.options import Runtime, SearchOptions
+from engine.base.options import Effort, Precision, Runtime, SearchOptions
 from engine.captioner import pipeline_of
 from engine.devices.base import Buffer
 from engine.devices.cpu import CpuDevice
@@ -35,7 +35,7 @@ def engine(model: Path, runtime: Runtime) -> ModelRunner:
     return open_kind(open_model(model), runtime).model_runner
 
 
-def features_to_events(precision: str | None, threads: int) -> Run:
+def features_to_events(precision: Precision | None, threads: int) -> Run:
     captioner = Captioner(None, "ort", precision, threads=threads)
 
     def run(videos: Sequence[np.ndarray], batch: int) -> list[list[Event]]:
@@ -44,7 +44,7 @@ def features_to_events(precision: str | None, threads: int) -> Run:
     return run
 
 
-def captioning(sources: Sequence[Source], threads: int, effort: str) -> Run:
+def captioning(sources: Sequence[Source], threads: int, effort: Effort) -> Run:
     """Captions its own `sources`, unless it is given others."""
     captioner = Captioner(None, "ort", threads=threads, effort=effort)
     return lambda given, _: captioner.caption_many(given or sources)
@@ -104,7 +104,7 @@ def _backbone_calls(threads: int) -> Iterator[list[tuple[int, float]]]:
         yield calls
 
 
-def videos_to_events(threads: int, effort: str) -> Run:
+def videos_to_events(threads: int, effort: Effort) -> Run:
     captioner = Captioner(None, "ort", device="cpu", threads=threads, effort=effort)
 
     def one(path: Path) -> VideoTiming:

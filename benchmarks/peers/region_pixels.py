@@ -30,7 +30,7 @@ Pictures = Sequence[np.ndarray]
 def _squashed(pictures: Pictures, size: int) -> Tensor:
     """(N, size, size, 3), by Pillow as `transformers`' processors do."""
     small = [Image.fromarray(x).resize((size, size), Image.Resampling.BICUBIC) for x in pictures]
-    return torch.from_numpy(np.stack(small)).float()
+    return torch.from_numpy(np.array(small)).float()
 
 
 def _detector(spec: BackboneSpec, regions: RegionSpec) -> Callable[[Pictures], Sequence[Tensor]]:

@@ -126,7 +126,7 @@ def _bind_kernel(
     if isinstance(kernel, DetectorKernel):
         found, classes = buffers["detections"], buffers["classes"]
         outputs = found.address, classes.address, found.shape[1]
-        return partial(kernel.detect, inputs.address, *inputs.shape[:2], *outputs)
+        return partial(kernel.detect, inputs.address, inputs.shape[0], inputs.shape[1], *outputs)
     features = buffers["features"]
     (count, width), each = features.shape, inputs.rows(0, 1).nbytes
     if boxes := buffers.get("boxes"):

@@ -4,7 +4,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Collection, Iterator, Sequence
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rapidfuzz import process
 from rapidfuzz.distance import Levenshtein
@@ -171,7 +171,7 @@ class Phrase:
             start, end = max(each.start for each in lines), min(each.end for each in lines)
             if end <= start:
                 return None
-            shown = {"speech": "", "screen_text": text, "evidence": WRITTEN}
+            shown: dict[str, Any] = {"speech": "", "screen_text": text, "evidence": WRITTEN}
         else:
             start, end = placed[0].word.start, placed[-1].word.end
             shown = {"speech": text, "screen_text": "", "evidence": SAID}
