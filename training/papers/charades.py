@@ -16,11 +16,11 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from engine.base.errors import EventcapError, InvalidArgument
+from engine.base.errors import EventcapError
 from engine.base.options import check_count
 from engine.base.storage import atomic
 from engine.captioner import Captioner
-from engine.kinds.registry import ECSL
+from engine.kinds.registry import ECSL, open_model
 from export.folder import new_folder
 from export.model import write_model
 from training.data.splits import split_by_hash
@@ -102,8 +102,8 @@ def _write_training_set(videos: Videos, work: Path) -> None:
         path.write_text(json.dumps(sentences))
 
 
-def _trained(work: Path, name: str, settings: Mapping[str, Any]) -> Captioner:
-    """What `training.train` and `export` make."""
+def _trained(work: Path, name: str, settings: Mapping[str, Any]) -> Path:
+    """The model folder that `training.train` and `export` make."""
     run, model = work / name / "run", work / name / "model"
     job = Job(
         kind=ECSL,
@@ -117,7 +117,7 @@ def _trained(work: Path, name: str, settings: Mapping[str, Any]) -> Captioner:
     if not model.exists():
         with new_folder(model) as folder:
             write_model(load_trained(run), folder)
-    return Captioner(model, "ort")
+    return model
 
 
 def _overlaps(videos: Videos, answer: Callable[[Video, str], Segment]) -> Overlaps:
@@ -142,12 +142,14 @@ def blind_prior(videos: Videos) -> Segment:
     return start, end
 
 
-def _scored(model: Captioner, videos: Videos) -> tuple[Overlaps, float]:
+def _scored(folder: Path, videos: Videos) -> tuple[Overlaps, float]:
+    model, vocabulary = Captioner(folder, "ort"), open_model(folder).vocabulary
+
     def first_hit(video: Video, sentence: str) -> Segment:
-        try:
-            (hit,) = model.locate(video.features, sentence, duration=video.duration)
-        except InvalidArgument:  # it knows no word of the sentence, which scores 0
+        # `locate` would drop the unknown words too, but with a warning for each.
+        if not (known := vocabulary.decode(vocabulary.known(sentence))):
             return 0, 0
+        (hit,) = model.locate(video.features, known, duration=video.duration)
         return hit.start, hit.end
 
     written: list[str] = []

@@ -1,4 +1,4 @@
-"""Writes the small set behind docs/studies.md: untrimmed videos stitched from MSR-VTT's clips."""
+"""Writes a small set for the studies: untrimmed videos stitched from MSR-VTT's clips."""
 
 import argparse
 import json
