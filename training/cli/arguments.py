@@ -108,9 +108,12 @@ def peek_kind(argv: Sequence[str] | None) -> str:
     peek = Parser("", None, add_help=False)
     add_kind_flag(peek)
     peek.add_argument("--config")
+    peek.add_argument("--from")
     with suppress(EventcapError):  # the full parser reports it
         given = vars(peek.parse_known_args(argv)[0])
         kind = str(given.get("kind") or (given["config"] and _toml(given["config"])[1].get("kind")))
+        if kind not in KINDS and given["from"] in KINDS:  # a shipped model is named for its kind
+            kind = given["from"]
         return kind if kind in KINDS else ECSL
     return ECSL
 
