@@ -52,6 +52,7 @@ class Columns(NamedTuple):
     end: int | None
     span: int | None
     writer: int | None
+    has_confidence: bool
     unread: tuple[str, ...]  # others that may hold sentences
 
     @property
@@ -105,7 +106,7 @@ def find_columns(names: tuple[str, ...]) -> Columns:
         one("start", timed, _START),
         one("end", timed, _END),
         one("times", plain, _SPAN),
-        # Only in our own output. People's files have no confidence, but may name an author so.
-        plain.index("writer") if {"writer", "confidence"} <= set(plain) else None,
+        plain.index("writer") if "writer" in plain else None,
+        "confidence" in plain,
         tuple(unread),
     )

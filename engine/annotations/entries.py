@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from engine.annotations.columns import Columns, find_columns, is_known_subset
 from engine.base.errors import EventcapError
+from engine.base.events import OURS
 from engine.base.text_files import line_of_key
 
 
@@ -65,7 +66,8 @@ def entry_of(line: int | None, video: str, columns: Columns, values: Sequence[An
     cells = [values[at] for at in columns.sentences]
     filled = [each for each in cells if each not in ("", None)] or cells[:1]
     captions = [each for cell in filled for each in captions_in(cell, times)]
-    if writer := value(columns.writer):
+    # People's files may name an author as the writer, but only our output has a confidence too.
+    if (writer := value(columns.writer)) and (columns.has_confidence or writer == OURS):
         captions = [each._replace(writer=writer) for each in captions]
     subset = "" if subset is None else str(subset).strip()
     return Entry(line, video, captions, subset, duration, columns.unread)

@@ -71,7 +71,8 @@ def test_output_that_cannot_be_learned_is_refused(tmp_path, row, message):
 
 
 def test_a_person_who_is_called_the_writer_does_not_get_their_times_read(tmp_path):
-    (tmp_path / "a.csv").write_text("video,start,end,sentence,writer\na,soon,2,a dog runs,Ann\n")
+    rows = "video,start,end,sentence,writer", "a,soon,2,a dog runs,Ann", "a,2,3,ours,eventcap"
+    (tmp_path / "a.csv").write_text("\n".join(rows))
     read = read_annotated(tmp_path / "a.csv")
     assert read.sentences == {"a": ["a dog runs"]} and not read.written
 
