@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from engine.base.errors import EventcapError
 from training.data.dataset import AnnotatedVideos
 from training.data.splits import require_disjoint
 from training.recipes.ecsl.config import TrainConfig
@@ -88,13 +89,11 @@ def run_studies(plan: StudyPlan, job: Job) -> dict[str, Table]:
     with ExitStack() as stack:
         base_recipe, tables = prepare(job, None, stack), {}
         rows = variants(plan.studies, base_recipe.config, plan.seeds, plan.counts)
-        store, width, held = (
-            base_recipe.dataset.store,
-            len(base_recipe.dataset.feature_mean),
-            base_recipe.validation,
-        )
-        videos = EvalSet(plan.references, store, width, job.skip_missing)
-        require_disjoint(base_recipe.dataset.rows, videos.durations, "--references")
+        own, held = base_recipe.dataset, base_recipe.validation
+        if not isinstance(own, AnnotatedVideos):
+            raise EventcapError("the studies learn from whole videos, not from a writer's events")
+        videos = EvalSet(plan.references, own.store, len(own.feature_mean), job.skip_missing)
+        require_disjoint(own.rows, videos.durations, "--references")
         if isinstance(held, AnnotatedVideos) and held.rows.keys() & videos.durations.keys():
             _log.warning("--validation shares videos with --references, which flatters the scores")
         runs = _train(rows, base_recipe, job)
