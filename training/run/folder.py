@@ -57,7 +57,7 @@ def _mismatch(saved: Checkpoint, wanted: TrainerState, recipe: Recipe) -> str | 
         return "that cannot be resumed"
     if (kind := saved.trained.manifest.kind) != recipe.kind:
         return f"of a {kind} model"
-    stored = upgrade_settings(saved.progress.settings, _settings(defaults))
+    stored = upgrade_settings(saved.progress, _settings(defaults))
     for name, value in wanted.settings.items():
         if stored[name] != value:
             return f"of a run with {name} {stored[name]}, not {value}"

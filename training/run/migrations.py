@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
+from training.run.checkpoint import TrainerState
 from training.run.trainer import OPTIMIZER_PREFIX
 
 
@@ -21,6 +22,10 @@ def upgrade_trainer_state(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return upgraded
 
 
-def upgrade_settings(stored: dict[str, str], defaults: dict[str, str]) -> dict[str, str]:
-    """A hyperparameter that a checkpoint does not list had its default value."""
-    return defaults | stored
+def upgrade_settings(saved: TrainerState, defaults: dict[str, str]) -> dict[str, str]:
+    """A hyperparameter that a checkpoint does not list had its default value.
+
+    But a new EC-SL model had no concept probe and no shortlist. Fine-tuning uses neither.
+    """
+    without = {} if saved.start else {"probe_weight": "0", "shortlist": "15"}
+    return defaults | without | saved.settings

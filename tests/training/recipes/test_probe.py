@@ -14,6 +14,7 @@ from training.recipes.ecsl.config import TrainConfig
 from training.recipes.ecsl.losses import proposal_losses, training_losses
 from training.recipes.ecsl.probe import ConceptProbe
 from training.recipes.ecsl.recipe import EcslRecipe
+from training.run.checkpoint import CHECKPOINT, read_checkpoint, write_checkpoint
 from training.run.distributed import init_distributed
 
 CONFIG = TrainConfig(width=32, dropout=0)
@@ -78,3 +79,13 @@ def test_fine_tuning_has_neither(source):
         (stage,) = recipe.stages(recipe.init_model(), init_distributed("cpu"))
         totals.append(stage.loss(0).total)
     assert torch.equal(*totals)
+
+
+def test_a_run_from_before_them_resumes_only_without_them(eventcap, flags, tmp_path):
+    flags, without = [*flags, "--output", tmp_path / "run"], ["--probe-weight=0", "--shortlist=15"]
+    assert eventcap("train", *flags, *without).status == 0
+    saved = read_checkpoint(path := tmp_path / "run" / CHECKPOINT)
+    del saved.progress.settings["probe_weight"], saved.progress.settings["shortlist"]
+    write_checkpoint(saved, path)
+    assert "shortlist 15, not 3" in eventcap.refused("train", *flags)
+    assert "already finished" in eventcap("train", *flags, *without).err

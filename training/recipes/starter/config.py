@@ -34,6 +34,8 @@ CONFIG = StarterConfig(
     localization_weight=0.1,
     contrastive_weight=0.2,
     mil_weight=0.05,
+    probe_weight=0,
+    shortlist=15,
     report_every=100,
 )
 TUNING = Tuning(
