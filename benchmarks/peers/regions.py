@@ -2,6 +2,7 @@
 
 All regions or sequences of all inputs, with their beams, are one batch. Each leaves it when none of
 its beams can win. Region sequences are found by plain greedy search, for all videos at once.
+Tracks are left to eventcap's own search, which can only flatter the baseline.
 """
 
 from collections.abc import Sequence
@@ -18,23 +19,32 @@ from benchmarks.harness import Run
 from benchmarks.peers.search import beam_search
 from benchmarks.region_workload import captioning
 from engine.base.options import Runtime
+from engine.kernels.regions import Lexical
 from engine.kinds.base import Kind
+from engine.kinds.densevidcap.sequences import find_sequences
 from engine.kinds.loading import open_kind
 from engine.model.manifest import Manifest
 from engine.search.interface import Caption
 from training.models.cell import CellCaptioner, State
+from training.models.densevidcap import SequenceCaptioner
 from training.run.checkpoint import load_model_folder
 
 
 class _Decoder:
     def __init__(self, batched: "_Batched", context: Tensor, state: State, beams: int) -> None:
+        self._word_bias = None
+        if isinstance(batched.cell, SequenceCaptioner):
+            context, self._word_bias = batched.cell.split(context)
         self._cell, self._table, self._context = batched.cell, batched.word_gates, context[:, None]
         self._state = tuple(each[:, None].repeat(1, beams, 1) for each in state)
 
     def step(self, tokens: np.ndarray) -> np.ndarray:
         input_gates = embedding(torch.from_numpy(tokens), self._table).add_(self._context)
         self._state = self._cell.update(input_gates, self._state)
-        return np.asarray(self._cell.output(self._state[0]).log_softmax(-1).numpy())
+        logits = self._cell.output(self._state[0])
+        if self._word_bias is not None:
+            logits += self._word_bias[:, None]
+        return np.asarray(logits.log_softmax(-1).numpy())
 
     def top(self, totals: np.ndarray, count: int) -> np.ndarray:
         return torch.from_numpy(totals).topk(count).indices.numpy()
@@ -43,6 +53,7 @@ class _Decoder:
         rows = torch.from_numpy(kept)
         self._state = tuple(each[rows[:, None], torch.from_numpy(parents)] for each in self._state)
         self._context = self._context[rows]
+        self._word_bias = None if self._word_bias is None else self._word_bias[rows]
 
 
 class _Batched:
@@ -105,12 +116,18 @@ class _BatchedSequences(_Batched):
     @torch.inference_mode()
     def find(self, windows: Sequence[np.ndarray]) -> list[np.ndarray]:
         found: dict[int, np.ndarray] = {}
+        regions, wanted = windows[0].shape[1], self.manifest.sequences
+        if wanted and wanted.tracking:
+            read = (self._model.read(torch.from_numpy(each).flatten(0, 1)) for each in windows)
+            return [
+                find_sequences(Lexical(*(x.numpy() for x in own)), regions, wanted) for own in read
+            ]
         for length in set(map(len, windows)):  # so that nothing is padded
             own = [at for at, each in enumerate(windows) if len(each) == length]
             cells = torch.from_numpy(np.stack([windows[at] for at in own])).flatten(1, 2)
             p = self._model.concept_logits(cells).sigmoid_().add_(1e-9)
-            sequences = self._greedy(p, self._model.unit(cells), windows[0].shape[1])
-            found.update(zip(own, sequences.numpy(), strict=True))
+            sequences = self._greedy(p, self._model.unit(cells), regions)
+            found.update(zip(own, np.eye(regions, dtype=bool)[sequences.numpy()], strict=True))
         return [found[at] for at in range(len(windows))]
 
     @torch.inference_mode()
@@ -122,7 +139,9 @@ class _BatchedSequences(_Batched):
         x = model.encoder_input(padded)
         packed = pack_padded_sequence(x, lengths, batch_first=True, enforce_sorted=False)
         means = pad_packed_sequence(model.encoder(packed)[0])[0].sum(0) / lengths[:, None]
-        return self._search((model.summary(means), (torch.zeros_like(x[:, 0]),) * 2), beams)
+        inputs = torch.stack([own[:length].mean(0) for own, length in zip(x, lengths, strict=True)])
+        context = model.context(inputs[:, None], means)
+        return self._search((context, (torch.zeros_like(inputs),) * 2), beams)
 
 
 def batched_pipeline(model: Path, threads: int) -> Kind[Any]:

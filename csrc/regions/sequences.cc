@@ -9,22 +9,11 @@
 
 #include "../guard.h"
 #include "../regions.h"
+#include "sums.h"
 
 namespace {
 
-// In a fixed order that vectorizes. Rounding is monotonic, so the bound holds for floats too.
-template <class Term>
-float sum_of(int count, Term term) {
-  constexpr int kLanes = 16;
-  float lanes[kLanes] = {}, total = 0;
-  int i = 0;
-  for (; i + kLanes <= count; i += kLanes) {
-    for (int lane = 0; lane < kLanes; ++lane) lanes[lane] += term(i + lane);
-  }
-  for (; i < count; ++i) total += term(i);
-  for (const float each : lanes) total += each;
-  return total;
-}
+using ec::sum_of;
 
 class Greedy {
  public:

@@ -1,5 +1,6 @@
 """The kernels of csrc/regions.h, over NumPy arrays."""
 
+import math
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -44,3 +45,27 @@ def region_sequences(
         *(each.ctypes.data for each in arrays),
     )
     return chosen, call("region_sequences", args, chosen)
+
+
+def region_tracks(
+    lexical: Lexical,
+    regions: int,
+    count: int,
+    least_cosine: float,
+    growth: float,
+    least_gain: float,
+    repeat: float,
+) -> np.ndarray:
+    """(tracks, frames, regions): true at each track's cells. There is always a first track."""
+    arrays = [
+        np.ascontiguousarray(each, np.float32)
+        for each in (lexical.probabilities, lexical.similarities)
+    ]
+    cells, concepts = arrays[0].shape
+    members = np.empty((count, cells // regions, regions), bool)
+    args = struct("track_args")(
+        *(cells // regions, regions, concepts, math.isqrt(regions), count),
+        *(least_cosine, growth, least_gain, repeat),
+        *(each.ctypes.data for each in arrays),
+    )
+    return members[: call("region_tracks", args, members)]

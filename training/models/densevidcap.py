@@ -2,10 +2,12 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import logsigmoid
+from torch.nn.functional import cross_entropy, layer_norm, linear, logsigmoid, pad
 
+from engine.kernels.abi import END, PAD, START
 from engine.model.manifest import Sizes
 from training.models.cell import CellCaptioner, State
+from training.models.sampled_softmax import softmax_words
 
 
 def noisy_or_loss(logits: Tensor, labels: Tensor) -> Tensor:
@@ -21,6 +23,54 @@ def noisy_or_loss(logits: Tensor, labels: Tensor) -> Tensor:
     return -(labels * log_any + (1 - labels) * log_none).sum(1).mean()
 
 
+class SequenceCaptioner(CellCaptioner):
+    """An LSTM. With `copy_concepts` it has the starter model's evidence head too, and its context
+    holds that head's input after the four gates.
+    """
+
+    evidence_penalty: Tensor
+
+    def __init__(self, sizes: Sizes, dropout: float) -> None:
+        super().__init__(sizes, 4, dropout)
+        self.width, self.copy_concepts = sizes.width, sizes.copy_concepts
+        if sizes.copy_concepts:
+            self.evidence = nn.Linear(sizes.width, sizes.vocabulary)
+            nn.init.zeros_(self.evidence.weight)
+            self.register_buffer("evidence_penalty", torch.zeros(1))
+
+    def split(self, context: Tensor) -> tuple[Tensor, Tensor | None]:
+        """The context's share of the gates, and what it adds to each word's logit."""
+        if not self.copy_concepts:
+            return context, None
+        z = self.evidence(layer_norm(context[:, 4 * self.width :], (self.width,)))
+        return context[:, : 4 * self.width], z + self.evidence_penalty * z.clamp(max=0)
+
+    def step(self, context: Tensor, previous: Tensor, state: State) -> tuple[Tensor, State]:
+        gates, word_bias = self.split(context)
+        logits, state = super().step(gates, previous, state)
+        return logits if word_bias is None else logits + word_bias, state
+
+    def loss(self, context: Tensor, state: State, tokens: Tensor) -> Tensor:
+        """Sentences are sorted by length, so that no step works on padding."""
+        lengths, order = (tokens != PAD).sum(1).sort(descending=True, stable=True)
+        tokens, state = tokens[order].long(), tuple(each[order] for each in state)
+        targets = pad(tokens, (0, 1), value=PAD).scatter(1, lengths[:, None], END).T
+        active, (gates, word_bias) = targets != PAD, self.split(context[order])
+        rows = active.nonzero()[:, 1]
+        words, places = pad(tokens, (1, 0), value=START).T[active].unique(return_inverse=True)
+        given = self.word_gates(self.dropout(self.embed(words))).index_select(0, places)
+        given, hidden = given + gates.index_select(0, rows), []
+        for input_gates in given.split(active.sum(1).tolist()):
+            state = self.update(input_gates, tuple(each[: len(input_gates)] for each in state))
+            hidden.append(state[0])
+        words, correction = softmax_words(self.output.out_features, targets[active], self.training)
+        weight, bias = self.output.weight[words], self.output.bias[words] + correction
+        logits = linear(self.dropout(torch.cat(hidden)), weight, bias)
+        if word_bias is not None:
+            logits = logits + word_bias[:, words].index_select(0, rows)
+        return cross_entropy(logits, torch.searchsorted(words, targets[active]))
+
+
 class DenseVidCap(nn.Module):
     feature_mean: Tensor
 
@@ -32,7 +82,7 @@ class DenseVidCap(nn.Module):
         self.project = nn.Linear(sizes.features, sizes.width)
         self.encoder = nn.LSTM(sizes.width, sizes.width // 2, batch_first=True, bidirectional=True)
         self.summary = nn.Linear(sizes.width, 4 * sizes.width)
-        self.captioner = CellCaptioner(sizes, 4, dropout)
+        self.captioner = SequenceCaptioner(sizes, dropout)
 
     def unit(self, features: Tensor) -> Tensor:
         centred = features - self.feature_mean
@@ -55,10 +105,16 @@ class DenseVidCap(nn.Module):
         return probabilities, shares.log(), unit @ unit.T
 
     def encoder_input(self, features: Tensor) -> Tensor:
-        return self.project(self._scaled(features))
+        x = self.project(self._scaled(features))
+        return layer_norm(x, x.shape[-1:]) if self.captioner.copy_concepts else x
+
+    def context(self, inputs: Tensor, encoded: Tensor) -> Tensor:
+        """From the encoder's (N, T, H) inputs, and the mean of its outputs over time."""
+        gates = self.summary(self.dropout(encoded))
+        return torch.cat([gates, inputs.mean(1)], 1) if self.captioner.copy_concepts else gates
 
     def start(self, features: Tensor) -> tuple[Tensor, State]:
         """The decoder's context and first state, from (N, T, F) region sequences."""
         x = self.encoder_input(features)
         zeros = torch.zeros_like(x[:, 0])
-        return self.summary(self.dropout(self.encoder(x)[0].mean(1))), (zeros, zeros)
+        return self.context(x, self.encoder(x)[0].mean(1)), (zeros, zeros)

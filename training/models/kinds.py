@@ -1,7 +1,7 @@
 """The module and the graphs of each kind of model."""
 
 from engine.model.manifest import Manifest
-from training.models import region_graphs
+from training.models import densevidcap_graphs, region_graphs
 from training.models.densevidcap import DenseVidCap
 from training.models.ecsl import Ecsl
 from training.models.graphs import Graph, graph_modules
@@ -30,8 +30,8 @@ def graphs_of(model: Model, fold: bool) -> dict[str, Graph]:
         }
     else:
         graphs = {
-            "lexical": region_graphs.LexicalGraph(model),
-            "encoder": region_graphs.EncoderGraph(model),
-            "step": region_graphs.LstmStepGraph(model, fold),
+            "lexical": densevidcap_graphs.LexicalGraph(model),
+            "encoder": densevidcap_graphs.EncoderGraph(model),
+            "step": densevidcap_graphs.StepGraph(model, fold),
         }
     return {name: graph.eval() for name, graph in graphs.items()}

@@ -1,4 +1,4 @@
-"""The region models, cut into graphs. Each class lists its inputs' axes, and its outputs.
+"""`vsa`, cut into graphs. Each class lists its inputs' axes, and its outputs.
 
 Two more graphs make the features, from others' weights (engine/graphs/backbones): `detector` and
 `region_backbone`. A manifest's `alignment.beta` and `sequences` may be edited without training.
@@ -6,12 +6,10 @@ Two more graphs make the features, from others' weights (engine/graphs/backbones
 
 from typing import ClassVar
 
-import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import embedding
 
 from training.models.cell import State
-from training.models.densevidcap import DenseVidCap
 from training.models.graphs import Graph
 from training.models.vsa import Vsa
 
@@ -39,45 +37,8 @@ class WordsGraph(Graph[Vsa]):
         return (self.model.brnn(tokens),)
 
 
-class LexicalGraph(Graph[DenseVidCap]):
-    inputs: ClassVar = {"features": ("cells", "features")}
-    outputs = ("probabilities", "log_shares", "similarities")
-
-    def forward(self, features: Tensor) -> tuple[Tensor, ...]:
-        return self.model.read(features)
-
-
-def _onnx_lstm(lstm: nn.LSTM, x: Tensor) -> Tensor:
-    """(T, N, H) to (T, 2, N, H), as one ONNX node. Tracing would unroll it to one length."""
-
-    def both(name: str) -> Tensor:
-        parts = (getattr(lstm, f"{name}_l0{way}").chunk(4) for way in ("", "_reverse"))
-        return torch.stack([torch.cat([i, o, f, g]) for i, f, g, o in parts])  # ONNX's order
-
-    bias = torch.cat([both("bias_ih"), both("bias_hh")], 1)
-    return torch.onnx.ops.symbolic(
-        "LSTM",
-        (x, both("weight_ih"), both("weight_hh"), bias),
-        {"direction": "bidirectional", "hidden_size": lstm.hidden_size},
-        dtype=x.dtype,
-        shape=(x.shape[0], 2, x.shape[1], lstm.hidden_size),
-    )
-
-
-class EncoderGraph(Graph[DenseVidCap]):
-    inputs: ClassVar = {"features": ("sequences", "frames", "features")}
-    outputs = ("first_context",)
-
-    def forward(self, features: Tensor) -> tuple[Tensor, ...]:
-        model = self.model
-        if not torch.onnx.is_in_onnx_export():
-            return (model.start(features)[0],)
-        states = _onnx_lstm(model.encoder, model.encoder_input(features).transpose(0, 1))
-        return (model.summary(states.mean(0).transpose(0, 1).flatten(1)),)
-
-
-class _CellStepGraph(Graph[Vsa | DenseVidCap]):
-    def __init__(self, model: Vsa | DenseVidCap, fold: bool) -> None:
+class _CellStepGraph(Graph[Vsa]):
+    def __init__(self, model: Vsa, fold: bool) -> None:
         super().__init__(model)
         self._folded = self._word_table().detach() if fold else None
 
@@ -102,15 +63,3 @@ class RnnStepGraph(_CellStepGraph):
 
     def forward(self, context: Tensor, h: Tensor, tokens: Tensor) -> tuple[Tensor, ...]:
         return self._step(context, (h,), tokens)
-
-
-class LstmStepGraph(_CellStepGraph):
-    inputs: ClassVar = {
-        "context": ("proposals", "gates"),
-        **dict.fromkeys(("h", "c"), (*_BEAMS, "width")),
-        "tokens": _BEAMS,
-    }
-    outputs = ("next_h", "next_c", "logits")
-
-    def forward(self, context: Tensor, h: Tensor, c: Tensor, tokens: Tensor) -> tuple[Tensor, ...]:
-        return self._step(context, (h, c), tokens)

@@ -1,4 +1,8 @@
-"""The objective of region sequences, as its definitions read. csrc/regions has the fast search."""
+"""The paper's search, as its definitions read. csrc/regions/sequences.cc is the fast one.
+
+A sequence takes one cell from every frame, greedily and in any order, by three weighted gains. Only
+informativeness is submodular, so the search has no guarantee.
+"""
 
 from collections.abc import Sequence
 
@@ -48,11 +52,3 @@ def plain_greedy(lexical: Lexical, regions: int, wanted: Sequences) -> np.ndarra
             chosen.append(int(free[totals.argmax()]))
         found.append(sorted(chosen))
     return np.array(found, np.int32) % regions
-
-
-def match_scores(
-    lexical: Lexical, cells: np.ndarray, concepts: Sequence[int], threshold: float
-) -> np.ndarray:
-    """For (sequences, frames) of cells, the sum of a sentence's concepts that reach `threshold`."""
-    best = lexical.probabilities[:, list(concepts)][cells].max(1)
-    return np.asarray((best * (best >= threshold)).sum(1))

@@ -1,20 +1,22 @@
 """The model runner's interface, and its implementation on exported graphs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
 
-from engine.kernels.regions import Lexical, region_sequences
+from engine.kernels.regions import Lexical
+from engine.kinds.densevidcap.sequences import find_sequences
 from engine.kinds.regions.model_runner import GraphRegionRunner
 from engine.model.layout import Step
 from engine.model.manifest import Manifest
-from engine.runners.base import evaluate
+from engine.runners.base import Runner, evaluate
 from engine.search.interface import Caption
 
 
 class SequenceModelRunner(Protocol):
-    """`frames` is (frames, regions, features), with at most `max_frames` frames."""
+    """`frames` is `contrasted` (frames, regions, features), with at most `max_frames` frames."""
 
     manifest: Manifest
     description: str
@@ -22,7 +24,7 @@ class SequenceModelRunner(Protocol):
     def read(self, frames: np.ndarray) -> Lexical: ...
 
     def sequences(self, lexical: Lexical) -> np.ndarray:
-        """(sequences, frames) of regions, the most informative sequence first."""
+        """(sequences, frames, regions) of masks, the most informative sequence first."""
 
     def find(self, windows: Sequence[np.ndarray]) -> list[np.ndarray]:
         """The `sequences` of each of several `frames`."""
@@ -35,6 +37,11 @@ class SequenceModelRunner(Protocol):
 class GraphSequenceRunner(GraphRegionRunner, SequenceModelRunner):
     step = Step(per_beam=("h", "c"), gates=4)
 
+    def __init__(self, runner: Runner, manifest: Manifest) -> None:
+        super().__init__(runner, manifest)
+        if manifest.sizes.copy_concepts:  # the evidence head's input follows the gates
+            self.step = replace(self.step, gates=5, fused=False)
+
     def read(self, frames: np.ndarray) -> Lexical:
         cells = len(frames) * frames.shape[1]
         outputs = dict.fromkeys(Lexical._fields, (cells, self.manifest.sizes.concepts))
@@ -45,10 +52,12 @@ class GraphSequenceRunner(GraphRegionRunner, SequenceModelRunner):
     def sequences(self, lexical: Lexical) -> np.ndarray:
         regions, wanted = self.manifest.regions, self.manifest.sequences
         assert regions and wanted
-        return region_sequences(lexical, regions.count, wanted)[0]
+        return find_sequences(lexical, regions.count, wanted)
 
     def caption(self, sequences: Sequence[np.ndarray], beams: int) -> list[Caption]:
-        context = np.empty((len(sequences), 4 * self.manifest.sizes.width), np.float32)
+        context = np.empty(
+            (len(sequences), self.step.gates * self.manifest.sizes.width), np.float32
+        )
         by_length: dict[int, list[int]] = {}
         for at, sequence in enumerate(sequences):
             by_length.setdefault(len(sequence), []).append(at)

@@ -1,4 +1,4 @@
-"""The oracle: the PyTorch model with a plain beam search and a plain greedy search."""
+"""The oracle: the PyTorch model with a plain beam search and a plain search for regions."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -9,6 +9,7 @@ import torch
 from engine.kernels.regions import Lexical
 from engine.kinds.densevidcap.gains import plain_greedy
 from engine.kinds.densevidcap.model_runner import SequenceModelRunner
+from engine.kinds.densevidcap.tracks import plain_tracks
 from engine.model.manifest import Manifest
 from engine.search.interface import Caption
 from engine.search.reference_beam import DESCRIPTION, reference_beam_search
@@ -29,7 +30,10 @@ class ReferenceSequences(SequenceModelRunner):
 
     def sequences(self, lexical: Lexical) -> np.ndarray:
         assert self.manifest.regions and self.manifest.sequences
-        return plain_greedy(lexical, self.manifest.regions.count, self.manifest.sequences)
+        regions, wanted = self.manifest.regions.count, self.manifest.sequences
+        if wanted.tracking:
+            return plain_tracks(lexical, regions, wanted.count, wanted.tracking)
+        return np.eye(regions, dtype=bool)[plain_greedy(lexical, regions, wanted)]
 
     @torch.inference_mode()
     def caption(self, sequences: Sequence[np.ndarray], beams: int) -> list[Caption]:

@@ -22,17 +22,16 @@ class Window:
     start: float
     end: float
 
-    def event(self, regions: np.ndarray, sentence: str, confidence: float) -> RegionEvent:
-        corners = along(self.rows, regions)[:, BOX].tolist()
-        boxes = tuple(
-            box_of(each, time=time) for each, time in zip(corners, self.times, strict=True)
-        )
-        return RegionEvent(self.start, self.end, sentence, confidence, boxes)
-
-
-def along(rows: np.ndarray, regions: np.ndarray) -> np.ndarray:
-    """The row of one region in each frame."""
-    return np.asarray(rows[np.arange(len(rows)), regions])
+    def event(self, members: np.ndarray, sentence: str, confidence: float) -> RegionEvent:
+        """It lasts as long as its region sequence, and each box bounds that frame's cells."""
+        frames, corners = np.flatnonzero(members.any(1)), self.rows[..., BOX]
+        inside = members[..., None]
+        low = corners[..., :2].min(1, where=inside, initial=1)
+        high = corners[..., 2:].max(1, where=inside, initial=0)
+        sides = np.hstack([low, high]).tolist()
+        boxes = tuple(box_of(sides[at], time=self.times[at]) for at in frames)
+        edges = np.linspace(self.start, self.end, len(members) + 1).tolist()
+        return RegionEvent(edges[frames[0]], edges[frames[-1] + 1], sentence, confidence, boxes)
 
 
 def evenly(frames: int, most: int) -> np.ndarray:

@@ -7,8 +7,10 @@ import pytest
 
 from engine import EventcapError
 from engine.kernels.regions import Lexical, align_words, region_sequences
-from engine.kinds.densevidcap.gains import cells_of, gains, match_scores, plain_greedy
-from engine.model.manifest import Sequences
+from engine.kinds.densevidcap.gains import gains, plain_greedy
+from engine.kinds.densevidcap.sequences import best_probabilities, find_sequences, match_scores
+from engine.kinds.densevidcap.tracks import plain_tracks
+from engine.model.manifest import Sequences, Tracking
 from training.recipes.densevidcap.matching import fit_weights, learn_weights
 
 
@@ -82,12 +84,36 @@ def test_damaged_probabilities_still_give_a_region_for_each_frame():
     cells.probabilities[::3] = np.nan
     found, _ = region_sequences(cells, 4, Sequences())
     assert found.shape == (5, 5) and 0 <= found.min() <= found.max() < 4
+    tracks = find_sequences(cells, 4, Sequences(tracking=Tracking(0, 0, 0, 0)))
+    assert (tracks.sum(2) == 1).all()
+
+
+@pytest.mark.parametrize("settings", [(0, 0, 0), (0.5, 0.9, 0, 0.4, 0.5), (0.7, 0.6, 0.9)], ids=str)
+@pytest.mark.parametrize("shape", [(1, 16, 40), (7, 9, 33), (6, 16, 20)], ids=str)
+def test_the_tracker_equals_its_definition(shape, settings):
+    wanted = Sequences(4, tracking=Tracking(0, *settings))
+    for seed in range(3):
+        cells = lexical(seed, *shape)
+        plain = plain_tracks(cells, shape[1], 4, wanted.tracking)
+        assert find_sequences(cells, shape[1], wanted).tolist() == plain.tolist()
+
+
+def test_a_track_covers_its_thing_while_it_is_there_and_leaves_the_wall_alone():
+    wall, walker, lamp = range(3)
+    shown = np.full((6, 16), wall)
+    shown[:, 3] = lamp
+    for frame in range(1, 5):
+        shown[frame, [7 + frame, 11 + frame]] = walker
+    p = np.array([[0.01, 0.01, 0.05], [0.9, 0.01, 0.001], [0.01, 0.6, 0.001]])[shown.ravel()]
+    cells = Lexical(p, np.log(p / p.sum(1, keepdims=True)), shown.reshape(-1, 1) == shown.ravel())
+    found = find_sequences(cells, 16, Sequences(tracking=Tracking(0, 0.5, 0.4, 0.2)))
+    assert found.tolist() == [(shown == walker).tolist(), (shown == lamp).tolist()]
 
 
 def test_a_match_counts_only_the_sentences_own_likely_concepts():
     p = np.array([[0.9, 0.0, 0.05], [0.0, 0.6, 0.0], [0.2, 0.0, 0.08], [0.0, 0.99, 0.3]])
-    cells = cells_of(np.array([[0, 0], [1, 1]]), 2)
-    assert match_scores(Lexical(p, p, p), cells, [0, 2], 0.1).tolist() == [0.9, 0.3]
+    best = best_probabilities(Lexical(p, p, p), np.eye(2, dtype=bool)[[[0, 0], [1, 1]]])
+    assert match_scores(best, [0, 2], 0.1).tolist() == [0.9, 0.3]
 
 
 def test_the_margin_keeps_the_weights_from_zero():

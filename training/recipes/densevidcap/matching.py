@@ -1,4 +1,8 @@
-"""Matches sentences to region sequences (winner takes all), and fits the three gains' weights."""
+"""Matches sentences to region sequences (winner takes all), and fits the paper's weights.
+
+Unlike the slides, we match a sentence by its own words, and fit the weights with a margin, since
+zero would solve their objective.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -6,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from engine.kernels.regions import Lexical, region_sequences
-from engine.kinds.densevidcap.gains import cells_of, diversity, gains, match_scores, weights_of
+from engine.kernels.regions import Lexical
+from engine.kinds.densevidcap.gains import cells_of, diversity, gains, weights_of
+from engine.kinds.densevidcap.sequences import best_probabilities, find_sequences, match_scores
 from engine.model.manifest import Sequences
 
 Concepts = Sequence[Sequence[int]]  # of each of a video's sentences
@@ -21,9 +26,9 @@ def match_sentences(
     lexical: Lexical, sentences: Concepts, regions: int, spec: Sequences
 ) -> tuple[np.ndarray, np.ndarray]:
     """The sequences, and each sentence's best, or -1 if no sequence shows any of its concepts."""
-    sequences = region_sequences(lexical, regions, spec)[0]
-    cells = cells_of(sequences, regions)
-    scores = np.array([match_scores(lexical, cells, each, spec.threshold) for each in sentences])
+    sequences = find_sequences(lexical, regions, spec)
+    best = best_probabilities(lexical, sequences)
+    scores = np.array([match_scores(best, each, spec.threshold) for each in sentences])
     return sequences, np.where(scores.any(1), scores.argmax(1), -1)
 
 
@@ -32,7 +37,7 @@ def _choices(
 ) -> Iterator[np.ndarray]:
     """For each chosen cell, (alternatives, 3): its frame's other cells' gains minus its own."""
     sequences, matches = match_sentences(lexical, sentences, regions, spec)
-    cells, weights = cells_of(sequences, regions), weights_of(spec)
+    cells, weights = cells_of(sequences.argmax(2), regions), weights_of(spec)
     for winner in np.unique(matches[matches >= 0]):
         apart, left, chosen = (
             diversity(lexical, cells[:winner].tolist()),
