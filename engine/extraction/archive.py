@@ -44,6 +44,11 @@ class Archive:
             entry.source: (store, entry) for store in self._stores for entry in self._entries[store]
         }
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether the cache holds no videos at all, not even of another backbone."""
+        return not any(self._entries.values())
+
     def require_videos(self) -> None:
         """Raises if there are none, and logs those that are skipped or resampled."""
         if not self.videos:

@@ -123,3 +123,7 @@ def remove_shards(store: Path, names: Collection[str]) -> None:
             if not set(file.read_text(errors="replace").split('"')).isdisjoint(names):
                 file.unlink()
                 file.with_suffix(".npy").unlink()
+    for file in store.glob(f"{FOLDER}/*/[!.]*.npy"):  # a kill may have left one without its list
+        with locked(file.parent):
+            if not file.with_suffix(".json").exists():
+                file.unlink(missing_ok=True)

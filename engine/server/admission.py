@@ -16,6 +16,8 @@ from engine.server.request_log import RequestLog
 from engine.server.settings import HttpError, Settings, too_large
 
 CLIENT_LEFT = 499  # nginx's status, which only the log and the metrics see
+# Keys of a request's scope, which the listener shares.
+IS_DOWNLOAD, HAS_LEFT = "eventcap.is_download", "eventcap.has_left"
 _EXTRA = {401: [(b"www-authenticate", b"Bearer")], 503: [(b"retry-after", b"1")]}
 _ALWAYS = [
     (b"x-content-type-options", b"nosniff"),
@@ -156,6 +158,9 @@ class AdmissionMiddleware:
                     raise HttpError(503, "too many videos are being sent; try again shortly")
                 self._open.discard(exchange)
                 self._downloads.add(exchange)
+                scope[IS_DOWNLOAD] = True
+            elif message.get("body") and scope.get(IS_DOWNLOAD) and scope.get(HAS_LEFT):
+                raise ClientDisconnect  # or an older Starlette reads the file to its end
             await exchange.send(message)
 
         self._open.add(exchange)
@@ -174,7 +179,7 @@ class AdmissionMiddleware:
         request, exchange = HTTPConnection(scope), _Request(scope, receive, send, self._settings)
         path = scope["path"].removeprefix(scope.get("root_path", "")) or "/"
         route = self._log.route_of(path)
-        is_work = scope["method"] not in ("GET", "HEAD") or route.startswith(("/v1/", "/page/"))
+        is_work = scope["method"] not in ("GET", "HEAD") or path.startswith(("/v1/", "/page/"))
         try:
             self._access.check(request, route, is_work)
             if is_work:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import signal
 import socket
-from typing import Any
+from typing import Any, cast
 
 import uvicorn
 from fastapi import FastAPI
@@ -12,6 +12,9 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from engine.base.errors import EventcapError, first_line
 from engine.base.options import check_count
+from engine.server.admission import HAS_LEFT, IS_DOWNLOAD
+
+_UNREAD_PATIENCES = 4  # for a client that reads nothing
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -49,7 +52,9 @@ def _protocol(patience: float) -> type[H11Protocol]:
             self._expect_headers()
             if option := getattr(socket, "TCP_USER_TIMEOUT", None):  # Linux only
                 own = transport.get_extra_info("socket")
-                own.setsockopt(socket.IPPROTO_TCP, option, round(4000 * patience))
+                own.setsockopt(
+                    socket.IPPROTO_TCP, option, round(1000 * _UNREAD_PATIENCES * patience)
+                )
 
         def on_response_complete(self) -> None:
             self._expect_headers()
@@ -58,7 +63,16 @@ def _protocol(patience: float) -> type[H11Protocol]:
         def connection_lost(self, exc: Exception | None) -> None:
             if self._timer:
                 self._timer.cancel()
+            if self.cycle:
+                cast(dict[str, Any], self.cycle.scope)[HAS_LEFT] = True
             super().connection_lost(exc)
+
+        def shutdown(self) -> None:
+            """A paused player would keep the server for ever. A download resumes by its Range."""
+            if self.cycle and not self.cycle.response_complete and IS_DOWNLOAD in self.cycle.scope:
+                self.transport.abort()
+            else:
+                super().shutdown()
 
         def _unsupported_upgrade_warning(self) -> None:
             """To decline an upgrade is no fault."""

@@ -1,12 +1,13 @@
 """The library's videos by id, and the search over them: the operator's cache and the uploads'."""
 
+import logging
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from engine.base.console import printable
-from engine.base.errors import InvalidArgument
+from engine.base.errors import BadInput, InvalidArgument
 from engine.base.events import Event
 from engine.base.options import Ranking
 from engine.extraction.archive import Archive
@@ -68,10 +69,15 @@ class Catalog:
         self.own = Snapshots(root, pipeline.archive, pipeline.text)
         self.uploaded = Snapshots(cache.root, lambda: Archive(cache, width, 1), reader)
 
-    def warm_up(self) -> None:
+    def warm_up(self, may_be_unusable: bool) -> None:
         """Loads the text tower and builds the indexes, which no client should wait for."""
-        if (archive := self.own().archive).videos:
-            archive.require_videos()
+        try:
+            if not (archive := self.own().archive).is_empty:
+                archive.require_videos()
+        except BadInput as error:
+            if not may_be_unusable:
+                raise
+            logging.getLogger("eventcap").warning("%s; serving only uploads", str(error))
         with suppress(InvalidArgument):
             self.search(self._pipeline.wanted("a person"), Ranking(1, 1))
 

@@ -9,11 +9,13 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import av
+from starlette.responses import FileResponse
+from starlette.types import Message, Receive, Scope, Send
 
 from engine.base.build_cache import cache_root
 from engine.base.errors import BadInput
 from engine.base.events import Event
-from engine.base.storage import cache_key, scratch_folder
+from engine.base.storage import cache_key, clear_abandoned, scratch_folder
 from engine.base.watch import check_cancelled
 from engine.extraction.extractor import once
 from engine.extraction.fingerprints import open_binary
@@ -39,6 +41,18 @@ def media_type(video: LibraryVideo) -> str:
     guess = mimetypes.guess_type(file_name(video).replace(":", ""))[0] or ""
     is_safe = guess.startswith(("video/", "image/")) and "xml" not in guess
     return guess if is_safe else "application/octet-stream"
+
+
+class RangedFile(FileResponse):
+    """Refuses a malformed Range in JSON, as every other error is."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def checked(message: Message) -> None:
+            if message.get("status") == 400:
+                raise HttpError(400, "the Range must be of bytes, as in bytes=0-999")
+            await send(message)
+
+        await super().__call__(scope, receive, checked)
 
 
 class _Cancellable(Excerpts):
@@ -68,8 +82,10 @@ def _quick_times(video: Excerpts, time: float) -> list[float]:
 
 class Media:
     def __init__(self, budget: PixelBudget, stack: ExitStack) -> None:
+        clear_abandoned(parent := cache_root() / "previews")
+
         def make_folder() -> Path:
-            (parent := cache_root() / "previews").mkdir(parents=True, exist_ok=True)
+            parent.mkdir(parents=True, exist_ok=True)
             return stack.enter_context(scratch_folder(parent))
 
         self._budget, self._folder = budget, once(make_folder)

@@ -16,6 +16,7 @@ from engine.server.fields import Describe, Fields, Locate, PageCaption
 from engine.server.handler import Handler, server_sent
 from engine.server.library.catalog import Catalog, LibraryVideo
 from engine.server.library.documents import document
+from engine.server.library.stored import model_key
 from engine.server.settings import HttpError
 from engine.server.uploads import Uploads
 
@@ -36,7 +37,9 @@ class LibraryHandler(Handler):
         is_usual = (
             not isinstance(self._fields, Locate | Describe) and self._options == SearchOptions()
         )
-        if is_usual and video.upload and (kept := self._catalog.folder.events(video.upload)):
+        upload, model = video.upload, model_key(pipeline_of(self._captioner).manifest)
+        is_current = is_usual and upload and upload.model == model
+        if is_current and upload and (kept := self._catalog.folder.events(upload)):
             # Not if this writer failed on some, or was not the one when they were kept.
             writer = writer_of(self._captioner)
             if not writer or all(each.writer == writer.model for each in kept):

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO
 
-from starlette.responses import FileResponse, Response
+from starlette.responses import Response
 
 from engine.base.byte_source import ByteSource
 from engine.base.errors import BadInput, EventcapError
@@ -20,7 +20,7 @@ from engine.server.fields import Listing, Moment, Search, Stretch
 from engine.server.library import documents
 from engine.server.library.catalog import Catalog, LibraryVideo
 from engine.server.library.keeper import Keeper, used_bytes
-from engine.server.library.media import Media, media_type, span_of
+from engine.server.library.media import Media, RangedFile, media_type, span_of
 from engine.server.library.stored import UploadFolder
 from engine.server.library.worker import Worker
 from engine.server.pixel_budget import frame_pixels, header_seconds, image_pixels
@@ -53,7 +53,7 @@ class Library:
             stack.callback(keeper.close)
         lock = keeper.changed if keeper else nullcontext()
         self.catalog = catalog = Catalog(self._pipeline, root, folder, lock)
-        catalog.warm_up()
+        catalog.warm_up(may_be_unusable=bool(quota))
         self._media = Media(uploads.budget, stack)
         self._worker = keeper and Worker(captioner, uploads, keeper, catalog.upload_cache)
         if self._worker:
@@ -167,14 +167,14 @@ class Library:
     def file(self, id_: str) -> Response:
         video = self.catalog.find(id_)
         name = documents.file_name(video)
-        return FileResponse(video.require_file(), 200, _SANDBOXED, media_type(video), filename=name)
+        return RangedFile(video.require_file(), 200, _SANDBOXED, media_type(video), filename=name)
 
     def preview(self, id_: str, fields: Stretch) -> Response:
         video = self.catalog.find(id_)
         span = span_of(video, fields.start, fields.end, self._settings.max_seconds)
-        return FileResponse(self._media.preview(video, span), 200, _SANDBOXED, "video/mp4")
+        return RangedFile(self._media.preview(video, span), 200, _SANDBOXED, "video/mp4")
 
     def clip(self, id_: str, fields: Stretch) -> Response:
         video = self.catalog.find(id_)
         clip = self._media.clip(video, span_of(video, fields.start, fields.end, _LONGEST_CLIP))
-        return FileResponse(clip, 200, _SANDBOXED, "video/mp4", filename=clip.name)
+        return RangedFile(clip, 200, _SANDBOXED, "video/mp4", filename=clip.name)

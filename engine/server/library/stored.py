@@ -22,10 +22,12 @@ from typing import Literal
 import msgspec
 
 from engine.base import records
+from engine.base.constants import EC
 from engine.base.errors import EventcapError, first_line
 from engine.base.events import Event, RegionEvent
-from engine.base.storage import atomic
+from engine.base.storage import atomic, cache_key
 from engine.extraction.fingerprints import is_content_hash
+from engine.model.manifest import Manifest
 from engine.timed_text.sidecars import settled_change
 
 FOLDER, FORMAT = "eventcap-uploads", 1
@@ -44,8 +46,13 @@ class Upload:
     status: Literal["queued", "captioning", "ready", "failed"] = "queued"
     attempts: int = 0  # at captioning it that the server did not outlive
     duration: float | None = None
+    model: str | None = None  # the `model_key` of its events
     error: str | None = None
     warnings: tuple[str, ...] = ()
+
+
+def model_key(manifest: Manifest) -> str:
+    return cache_key(events=EC.EVENTS_VERSION, manifest=manifest.key_fields())
 
 
 class UploadFolder:

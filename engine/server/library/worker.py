@@ -20,7 +20,7 @@ from engine.media.files.probe import probe
 from engine.pipeline import Decoded
 from engine.server.disclosure import Disclosure
 from engine.server.library.keeper import Keeper
-from engine.server.library.stored import VIDEO, Upload
+from engine.server.library.stored import VIDEO, Upload, model_key
 from engine.server.uploads import Uploads
 from engine.timed_text.store import SCREEN, SPEECH, TRACKS, Stored, TextStore
 
@@ -95,7 +95,8 @@ class Worker:
                 if keeper.holds(upload):
                     keeper.require_room(derived - upload.derived)
                     self._store(upload, clip, events)
-                    done = replace(upload, derived=derived, duration=clip.duration)
+                    model = model_key(pipeline_of(self._captioner).manifest)
+                    done = replace(upload, derived=derived, duration=clip.duration, model=model)
                     self._folder.write(replace(done, status="ready", attempts=0, warnings=warnings))
         except Exception as error:
             with keeper.changed:

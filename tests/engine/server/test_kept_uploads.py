@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from engine import EventcapError
+from engine import Event, EventcapError
 from engine.base.watch import check_cancelled
 from engine.captioner import pipeline_of
 from engine.server.library.stored import FOLDER, FORMAT, UploadFolder
@@ -213,7 +213,9 @@ def test_the_library_is_whole_wherever_the_server_dies(keeping, cache, talk, tmp
                 found = server.get(f"videos/{id_}/events"), server.post("search", None, **ANY).text
                 assert found == wanted
                 server.ask("DELETE", f"/v1/videos/{id_}")
-            assert traces(cache, "wombats", "xxh3", "partial") == [] and len(ids(server)) == 3
+            assert (
+                traces(cache, "wombats", "xxh3", "partial", ".npy") == [] and len(ids(server)) == 3
+            )
     assert outcomes.count(True) > 8 and not (outcomes[0] or outcomes[-1])
 
 
@@ -247,6 +249,29 @@ def test_the_stored_sample_opens(keeping, cache):
     record.write_text(record.read_text().replace(f'"format": {FORMAT}', '"format": 99'))
     with pytest.raises(EventcapError, match="upgrade"), keeping():
         pass
+
+
+def test_another_model_s_events_are_not_served(keeping, cache, talk):
+    with keeping() as server:
+        path = f"videos/{server.keep(talk)['id']}/events"
+        (upload,) = (folder := UploadFolder(cache)).uploads().values()
+        wanted = server.get(path)
+        folder.write_events(upload, [Event(0, 1, "as it was stored", 1)])
+        assert "as it was stored" in str(server.get(path))
+        folder.write(replace(upload, model="another"))
+        assert server.get(path) == wanted
+
+
+def test_a_paused_download_does_not_hold_up_a_stop(shelf, cache, talk):
+    talk.write_bytes(talk.read_bytes() + bytes(30_000_000))
+    with serving(*shelf.flags, "--cache", cache, "--keep-megabytes", 40) as server:
+        id_, paused = server.keep(talk)["id"], server.connect()
+        paused.request("GET", f"/v1/videos/{id_}/file")
+        answer = paused.getresponse()
+        assert answer.status == 200
+        server.process.terminate()
+        assert server.process.wait(90) == 0 and "Traceback" not in server.whole_log()
+        answer.close()
 
 
 def test_a_generated_client_uploads_searches_and_deletes(keeping, talk, tmp_path, monkeypatch):

@@ -121,6 +121,7 @@ def test_its_pictures_and_its_bytes(served, shelf):
     data = (shelf.videos / "old.avi").read_bytes()
     assert get("file").data == data and "old.avi" in get("file").headers["content-disposition"]
     assert (part := get("file", Range="bytes=5-8")).status == 206 and part.data == data[5:9]
+    assert refusal(get("file", Range="bytes=x"))[0] == 400
     for time, level in ((0, GRAYS[0]), (15, GRAYS[1]), (30, GRAYS[2])):
         thumbnail = Image.open(io.BytesIO(get(f"thumbnail?time={time}").data))
         assert gray(thumbnail) == pytest.approx(level, abs=6)
@@ -207,11 +208,12 @@ def test_the_guards_cover_every_route_and_the_log_quotes_nothing(shelf):
     assert f"GET /v1/videos/{plain}/clip 200 " in log and "POST /v1/search 200 " in log
 
 
-def test_a_server_without_a_library_says_so(server, video_model, eventcap, tmp_path):
+def test_a_server_without_a_library_says_so(server, shelf, video_model, eventcap, tmp_path):
     assert refusal(server.post("search", None, **ANY)) == refusal(server.ask("GET", "/v1/videos"))
     assert "see its --cache" in server.post("caption", None, video="a").text
     serve = "serve", *video_model, "--port", 0
     assert "no such folder" in eventcap.refused(*serve, "--cache", tmp_path / "typo")
+    assert "this model's backbone" in eventcap.refused(*serve, "--cache", shelf.cache)
     assert "--cache" in eventcap.refused(*serve, "--keep-megabytes", 1)
 
 

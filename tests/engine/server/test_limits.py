@@ -161,13 +161,13 @@ def test_headers_and_bodies_that_dribble_are_cut_off(captioner):
 
 
 def test_a_steady_upload_may_take_longer_than_any_timeout(captioner):
-    body = form(FEATURES)
-    with serving_here(captioner, patience=2) as server:
+    body = form(FEATURES + bytes(6000))
+    with serving_here(captioner, patience=5) as server:
         connection = server.begin(body, 0)
-        for at in range(0, 3000, 100):  # 1,000 bytes a second
+        for at in range(0, 6000, 100):  # 1,000 bytes a second
             connection.send(body[at : at + 100])
             time.sleep(0.1)
-        connection.send(body[3000:])
+        connection.send(body[6000:])
         assert connection.getresponse().status == 200
 
 
@@ -195,7 +195,8 @@ def test_a_port_in_use_is_one_line(server, eventcap):
 def test_a_client_that_stops_reading_loses_its_place(captioner, monkeypatch):
     event = Event(0, 1, "word " * 200_000, 1)
     monkeypatch.setattr(captioner, "stream", lambda *_, **__: [event] * 30)
-    with serving_here(captioner, patience=1) as server:
+    monkeypatch.setattr("engine.server.listener._UNREAD_PATIENCES", 0.1)
+    with serving_here(captioner) as server:
         with closing(server.begin(form(FEATURES, stream=1), None)):
             server.wait_for('eventcap_requests_total{route="/v1/caption",status="499"}', 1)
         assert server.metric(ACCEPTED) == 0
