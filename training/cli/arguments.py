@@ -72,7 +72,7 @@ def add_training_flags(parser: argparse.ArgumentParser, name: str = ECSL) -> Non
     add("--skip-missing", action="store_true", help="leave out what is not there")
     add = group("run")
     add("--output", type=Path, metavar="RUN", help="the run's folder; a stopped run resumes")
-    help_text = "fine-tune `starter`, a model folder or a run"
+    help_text = "fine-tune `starter`, `vsa`, `densevidcap`, a model folder or a run"
     add("--from", dest="start", type=_model, metavar="MODEL", help=help_text)
     add("--device", choices=DEVICES, help="default: cpu")
     add("--threads", type=int, metavar="N", help="for each process")

@@ -50,7 +50,7 @@ CONFIG = VsaConfig(
     dropout=0.4,
     report_every=100,
 )
-TUNING = Tuning(no_repeat=3, length_penalty=0.5)
+TUNING = Tuning(length_penalty=0.85)
 _PAPER = 57.9, 38.3, 24.5, 16.0, 16.7, 31.8
 
 

@@ -74,7 +74,8 @@ def start_from_siglip(model: Vsa, dataset: ShippedSet) -> None:
     model.feature_mean[0, :visual] = torch.from_numpy(dataset.feature_mean)
     model.feature_mean[1] = torch.from_numpy(box_mean)
 
-    table, is_content = torch.from_numpy(dataset.word_embeddings) @ for_words, dataset.is_content
+    is_content = torch.from_numpy(dataset.is_content)
+    table = torch.from_numpy(dataset.word_embeddings) @ for_words
     table /= table[is_content].std()
     table[~is_content] = 0.3 * torch.randn_like(table[~is_content])
     brnn = model.brnn
@@ -93,7 +94,7 @@ def start_from_siglip(model: Vsa, dataset: ShippedSet) -> None:
     model.glimpse.weight[:, :visual] = _CONTEXT * for_frames.T / visual**0.5
     model.captioner.embed.weight.normal_(std=0.15)
     model.captioner.output.weight.normal_(std=0.02)
-    model.captioner.output.bias.sub_(2 * torch.from_numpy(is_content))
+    model.captioner.output.bias.sub_(2 * is_content)
 
 
 @torch.no_grad()

@@ -30,13 +30,13 @@ _log = logging.getLogger("eventcap")
 _HALVES = [(x, y, x + 0.5, y + 0.5) for y in (0, 0.25, 0.5) for x in (0, 0.25, 0.5)]
 _STANDING = [(x, 0.15, x + 0.3, 0.9) for x in (0.08, 0.26, 0.44, 0.62)]
 _SMALL = 6  # boxes of a random size and place, which come last
-_SIDES = 0.08, 0.4
+_SHORTEST, _LONGEST = 0.08, 0.4  # of their sides
 
 
 def anchor_boxes(name: str) -> np.ndarray:
     """(20, EXTRA), with the whole picture first, and the same on every call."""
     random = np.random.default_rng(zlib.crc32(name.encode()))
-    sides = np.exp(random.uniform(*np.log(_SIDES), (_SMALL, 2)))
+    sides = np.exp(random.uniform(np.log(_SHORTEST), np.log(_LONGEST), (_SMALL, 2)))
     corners = random.random((_SMALL, 2)) * (1 - sides)
     boxes = np.vstack([WHOLE[BOX], _HALVES, _STANDING, np.hstack([corners, corners + sides])])
     return np.pad(boxes, ((0, 0), (0, 1)), constant_values=1).astype(np.float32)
