@@ -107,7 +107,7 @@ def test_missing_videos_are_left_out_only_when_asked(eventcap, flags, tmp_path):
 
 
 def test_validation_changes_no_weight_and_its_best_step_is_kept(eventcap, flags, tmp_path):
-    flags += ["--steps", 30, "--report-every", 5]
+    flags += ["--steps", 50, "--report-every", 5]
     eventcap("train", *flags, "--output", tmp_path / "plain")
     # Words in an order that training never shows, so that it soon does harm.
     held = {"other": ["a a a a a a a a"]}
