@@ -173,15 +173,14 @@ def thumbnail_at(video: Excerpts, moment: float) -> bytes:
 
 def write_preview(video: Excerpts, span: tuple[float, float], target: Path) -> None:
     """A small MP4 of that stretch, with its sound."""
-    step, options = 1 / min(video.rate, 30), {"crf": "28", "maxrate": "800k", "bufsize": "1600k"}
+    step = 1 / min(video.rate, Fraction(30))
+    options = {"crf": "28", "maxrate": "800k", "bufsize": "1600k"}
     with (
         closing(video.frames(*span, float(step))) as frames,
         closing(video.sound(*span)) as sound,
         av.open(target.absolute(), "w", "mp4", {"movflags": "faststart"}) as container,
     ):
-        pictures = picture_packets(
-            container, frames, span, Fraction(1 / step), options, PREVIEW_SIDE
-        )
+        pictures = picture_packets(container, frames, span, 1 / step, options, PREVIEW_SIDE)
         packets = pictures, sound_packets(container, sound, span, video.sound_rate)
         for packet in heapq.merge(*packets, key=lambda each: (each.dts or 0) * each.time_base):
             container.mux(packet)
