@@ -8,6 +8,7 @@ captioner's sentence for each true span.
 
 import argparse
 import json
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import combinations
 from pathlib import Path
@@ -16,11 +17,11 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from engine.base.errors import EventcapError
+from engine.base.errors import EventcapError, InvalidArgument
 from engine.base.options import check_count
 from engine.base.storage import atomic
 from engine.captioner import Captioner
-from engine.kinds.registry import ECSL, open_model
+from engine.kinds.registry import ECSL
 from export.folder import new_folder
 from export.model import write_model
 from training.data.splits import split_by_hash
@@ -143,13 +144,16 @@ def blind_prior(videos: Videos) -> Segment:
 
 
 def _scored(folder: Path, videos: Videos) -> tuple[Overlaps, float]:
-    model, vocabulary = Captioner(folder, "ort"), open_model(folder).vocabulary
+    model = Captioner(folder, "ort")
 
     def first_hit(video: Video, sentence: str) -> Segment:
-        # `locate` would drop the unknown words too, but with a warning for each.
-        if not (known := vocabulary.decode(vocabulary.known(sentence))):
+        logging.disable(logging.WARNING)  # many sentences have a word that it does not know
+        try:
+            (hit,) = model.locate(video.features, sentence, duration=video.duration)
+        except InvalidArgument:  # a sentence that it refuses, such as a negation, scores 0
             return 0, 0
-        (hit,) = model.locate(video.features, known, duration=video.duration)
+        finally:
+            logging.disable(logging.NOTSET)
         return hit.start, hit.end
 
     written: list[str] = []
