@@ -19,6 +19,10 @@ from tests.support.native import CSRC, EMULATOR, ServedDevice
 TOOLS = Path(os.environ.get("EVENTCAP_WHEEL_TOOLS", ""))
 SYSROOT = TOOLS / "gcc" / "aarch64-conda-linux-gnu" / "sysroot"  # with glibc 2.28
 LIBRARY = "engine/kernels/libeventcap_kernels.so"
+NEOVERSE_N1 = (
+    "Features\t: fp asimd asimddp\nCPU implementer\t: 0x41\nCPU architecture: 8\n"
+    "CPU variant\t: 0x4\nCPU part\t: 0xd0c\nCPU revision\t: 1\n"
+)
 pytestmark = pytest.mark.skipif(not TOOLS.name, reason="`.ci/wheels test` runs these")
 
 
@@ -99,12 +103,18 @@ def test_the_arm_wheels_kernels_under_qemu(arm_server, tower_cases, cpu, kernels
 
 def test_the_arm_wheel_captions_under_qemu(arm_packages, video_model, tmp_path):
     video = media.write_video(tmp_path / "a.mkv", media.scene_frames([9, 12, 7]), codec="ffv1")
+    # ONNX Runtime crashes as it loads if this file is the x86 host's. QEMU looks under -L first.
+    (SYSROOT / "proc").mkdir(exist_ok=True)
+    cores = (f"processor\t: {at}\n{NEOVERSE_N1}\n" for at in range(os.cpu_count()))
+    (SYSROOT / "proc" / "cpuinfo").write_text("".join(cores))
     python = TOOLS / "arm-python" / "bin" / "python"
     command = "qemu-aarch64", "-L", SYSROOT, "-cpu", "neoverse-n1", python, "-m", "engine.run"
     done = subprocess.run(
         [*command, video, *video_model, "--format", "jsonl"],
         cwd=tmp_path,
-        env=outside(PYTHONPATH=str(arm_packages)),
+        env=outside(
+            PYTHONPATH=str(arm_packages), QEMU_SET_ENV=f"LD_LIBRARY_PATH={TOOLS}/arm-python/lib"
+        ),
         capture_output=True,
         text=True,
     )
