@@ -1,4 +1,4 @@
-"""`densevidcap`, cut into graphs. docs/model-folder.md lists their tensors."""
+"""`densevidcap`, cut into graphs. Each class lists its inputs' axes, and its outputs."""
 
 from typing import ClassVar
 

@@ -4,6 +4,8 @@ It trains `densevidcap` from nothing on one still of each official training clip
 then self-critically on CIDEr. It scores four frames of each test clip, whose one sentence is its
 first region's. The settings were chosen on the official validation clips. Random cells and the
 paper's search, with equal weights, get the same captioner. Scoring needs Java.
+
+The shipped model is another one, which --ship makes.
 """
 
 import argparse
@@ -116,7 +118,7 @@ def _tables(data: MsrvttFrames, split: str, work: Path) -> Iterator[str]:
     searches = {
         "Moving regions": ours,
         "Random cells": written(SELF_CRITICAL.wanted, at_random=True),
-        "The paper's search": written(Sequences(CONFIG.sequences)),
+        "The paper's search, unfitted": written(Sequences(CONFIG.sequences)),
     }
     cider, diversity = Cider(references), Diversity(train.sentences)
     scores = {name: dense_scores(own, cider, diversity) for name, own in searches.items()}

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from engine.annotations.reading import read_annotations, read_json
+from engine.annotations.reading import read_annotations
 from engine.base.errors import EventcapError
+from engine.base.text_files import read_json
 from engine.devices.cpu import CpuDevice
 from engine.graphs.pretrained import SIGLIP, Pretrained
 from engine.kernels.ops import resize

@@ -59,10 +59,14 @@ def _multi_instance(
 
 
 def _captioning(
-    model: DenseVidCap, batches: Batches, concepts: list[Concepts], config: DenseVidCapConfig
+    model: DenseVidCap,
+    batches: Batches,
+    concepts: list[Concepts],
+    config: DenseVidCapConfig,
+    spec: Sequences,
 ) -> tuple[BatchLoss, Sequences]:
     """Returns the captioning loss, and the search, with the weights fitted if it is the paper's."""
-    regions, videos, spec = batches.data.regions.count, range(len(concepts)), config.wanted
+    regions, videos = batches.data.regions.count, range(len(concepts))
 
     def frames(video: int) -> np.ndarray:
         return contrasted(batches.features(video), spec)
@@ -139,9 +143,11 @@ class DenseVidCapRecipe(RegionRecipe[DenseVidCapConfig]):
         model, config, concepts_in = trained.model, self.config, trained.vocabulary.concepts_in
         batches = Batches(self.dataset, trained, config, dist)
         concepts: list[Concepts] = [list(map(concepts_in, own)) for own in batches.words]
-        bags = partial(_multi_instance, model, batches, concepts, config.wanted)
+        search = trained.manifest.sequences  # a resumed run keeps the one that it began with
+        assert search
+        bags = partial(_multi_instance, model, batches, concepts, search)
         yield batches.stage("lexical model", config.lexical_steps, bags, trained, model.lexical)
-        captioning, spec = _captioning(model, batches, concepts, config)
+        captioning, spec = _captioning(model, batches, concepts, config, search)
         trained = replace(trained, manifest=replace(trained.manifest, sequences=spec))
         caption_modules = model.project, model.encoder, model.summary, model.captioner
         yield batches.stage(
