@@ -5,9 +5,7 @@ gates_t = W_x embed(w_{t-1}) + W_h h_{t-1} + context
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, pad
 
-from engine.kernels.abi import END, PAD, START
 from engine.model.manifest import Sizes
 from training.models.captioner import lstm_update
 
@@ -35,16 +33,3 @@ class CellCaptioner(nn.Module):
         """Returns the logits of the word after each of `previous`."""
         state = self.update(self.word_gates(self.embed(previous)) + context, state)
         return self.output(state[0]), state
-
-    def loss(self, context: Tensor, state: State, tokens: Tensor) -> Tensor:
-        """The mean negative log-likelihood of a token of padded (N, L) sentences."""
-        targets = pad(tokens, (0, 1), value=PAD).long()
-        targets.scatter_(1, (tokens != PAD).sum(1, keepdim=True), END)
-        embedded = self.dropout(self.embed(pad(tokens, (1, 0), value=START)))
-        hidden = []
-        for input_gates in (self.word_gates(embedded) + context[:, None]).unbind(1):
-            state = self.update(input_gates, state)
-            hidden.append(state[0])
-        real = targets != PAD
-        logits = self.output(self.dropout(torch.stack(hidden, 1)[real]))
-        return cross_entropy(logits, targets[real], label_smoothing=0.1)
