@@ -2,13 +2,17 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from engine.base.batching import batched
 from engine.base.options import SearchOptions
 from engine.devices.cpu import CpuDevice
+from engine.extraction.clip import Clip
 from engine.kernels.abi import UNKNOWN
-from engine.kernels.ops import tag
 from engine.kinds.base import VIDEOS_PER_BATCH
+from engine.kinds.ecsl.hits import find_hits
 from engine.kinds.ecsl.model_runner import GraphModelRunner
+from engine.kinds.queries import Query
 from engine.model.vocabulary import Words
 from engine.runners.torch import TorchRunner
 from engine.search.driver import search_windows
@@ -33,6 +37,13 @@ def _query(trained: Trained, sentence: str) -> Words:
     return known[: trained.manifest.sizes.max_words] or (UNKNOWN,)
 
 
+def _first_hit(trained: Trained, clip: Clip, sentence: str, curve: np.ndarray) -> Timed:
+    """As `locate` gives it. The clip fits one window, so `curve` is all that it asks for."""
+    query = Query(sentence, _query(trained, sentence))
+    (hit,) = find_hits(trained.manifest, clip, query, 1, 0, lambda _: curve)
+    return Timed((hit.start, hit.end), sentence)
+
+
 def predict(trained: Trained, videos: EvalSet, search: SearchOptions) -> Predictions:
     engine, wanted, predictions = (
         _model_runner(trained),
@@ -54,8 +65,7 @@ def predict(trained: Trained, videos: EvalSet, search: SearchOptions) -> Predict
             ]
             if video in wanted:
                 predictions.localizations[video] = [
-                    Timed(clip.seconds(span), sentence)
+                    _first_hit(trained, clip, sentence, curve)
                     for sentence, curve in zip(sentences, where.frame_weights, strict=True)
-                    for span in tag(curve, 1)
                 ]
     return predictions

@@ -69,6 +69,7 @@ def test_a_study_scores_as_evaluate_does_and_draws_the_space(
     wanted, study = tmp_path / "wanted.json", tmp_path / "study"
     # With the baseline's guidance at 0 too, two rows share its run.
     flags += ["--steps", "40", "--guidance", "0", "--seeds", "1", "--format", "json"]
+    flags += ["--probe-weight", "0"]  # so that the space starts at random
     flags += ["--references", str(wanted), "--output", str(study)]
     monkeypatch.setattr("training.studies.study.has_java", lambda: False)
     monkeypatch.setattr("training.scoring.report.has_java", lambda: False)
