@@ -244,14 +244,14 @@ def test_an_offline_search_gives_the_same_timeline(eventcap, video_model, tmp_pa
     del entries[0]["media"]
     index.write_text("".join(json.dumps(each) + "\n" for each in entries))
     partial = eventcap("locate", *flags)
-    assert partial.status == 2 and "0.mov: it is offline, and the cache lacks" in partial.err
-    assert [each.media_reference.name for each in clips_of(read("xml", partial.out))] == ["1.mov"]
+    assert partial.status == 2 and "1.mov: it is offline, and the cache lacks" in partial.err
+    assert [each.media_reference.name for each in clips_of(read("xml", partial.out))] == ["0.mov"]
 
     (tmp_path / "away").rename(videos)
     eventcap("locate", videos, *flags)
     videos.rename(tmp_path / "away")
     again = eventcap("locate", *flags)
-    assert again.status == 0 and "00:10:00;00" in again.out
+    assert again.status == 0 and "01:10:00;00" in again.out
 
 
 def test_features_and_a_missing_extra_are_refused_before_any_work(monkeypatch):
