@@ -9,7 +9,7 @@ The shipped model is another one, which --ship makes.
 """
 
 import argparse
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -87,7 +87,7 @@ def training_set(data: MsrvttFrames, work: Path) -> RegionDataset:
     return RegionDataset(job, CONFIG, examples, {})
 
 
-def _table(head: Sequence[str], rows: dict[str, Sequence[str]]) -> Iterator[str]:
+def _table(head: Sequence[str], rows: Mapping[str, Sequence[str]]) -> Iterator[str]:
     for cells in (head, ["---"] * len(head), *([name, *own] for name, own in rows.items())):
         yield f"| {' | '.join(cells)} |"
     yield ""

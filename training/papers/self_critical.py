@@ -74,7 +74,7 @@ class SelfCriticalRecipe(DenseVidCapRecipe):
         def loss(random: np.random.Generator) -> Tensor:
             videos, length = batches.sample_indices(random), random.integers(config.max_frames) + 1
             # The first region's sentence is also the clip's, so it is drawn most often.
-            chosen = (found[at][max(random.integers(-2, len(found[at])), 0)] for at in videos)
+            chosen = (found[at][max(int(random.integers(-2, len(found[at]))), 0)] for at in videos)
             features = np.stack([own[len(own) * np.arange(length) // length] for own in chosen])
             tokens, log_probabilities = sample(model, batches.tensor(features), config.max_words)
             written = [
