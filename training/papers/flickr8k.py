@@ -20,6 +20,7 @@ from engine.devices.cpu import CpuDevice
 from engine.kinds.registry import VSA
 from engine.kinds.vsa.model_runner import GraphVsaRunner
 from engine.model.manifest import Tuning
+from engine.model.vocabulary import Vocabulary
 from engine.runners.torch import TorchRunner
 from training.data.splits import require_disjoint
 from training.recipes.job import Job
@@ -36,7 +37,8 @@ from training.run import loop
 from training.scoring.captions import has_java
 from training.scoring.corpus import corpus_scores
 
-# As in the paper, the model of this table writes only whole sentences.
+# As in the paper, one model writes whole sentences and another ranks. Each run's other stage goes
+# unused.
 CONFIG = VsaConfig(
     width=384,
     words=2540,  # about those that occur five times, as in the paper
@@ -50,6 +52,7 @@ CONFIG = VsaConfig(
     dropout=0.4,
     report_every=100,
 )
+RANKING = replace(CONFIG, alignment_steps=600, captioner_steps=1, dropout=0.15, weight_decay=0.1)
 TUNING = Tuning(length_penalty=0.85)
 _PAPER = 57.9, 38.3, 24.5, 16.0, 16.7, 31.8
 
@@ -74,6 +77,14 @@ def _row(name: str, cells: Sequence[float | str]) -> str:
 def _head(*names: str) -> Iterator[str]:
     yield _row(names[0], names[1:])
     yield _row("---", ["---"] * (len(names) - 1))
+
+
+def _trained(
+    data: RegionDataset, config: VsaConfig, run: Path
+) -> tuple[GraphVsaRunner, Vocabulary]:
+    trained = loop.train(VsaRecipe(data, config, word_model=word_model(None), objects={}), run)
+    runner = TorchRunner(trained.model, CpuDevice(), "fp32", False)
+    return GraphVsaRunner(runner, replace(trained.manifest, tuning=TUNING)), trained.vocabulary
 
 
 def _write_sentences(engine: GraphVsaRunner, wholes: np.ndarray) -> list[tuple[int, ...]]:
@@ -102,15 +113,11 @@ def _tables(flickr: Flickr8k, split: str, work: Path, threads: int) -> Iterator[
         raise EventcapError("the COCO evaluator's tokenizer and METEOR need Java")
     train, held = (flickr.split(each) for each in ("train", split))
     require_disjoint([each.name for each in train], [each.name for each in held], flickr.features)
-    run = work / "runs" / "table"
-    job = Job(kind=VSA, annotations=(), output=run, settings={}, features=flickr.features)
+    job = Job(kind=VSA, annotations=(), output=work, settings={}, features=flickr.features)
     data = RegionDataset(job, CONFIG, flickr.embedded(train), {Path(split): flickr.embedded(held)})
-    trained = loop.train(VsaRecipe(data, CONFIG, word_model=word_model(None), objects={}), run)
-    runner = TorchRunner(trained.model, CpuDevice(), "fp32", False)
-    engine = GraphVsaRunner(runner, replace(trained.manifest, tuning=TUNING))
-
+    engine, vocabulary = _trained(data, CONFIG, work / "runs" / "table")
     wholes = np.stack([data.features(each)[0, 0] for each in held])
-    written = list(map(trained.vocabulary.decode, _write_sentences(engine, wholes)))
+    written = list(map(vocabulary.decode, _write_sentences(engine, wholes)))
     scores = corpus_scores(written, [each.sentences for each in held])
     del scores["ROUGE-L"]  # which the paper does not give
     yield from _head(f"{len(held)} {split} images", *scores)
@@ -118,8 +125,9 @@ def _tables(flickr: Flickr8k, split: str, work: Path, threads: int) -> Iterator[
     yield _row("`vsa`", list(scores.values()))
     yield ""
 
+    engine, vocabulary = _trained(data, RANKING, work / "runs" / "ranking")
     sentences = [sentence for each in held for sentence in each.sentences]
-    encoded = list(map(trained.vocabulary.encode, sentences))
+    encoded = list(map(vocabulary.encode, sentences))
     rankings = {
         "`vsa`": image_sentence_matrix(engine, map(data.features, held), encoded),
         "SigLIP's cosine": EmbeddingCache(work, threads).sentences(sentences) @ wholes.T,
