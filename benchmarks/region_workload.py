@@ -9,6 +9,7 @@ from benchmarks.harness import Run
 from engine.base.batching import batched
 from engine.base.events import Event
 from engine.base.options import Runtime, SearchOptions
+from engine.base.prefetch import prefetch_map
 from engine.extraction.clip import Clip
 from engine.kernels.abi import FIRST_WORD
 from engine.kinds.base import Kind
@@ -77,12 +78,19 @@ def eventcap(model: Path, runtime: Runtime) -> Run:
 
 
 def from_pixels(model: Path, threads: int) -> Run:
-    """With the defaults, one input at a time. Gives each one's features and events."""
+    """With the defaults, a batch as `caption_many` takes it. Gives features and events."""
     pipeline = open_kind(model, Runtime("ort", "cpu", threads=threads))
     stills, fps = pipeline.layout.takes == "image", pipeline.model.manifest.fps
 
-    def run(inputs: Sequence[np.ndarray], _: int) -> list[tuple[np.ndarray, list[Event]]]:
-        clips = (pipeline.read(each if stills else Frames(each, fps=fps)) for each in inputs)
-        return [(each.features, pipeline.caption([each], SearchOptions())[0]) for each in clips]
+    def read(source: np.ndarray) -> Clip:
+        return pipeline.read(source if stills else Frames(source, fps=fps))
+
+    def run(inputs: Sequence[np.ndarray], batch: int) -> list[tuple[np.ndarray, list[Event]]]:
+        found: list[tuple[np.ndarray, list[Event]]] = []
+        for group in batched(inputs, batch):
+            clips = list(prefetch_map(read, group, pipeline.concurrency))
+            events = pipeline.caption(clips, SearchOptions())
+            found += zip((each.features for each in clips), events, strict=True)
+        return found
 
     return run

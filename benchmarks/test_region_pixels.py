@@ -19,6 +19,7 @@ from engine.media.pictures.image import read_image
 ROUNDS, FRAMES = 4, 16
 EACH = {VSA: 4, DENSEVIDCAP: 1}  # inputs in a round; the check takes as many again
 BATCHES = {VSA: {1: 1, 4: 1}, DENSEVIDCAP: {4: 1, 16: 1}}  # pictures, for the baseline
+OUR_BATCHES = {VSA: BATCHES[VSA], DENSEVIDCAP: {1: 1}}  # inputs
 
 
 def photographs(data, count):
@@ -87,7 +88,7 @@ def test_shipped(compare, request, kind, threads, quick):
         Workload(PIXELS_TABLE, pixels_workload_name(kind), unit, sample, varied=True),
         [
             Contender(TORCH_PIXELS, theirs, BATCHES[kind], peer=True),
-            Contender(DEFAULT, ours, precision=manifest.precision, default=True),
+            Contender(DEFAULT, ours, OUR_BATCHES[kind], precision=manifest.precision, default=True),
         ],
         Schedule(rounds, given, check),
     )
