@@ -57,6 +57,11 @@ def phrases(regions: Sequence[int], words: Words) -> list[tuple[int, Words]]:
     return [(region, tuple(word for _, word in run)) for region, run in runs]
 
 
+def _without_stutter(phrase: Caption) -> Caption:
+    """A thing that fills its box can win the article's place too, as in "keyboard keyboard"."""
+    return phrase._replace(words=tuple(word for word, _ in groupby(phrase.words)))
+
+
 def _distinct(
     rows: np.ndarray, captions: Sequence[Caption], sure: np.ndarray, apart: bool
 ) -> list[int]:
@@ -130,6 +135,7 @@ class VsaKind(Kind[VsaModelRunner]):
     ) -> list[Event]:
         sure = rows[:, SCORE] * np.array([each.confidence for each in captions])
         boxes, decode = rows[:, BOX].tolist(), self.model.vocabulary.decode
+        captions = [captions[0], *map(_without_stutter, captions[1:])]
         events = [
             RegionEvent(0.0, 0.0, decode(captions[at].words), float(sure[at]), (box_of(boxes[at]),))
             for at in (0, *_distinct(rows, captions, sure, options.no_overlaps))

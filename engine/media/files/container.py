@@ -62,7 +62,7 @@ def picture_streams(container: InputContainer, name: object) -> list[av.VideoStr
     if not streams or container.format.name in _TEXT_FORMATS:
         raise BadInput(f"{name}: not a video (it has no picture)")
     if re.fullmatch(r"image2|\w+_pipe", container.format.name):
-        raise BadInput(f"{name}: not a video (it is a still image)")
+        raise BadInput(f"{name}: not a video (it is a still image, which the model vsa describes)")
     if not (streams := [each for each in streams if each.codec_context is not None]):
         raise BadInput(f"{name}: there is no decoder for its picture's codec")
     best = container.streams.best("video")

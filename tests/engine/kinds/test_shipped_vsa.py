@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from engine import Captioner
+from engine import Captioner, SearchOptions
 from engine.base.options import Runtime
 from engine.kinds.golden import check_golden
 from engine.kinds.loading import open_kind
 from engine.kinds.regions.rows import EXTRA, SCORE, WHOLE, grid
 from engine.kinds.registry import open_model
 from engine.model.manifest import RESEARCH_ONLY
+from engine.search.interface import Caption
 
 THINGS = "cup", "bottle", "toothbrush", "clock", "laptop", "giraffe", "teddy bear", "pizza", "bus"
 
@@ -41,6 +42,14 @@ def test_each_box_is_named_by_its_class(rows):
     said = {(each.boxes[0].top, each.boxes[0].left): each.sentence for each in events}
     for thing, (_, phrase) in zip(THINGS, sorted(said.items()), strict=True):
         assert phrase.startswith("a") and phrase.endswith(thing)
+
+
+def test_a_phrase_does_not_say_its_noun_twice(rows, monkeypatch):
+    kind = open_kind("vsa", Runtime("ort", "cpu", None, 1))
+    twice = Caption(kind.model.vocabulary.encode("keyboard keyboard"), 0.0, 1.0)
+    monkeypatch.setattr(kind.model_runner, "caption", lambda own, _: [twice] * len(own[0]))
+    (found,) = kind.caption([kind.read(rows)], SearchOptions())
+    assert {each.sentence for each in found[1:]} == {"keyboard"}
 
 
 def test_a_box_whose_class_is_unsure_gets_no_phrase(rows):
