@@ -68,7 +68,12 @@ class _Source(VideoReader):
         size[int(turned)] *= float(stream.sample_aspect_ratio or 1)
         width, height = (2 * max(round(each / 2), 1) for each in size * min(side / size.max(), 1))
         frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), format="rgb24")
-        return frame.reformat(width, height, format_, interpolation="AREA")
+        return _shrunk(frame, width, height, format_)
+
+
+def _shrunk(frame: av.VideoFrame, width: int, height: int, format_: str) -> av.VideoFrame:
+    """PyAV keeps a scaler for each thread. If that had threads, a forked child would hang on it."""
+    return frame.reformat(width, height, format_, interpolation="AREA", threads=1)
 
 
 def _jpeg(frame: av.VideoFrame) -> bytes:
@@ -168,7 +173,7 @@ def take_pictures(
 def thumbnail_at(video: Excerpts, moment: float) -> bytes:
     (shown,) = video.frames(moment, moment)
     frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(shown.picture), format="rgb24")
-    return _jpeg(frame.reformat(*shown_size(shown, _HIT_SIDE), "yuvj420p", interpolation="AREA"))
+    return _jpeg(_shrunk(frame, *shown_size(shown, _HIT_SIDE), "yuvj420p"))
 
 
 def write_preview(video: Excerpts, span: tuple[float, float], target: Path) -> None:

@@ -50,7 +50,7 @@ def on_host(frame: av.VideoFrame) -> av.VideoFrame:
     if not is_on_gpu(frame):
         return frame
     assert frame.sw_format is not None
-    return frame.reformat(format=frame.sw_format.name)
+    return frame.reformat(format=frame.sw_format.name, threads=1)
 
 
 class DecoderPool:

@@ -162,8 +162,10 @@ def test_a_killed_run_leaves_its_events_and_the_next_adds(
 
     with streaming(recording(tmp_path / "a.ts", [20] * 10), stall=True) as url:
         command = [sys.executable, "-m", "engine.run", "--stream", url, *flags]
-        usual = lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL)  # noqa: E731
-        with subprocess.Popen(command, preexec_fn=usual) as process:
+        before = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # nohup's ignoring is inherited
+        process = subprocess.Popen(command)
+        signal.signal(signal.SIGHUP, before)
+        with process:
             while process.poll() is None and not rows():
                 time.sleep(0.05)
             process.send_signal(ending)
