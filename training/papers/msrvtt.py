@@ -1,7 +1,8 @@
 """Shen et al.'s table on MSR-VTT, and moving regions against random cells.
 
 It trains `densevidcap` from nothing on one still of each official training clip that PAIRS has, and
-then self-critically on CIDEr. It scores four frames of each test clip, whose one sentence is its
+then on the sentences that a regression expects to have the highest CIDEr. A region's features
+include the whole picture's. It scores four frames of each test clip, whose one sentence is its
 first region's. The settings were chosen on the official validation clips. Random cells and the
 paper's search, with equal weights, get the same captioner. Scoring needs Java.
 
@@ -27,7 +28,7 @@ from engine.model.manifest import Sequences, Tuning
 from engine.runners.torch import TorchRunner
 from training.papers.msrvtt_frames import CELLS, FRAMES, MsrvttFrames
 from training.papers.msrvtt_shipped import make_shipped
-from training.papers.self_critical import SelfCriticalConfig, SelfCriticalRecipe
+from training.papers.msrvtt_teacher import DistilledConfig, DistilledRecipe
 from training.recipes.densevidcap.cider import Cider
 from training.recipes.densevidcap.config import DenseVidCapConfig
 from training.recipes.densevidcap.recipe import DenseVidCapRecipe
@@ -46,24 +47,25 @@ CONFIG = DenseVidCapConfig(
     max_words=14,
     batch=192,
     lexical_steps=100,
-    captioner_steps=300,
+    captioner_steps=200,
     learning_rate=6e-3,
     weight_decay=0.2,
-    growth=0.5,  # so that the captioner sees regions of many sizes
-    repeat=0,
-    typicality=0,
     consensus=2,
     report_every=100,
 )
-SELF_CRITICAL = SelfCriticalConfig(
+DISTILLED = DistilledConfig(
     max_frames=FRAMES,
     max_words=CONFIG.max_words,
-    captioner_steps=400,
-    learning_rate=1e-3,
-    weight_decay=0,
+    batch=CONFIG.batch,
+    dropout=0.1,
+    captioner_steps=800,
+    learning_rate=5e-3,
+    weight_decay=0.1,
     report_every=100,
 )
-TUNING = Tuning(length_penalty=1)
+SEARCH = replace(CONFIG, repeat=0).wanted
+TUNING = Tuning(no_repeat=3, length_penalty=0)
+_SCENE = 2  # the whole pictures' weight in a region's features; the cell's own is 1
 _PAPER = {"METEOR": 28.3, "BLEU-4": 41.4, "ROUGE-L": 61.1, "CIDEr": 48.9}
 
 
@@ -76,13 +78,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--ship", type=Path, metavar="DIR", help="write the shipped model, instead of the table")
 
 
+def in_scene(frames: np.ndarray) -> np.ndarray:
+    """Each cell plus the clip's mean whole picture, since the sentences are about the whole clip.
+
+    The mean also makes a clip of several frames more like the stills that are trained on.
+    """
+    return np.asarray(frames[:, 1:] + _SCENE * frames[:, 0].mean(0))
+
+
 def training_set(data: MsrvttFrames, work: Path) -> RegionDataset:
     folder, examples = work / "features", []
     for clip, frames in data.training().items():
         examples.append(Example(clip, file := folder / f"{clip}.npy", data.sentences[clip]))
         if not file.exists():
             with atomic(file) as scratch, scratch.open("wb") as stream:
-                np.save(stream, np.concatenate([grid(CELLS)[None], frames[:, 1:]], 2))
+                np.save(stream, np.concatenate([grid(CELLS)[None], in_scene(frames)], 2))
     job = Job(kind=DENSEVIDCAP, annotations=(), output=work, settings={}, features=folder)
     return RegionDataset(job, CONFIG, examples, {})
 
@@ -97,11 +107,9 @@ def _tables(data: MsrvttFrames, split: str, work: Path) -> Iterator[str]:
     if not has_java():
         raise EventcapError("the COCO evaluator's tokenizer and METEOR need Java")
     clips, references = data.test() if split == "test" else data.validation()
-    videos, train = [each[:, 1:] for each in clips.values()], training_set(data, work)
+    videos, train = list(map(in_scene, clips.values())), training_set(data, work)
     trained = loop.train(DenseVidCapRecipe(train, CONFIG), work / "runs" / "msrvtt")
-    trained = loop.train(
-        SelfCriticalRecipe(train, SELF_CRITICAL, trained), work / "runs" / "self-critical"
-    )
+    trained = loop.train(DistilledRecipe(train, DISTILLED, trained), work / "runs" / "distilled")
     runner = TorchRunner(trained.model, CpuDevice(), "fp32", False)
 
     def written(search: Sequences, at_random: bool = False) -> list[list[str]]:
@@ -109,7 +117,7 @@ def _tables(data: MsrvttFrames, split: str, work: Path) -> Iterator[str]:
         engine = GraphSequenceRunner(runner, manifest)
         return write_sentences(engine, trained.vocabulary, videos, at_random)
 
-    ours = written(SELF_CRITICAL.wanted)
+    ours = written(SEARCH)
     first = corpus_scores([own[0] for own in ours], references)
     rows = {"Shen et al., on the whole test set": _PAPER, "`densevidcap`": first}
     shown = {name: [f"{own[each]:.1f}" for each in _PAPER] for name, own in rows.items()}
@@ -117,7 +125,7 @@ def _tables(data: MsrvttFrames, split: str, work: Path) -> Iterator[str]:
 
     searches = {
         "Moving regions": ours,
-        "Random cells": written(SELF_CRITICAL.wanted, at_random=True),
+        "Random cells": written(SEARCH, at_random=True),
         "The paper's search, unfitted": written(Sequences(CONFIG.sequences)),
     }
     cider, diversity = Cider(references), Diversity(train.sentences)

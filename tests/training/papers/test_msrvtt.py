@@ -15,6 +15,7 @@ from tests.support import media
 from training.models.densevidcap import DenseVidCap
 from training.papers.msrvtt_frames import MsrvttFrames
 from training.papers.msrvtt_shipped import copy_starter, detail
+from training.papers.msrvtt_teacher import Teacher
 from training.recipes.densevidcap.cider import Cider, consensus
 from training.run.checkpoint import load_trained
 from training.scoring.ngrams import cider
@@ -51,6 +52,20 @@ def test_the_sparse_cider_is_the_evaluators():
     found = Cider(REFERENCES)([*written, written[0]], [0, 1, 2, 0])
     assert found[:3].mean() == pytest.approx(cider(written, REFERENCES), rel=1e-5)
     assert found[3] == found[0]
+
+
+def test_ciders_factors_nearly_give_its_scores():
+    scorer, written = Cider(REFERENCES), ["a dog runs", "someone cooks rice", "a man on the moon"]
+    said, wanted = scorer.factors(written)
+    exact = [scorer([each] * 3, [0, 1, 2]) for each in written]
+    np.testing.assert_allclose((said @ wanted.T).toarray(), exact, rtol=0.15)
+
+
+def test_the_teacher_says_what_similar_clips_agree_on():
+    common = ["a dog runs", "someone cooks rice"]
+    references = [[f"clip {at}", common[at % 2]] for at in range(8)]
+    features = np.eye(8, dtype=np.float32) + np.eye(8, dtype=np.float32)[[0, 1] * 4]
+    assert Teacher(features, references)(np.eye(2, 8, dtype=np.float32)) == common
 
 
 def test_consensus_favours_the_sentences_that_agree():

@@ -62,6 +62,25 @@ class Cider:
         penalties = np.exp(-((lengths[ours] - self._lengths[theirs]) ** 2) / (2 * _SIGMA**2))
         return np.asarray(1000 * np.bincount(ours, cosines * penalties) / np.bincount(ours))
 
+    def factors(self, sentences: Sequence[str]) -> tuple[csr_matrix, csr_matrix]:
+        """A row for each sentence and one for each video, whose product is nearly their score.
+
+        An n-gram matches once at most, and the length penalty is its mean over all references.
+        """
+        weights, norms, lengths = self._weighted(*self._counted(sentences, self._columns))
+        weights.data = self._idf[weights.indices]
+        sizes, counts = np.unique(self._lengths, return_counts=True)
+        penalties = np.exp(-((lengths[:, None] - sizes) ** 2) / (2 * _SIGMA**2)) @ counts
+        said = self._normalized(weights, norms).multiply(penalties[:, None] / counts.sum())
+        shares = self._of_video.multiply(1000 / _ORDERS / self._of_video.sum(1))
+        wanted = shares @ self._normalized(self._weights, self._norms)
+        return csr_matrix(said, dtype=np.float32), csr_matrix(wanted, dtype=np.float32)
+
+    def _normalized(self, weights: csr_matrix, norms: np.ndarray) -> csr_matrix:
+        each = weights.tocoo(copy=True)
+        each.data /= np.maximum(norms[each.row, self._by_order.argmax(1)[each.col]], 1e-12)
+        return each.tocsr()
+
 
 def consensus(references: Sequence[Sequence[str]], power: float) -> list[np.ndarray]:
     """Each sentence's chance within its video: its CIDEr against the video's all, to a power."""
