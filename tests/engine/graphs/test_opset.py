@@ -13,13 +13,14 @@ from engine.runners.trt.sample_inputs import axes_of, sample_input
 
 # Of the operators that we use, each version from opsets 18 to 20 that has a CUDA kernel, by
 # get_all_opkernel_def() of onnxruntime-gpu 1.26.0. Look a new one up in its OperatorKernels.md.
+# ArgMax-13 is not from that listing: ONNX Runtime's pull request 22713 added it, in 2024.
 ON_CUDA = """
     Add-14 And-7 Cast-13 Cast-19 Clip-13 Concat-13 Conv-11 Div-14 Equal-13 Exp-13 Expand-13
     Gather-13 Gelu-20 Gemm-13 Identity-16 Identity-19 LSTM-14 LayerNormalization-17 Less-13
     LessOrEqual-16 Log-13 MatMul-13 Max-13 MaxPool-12 Min-13 Mul-14 Neg-13 Not-1 Pow-15 Range-11
     Reciprocal-13 ReduceL2-18 ReduceMax-18 ReduceMean-18 ReduceSum-13 Relu-14 Reshape-14
     Reshape-19 Shape-15 Shape-19 Sigmoid-13 Slice-13 Softmax-13 Split-18 Sqrt-13 Squeeze-13 Sub-14
-    Tanh-13 TopK-11 Transpose-13 Unsqueeze-13 Where-16
+    Tanh-13 TopK-11 Transpose-13 Unsqueeze-13 Where-16 ArgMax-13
 """
 
 
