@@ -4,7 +4,7 @@ let limits = {}, retry; // what failed last, if another try may mend it
 let newest, searching; // the AbortControllers of the last upload and the last search
 const eye = Object.assign(document.createElement("video"), { muted: true }); // takes the thumbnails
 const places = Object.assign(document.createElement("div"), { id: "places", role: "status" });
-let eyeOffset, onReplace;
+let eyeOffset, eyeSeek, onReplace;
 const inTimeOrder = (a, b) => a.start - b.start || b.end - a.end;
 
 function tell(text, failed = false) {
@@ -35,23 +35,38 @@ function redraw() {
   show(time);
 }
 
-function takeThumbnail() {
+// On a busy machine `seeked` can come before the new frame does, so this waits for both. A hidden
+// tab reports no frames, and a slide show's may be old ones, so it waits for a second at most.
+function seekEye(moment) {
+  let waiting;
+  const seeked = new Promise((done) => (eye.onseeked = done));
+  const shown = new Promise((done) => {
+    const look = () => (waiting = eye.requestVideoFrameCallback?.((_, frame) => (Math.abs(frame.mediaTime - moment) < 1 ? done() : look())));
+    look();
+    seeked.then(() => setTimeout(done, 1000));
+  });
+  eye.currentTime = moment;
+  return Promise.all([seeked, shown]).then(() => eye.cancelVideoFrameCallback?.(waiting));
+}
+
+async function takeThumbnail() {
   const event = video.events.find((each) => !each.thumbnail);
-  if (!event || eyeOffset === undefined || eye.seeking) return;
-  eye.onseeked = () => {
-    const height = Math.ceil((192 * eye.videoHeight) / eye.videoWidth);
-    const canvas = Object.assign(document.createElement("canvas"), { width: 192, height });
-    canvas.getContext("2d").drawImage(eye, 0, 0, 192, height);
-    event.thumbnail = canvas.toDataURL("image/jpeg");
-    event.row.prepend(Object.assign(new Image(), { src: event.thumbnail, alt: "" }));
-    event.block.style.backgroundImage = `url(${event.thumbnail})`;
-    takeThumbnail();
-  };
-  eye.currentTime = eyeOffset + (event.start + event.end) / 2;
+  if (!event || eyeOffset === undefined || eyeSeek) return;
+  const own = (eyeSeek = seekEye(eyeOffset + (event.start + event.end) / 2));
+  await own;
+  if (eyeSeek !== own) return; // it has another source
+  const height = Math.ceil((192 * eye.videoHeight) / eye.videoWidth);
+  const canvas = Object.assign(document.createElement("canvas"), { width: 192, height });
+  canvas.getContext("2d").drawImage(eye, 0, 0, 192, height);
+  event.thumbnail = canvas.toDataURL("image/jpeg");
+  event.row.prepend(Object.assign(new Image(), { src: event.thumbnail, alt: "" }));
+  event.block.style.backgroundImage = `url(${event.thumbnail})`;
+  eyeSeek = undefined;
+  takeThumbnail();
 }
 
 function lookAt(source) {
-  [eyeOffset, eye.onseeked] = [undefined, null];
+  [eyeOffset, eyeSeek, eye.onseeked] = [undefined, undefined, null];
   if (source) eye.src = source;
   else eye.removeAttribute("src");
   eye.load();

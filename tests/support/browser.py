@@ -6,7 +6,17 @@ from types import SimpleNamespace
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 
-GRAY = """(element) => {
+# On a busy machine a seek ends before its frame is shown. A preview of hits has gaps with no frame,
+# so the wait has an end.
+_GRAY = """async (element) => {
+    const isStale = () => {
+        const frame = new VideoFrame(element), shown = frame.timestamp / 1e6;
+        frame.close();
+        return Math.abs(element.currentTime - shown) > 1.1;
+    };
+    if (element.decode) await element.decode();
+    for (let left = 100; !element.decode && left && isStale(); left--)
+        await new Promise((done) => setTimeout(done, 20));
     const canvas = document.createElement("canvas").getContext("2d");
     canvas.drawImage(element, 0, 0, 8, 8);
     return canvas.getImageData(4, 4, 1, 1).data[0];
@@ -26,6 +36,11 @@ def chromium():
             yield browser
         finally:
             browser.close()
+
+
+def gray_of(locator):
+    """Of an image or a video, at its middle."""
+    return locator.evaluate(_GRAY)
 
 
 def wait_for_picture(page):
@@ -62,7 +77,8 @@ def click_and_play(page, button):
                     const runs = !video.paused && !video.seeking && video.readyState >= 2;
                     first = runs ? (first ?? video.currentTime) : undefined;
                     if (!(video.currentTime > first + 0.05)) return setTimeout(look, 5);
-                    done({{ time: first, gray: ({GRAY})(video), cues: ({CUES})(video) }});
+                    const cues = ({CUES})(video);
+                    ({_GRAY})(video).then((gray) => done({{ time: first, gray, cues }}), fail);
                 }};
                 const options = {{ once: true, capture: true }};
                 document.addEventListener("click", () => setTimeout(look), options);

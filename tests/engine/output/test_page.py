@@ -15,7 +15,7 @@ from engine.base.events import Explanation
 from engine.output import page as page_module
 from engine.output.results import Item, Result
 from tests.support import browser, media, planted
-from tests.support.browser import CUES, GRAY, choose_file, click_and_play, type_in
+from tests.support.browser import CUES, choose_file, click_and_play, gray_of, type_in
 
 pytestmark = pytest.mark.skipif(
     not (browser.CHROMIUM and find_spec("playwright")), reason="needs Playwright and chromium"
@@ -56,7 +56,7 @@ def gray_video(path, codec="libx264", **container):
 def on_show(page):
     browser.wait_for_picture(page)
     video = page.locator("video")
-    return video.evaluate("video => video.currentTime"), video.evaluate(GRAY)
+    return video.evaluate("video => video.currentTime"), gray_of(video)
 
 
 def assert_plays(page, button, event, offset=0):
@@ -77,7 +77,7 @@ def test_a_page_alone_shows_the_video_and_clicks_play(visit, tmp_path, codec):
     path = write_page(tmp_path / "page.html", gray_video(tmp_path / "a.mp4", codec))
     (tmp_path / "a.mp4").unlink()
     page = visit(path)
-    thumbnails = [each.evaluate(GRAY) for each in page.locator("#list img").all()]
+    thumbnails = [gray_of(each) for each in page.locator("#list img").all()]
     assert thumbnails == pytest.approx([30, 130, 230], abs=6)
     assert page.locator("#notice").is_visible() == (codec == "mpeg4")
 
@@ -311,7 +311,7 @@ def test_hits_are_listed_by_sentence_with_thumbnails_and_play_from_there(visit, 
     assert page.locator("h3").all_inner_texts() == queries
     assert page.locator("#hits h3 + p").all_inner_texts() == ["Nothing matched."]
     assert page.locator("#hits .name").all_inner_texts() == ["b", "a", "b"]
-    thumbnails = [each.evaluate(GRAY) for each in page.locator("#hits img").all()]
+    thumbnails = [gray_of(each) for each in page.locator("#hits img").all()]
     assert thumbnails == pytest.approx([230, 130, 30], abs=6)
     assert on_show(page) == (8, pytest.approx(230, abs=6))
     for at, (item, result) in ((1, results[0]), (2, results[2]), (0, results[1])):

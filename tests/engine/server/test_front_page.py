@@ -9,7 +9,7 @@ from PIL import Image
 from engine import EventcapError
 from engine.captioner import pipeline_of
 from tests.support import browser, media
-from tests.support.browser import GRAY, choose_file, click_and_play, type_in
+from tests.support.browser import choose_file, click_and_play, gray_of, type_in
 from tests.support.serving import serving, serving_here
 
 pytestmark = pytest.mark.skipif(not browser.CHROMIUM, reason="needs Chromium")
@@ -27,6 +27,12 @@ COUNT_UPLOADS = """{
         uploads += options?.body?.get("file").size > 0;
         return real(url, options);
     };
+}"""
+# As on a busy machine, but every time: `seeked` comes while the old frame is still shown.
+LATE_FRAMES = """() => {
+    const { get, set } = Object.getOwnPropertyDescriptor(HTMLMediaElement.prototype, "currentTime");
+    const early = (at) => (set.call(eye, at), at > 1 && eye.dispatchEvent(new Event("seeked")));
+    Object.defineProperty(eye, "currentTime", { get, set: early });
 }"""
 
 
@@ -106,8 +112,18 @@ def test_what_the_browser_cannot_play_gets_a_preview(visit, server, tmp_path, na
     assert played.gray == pytest.approx(230 if last["timestamp"][0] >= 20 else 30, abs=6)
     assert played.cues == [last["sentence"]] and "preview" in page.inner_text("#notice")
     thumbnail = page.locator("#list button").last.locator("img")
-    assert thumbnail.evaluate(GRAY) == pytest.approx(230, abs=6)
+    assert gray_of(thumbnail) == pytest.approx(230, abs=6)
     assert page.evaluate("uploads") == 1
+
+
+def test_a_thumbnail_waits_for_a_frame_that_comes_after_its_seek(visit, server, tmp_path):
+    frames = media.gray_frames([30] * 20 + [230] * 20, (64, 96))
+    page = visit(server)
+    page.evaluate(LATE_FRAMES)
+    choose_file(page, "Choose a", media.write_video(tmp_path / "a.mp4", frames, 1, "libx264"))
+    page.locator("#downloads").wait_for()
+    assert gray_of(page.locator("#list button").last.locator("img")) == pytest.approx(230, abs=6)
+    assert page.locator("#list img").count() == page.locator("#list button").count()
 
 
 def test_a_file_that_is_no_video_leaves_the_result(visit, server, film):

@@ -6,7 +6,7 @@ import av
 import pytest
 
 from tests.support import browser
-from tests.support.browser import GRAY, choose_file, click_and_play, type_in
+from tests.support.browser import choose_file, click_and_play, gray_of, type_in
 from tests.support.library import GRAYS, write_film
 from tests.support.serving import serving_here
 
@@ -50,8 +50,7 @@ def test_a_sentence_finds_hits_that_play_and_download(page):
     type_in(page, "#sentence", "numbats yodel\n")
     for name in ("plain.mp4", "old.avi"):  # the second plays as a preview
         hit = page.locator(".card", has_text=name).filter(has_text="said")
-        hit.locator("img[src]").evaluate(LOADED)
-        assert hit.locator("img").evaluate(GRAY) == pytest.approx(GRAYS[1], abs=6)
+        assert gray_of(hit.locator("img[src]")) == pytest.approx(GRAYS[1], abs=6)
         played = click_and_play(page, hit.locator(".opener"))
         assert played.gray == pytest.approx(GRAYS[1], abs=6) and played.cues == ["numbats yodel"]
         assert page.inner_text("h1") == name
