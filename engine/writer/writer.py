@@ -75,6 +75,8 @@ class Writer:
         self.name, self.model = endpoint.name, self._chat.model
         roots = [writable_folder(cache), cache, cache_root()] if cache else [cache_root()]
         own = cache_key(endpoint=endpoint.identity, model=self.model)
+        # All of its settings that can change a sentence.
+        self.identity = cache_key(model=own, prompt=self.prompt, frames=self.frames)
         self._folders = [each / answers.FOLDER / own for each in dict.fromkeys(roots)]
         self.hashes = ContentHashes(cache or cache_root() / answers.FOLDER)
         self.remembered = RememberedAnswers()

@@ -37,12 +37,11 @@ class LibraryHandler(Handler):
         is_usual = (
             not isinstance(self._fields, Locate | Describe) and self._options == SearchOptions()
         )
-        upload, model = video.upload, model_key(pipeline_of(self._captioner).manifest)
-        is_current = is_usual and upload and upload.model == model
-        if is_current and upload and (kept := self._catalog.folder.events(upload)):
-            # Not if this writer failed on some, or was not the one when they were kept.
-            writer = writer_of(self._captioner)
-            if not writer or all(each.writer == writer.model for each in kept):
+        upload, writer = video.upload, writer_of(self._captioner)
+        if is_usual and upload and upload.model == model_key(self._captioner):
+            kept = self._catalog.folder.events(upload)
+            # What the writer failed on is asked for again.
+            if kept and all(each.writer == (writer and writer.model) for each in kept):
                 return kept
         if not (self._asks_writer and video.path):
             return self._events(clip, None)

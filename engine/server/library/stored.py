@@ -26,8 +26,8 @@ from engine.base.constants import EC
 from engine.base.errors import EventcapError, first_line
 from engine.base.events import Event, RegionEvent
 from engine.base.storage import atomic, cache_key
+from engine.captioner import Captioner, pipeline_of, writer_of
 from engine.extraction.fingerprints import is_content_hash
-from engine.model.manifest import Manifest
 from engine.timed_text.sidecars import settled_change
 
 FOLDER, FORMAT = "eventcap-uploads", 1
@@ -51,8 +51,10 @@ class Upload:
     warnings: tuple[str, ...] = ()
 
 
-def model_key(manifest: Manifest) -> str:
-    return cache_key(events=EC.EVENTS_VERSION, manifest=manifest.key_fields())
+def model_key(captioner: Captioner) -> str:
+    """Names what decides an upload's events: the model, and any writer with its settings."""
+    manifest, writer = pipeline_of(captioner).manifest.key_fields(), writer_of(captioner)
+    return cache_key(events=EC.EVENTS_VERSION, manifest=manifest, writer=writer and writer.identity)
 
 
 class UploadFolder:

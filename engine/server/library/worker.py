@@ -95,7 +95,7 @@ class Worker:
                 if keeper.holds(upload):
                     keeper.require_room(derived - upload.derived)
                     self._store(upload, clip, events)
-                    model = model_key(pipeline_of(self._captioner).manifest)
+                    model = model_key(self._captioner)
                     done = replace(upload, derived=derived, duration=clip.duration, model=model)
                     self._folder.write(replace(done, status="ready", attempts=0, warnings=warnings))
         except Exception as error:

@@ -64,3 +64,25 @@ def test_its_failures_are_told_without_its_address(written, tmp_path):
     kept = server.keep(film)
     assert (status, kept["status"], kept["error"]) == (502, "failed", cause)
     assert "writer" in cause and "127.0.0.1" not in cause + str(answer.headers)
+
+
+def test_a_kept_upload_is_worded_by_the_servers_present_settings(reading_model, tmp_path):
+    folders = {"backbone": reading_model.backbone, "cache": tmp_path / "cache"}
+
+    def sentences(**settings):
+        captioner = Captioner(reading_model.folder, **folders, threads=1, **settings)
+        with serving_here(captioner, cache=str(folders["cache"]), keep_megabytes=5) as server:
+            events = f"/v1/videos/{server.keep(film)['id']}/events?format=jsonl"
+            lines = server.ask("GET", events).text.splitlines()
+        return {json.loads(each)["sentence"] for each in lines}
+
+    film = write_film(tmp_path / "a.mp4", 5)
+    with writers.mock_writer() as mock, writers.mock_writer() as namesake:
+        mock.answer, namesake.answer = "First.", "Another host."
+        assert sentences(writer=mock.url) == {"First."}
+        mock.answer = "Again."
+        assert sentences(writer=mock.url) == {"First."}
+        assert sentences(writer=mock.url, prompt="in German") == {"Again."}
+        assert sentences(writer=mock.url, writer_model="mock") == {"Again."}
+        assert sentences(writer=namesake.url) == {"Another host."}
+    assert (ours := sentences()) and "First." not in ours
