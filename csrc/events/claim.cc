@@ -9,9 +9,9 @@ constexpr float kSpread = 0.03f;  // of a usual sentence's similarities, which a
 constexpr float kSlope = 49, kMatch = 0.074f;  // a logistic regression on the similarity alone
 constexpr float kTemperature = 0.02f;          // of the rivals' soft maximum
 constexpr float kSameScene = 0.65f;  // the cosine of a frame with the backdrop that it may hide
-// In hundredths of a cosine. One in ten training pictures is this like an empty scene, and one in a
-// hundred true words trails that scene by this much.
-constexpr float kEmpty = 5, kTrailing = 7;
+// In hundredths of a cosine. One in ten training pictures is this like an empty scene, and a true
+// word seldom trails that scene by this much.
+constexpr float kEmpty = 5, kTrailing = 5.5f;
 // An unknown word with no article is as likely a name, to which the tower answers at random.
 constexpr float kMaybeName = 1.5f;
 constexpr float kHopeless = -3;  // odds that are not worth lowering

@@ -14,6 +14,13 @@ from training.recipes.starter.sources import has_exact_embedding
 
 _WORDS, _PHRASES, _PEOPLES = 400, 250, 500  # sentences of each kind, which all must be embedded
 _SUBJECT = re.compile(r"(.{5,30}?) (?:is|are) (\w+ing\b)?")
+_OF_SOMEONE = re.compile(r"(?:a|an|two|the) (?:\w+ )?(?:wo)?(?:man|men|person|people|boy|girl)\b")
+_DEED = re.compile(
+    r"\b(?:is|are) (\w+ing)\b|\b((?:holding|wearing|carrying|with|at|on|in|near) (?:an?|the) \w+)"
+    r"(?= (?:is|are|in|on|at|and|with|near|beside|\w+ing)\b|$)"
+)
+_WATCHED = listed("a_person a_person someone a_man a_woman people")
+_RARE, _WATCHED_FRAMES = 0.02, 6
 _ALWAYS_SAID = listed(
     "lying running jumping dancing riding climbing swimming eating sleeping falling"
 )
@@ -60,6 +67,12 @@ def short_phrases(captions: Sequence[str]) -> list[str]:
     """The beginnings of captions: "an old truck", "a woman sitting"."""
     found = (_SUBJECT.match(each) for each in captions)
     return _shuffled([f"{m[1]} {m[2] or ''}".strip() for m in found if m], _PHRASES)
+
+
+def deeds(captions: Sequence[str]) -> list[str]:
+    """One thing that is said of someone: "falling", "at the door"."""
+    found = (m for each in captions if _OF_SOMEONE.match(each) for m in _DEED.finditer(each))
+    return [deed for deed, count in Counter(m[1] or m[2] for m in found).items() if count >= 3]
 
 
 def peoples_captions(
@@ -130,6 +143,20 @@ class Examples:
         ):
             yield from (Example(sentence, [each], kind, truth) for each in pictures)
 
+    def _watched(self, sentence: str, count: int) -> Iterator[Example]:
+        """A camera sees people all day, and one frame that seems to show the rest is a false alarm.
+        So a false example is the likeliest of several pictures."""
+        rows = self._labels[self._ids(sentence)]
+        person = self._labels[self._concepts.index["person"]]
+        rarest = rows[rows.sum(1).argmin()]
+        if len(rows) < 2 or rarest[person].mean() > _RARE:
+            return  # what is common often goes unsaid
+        others = rows.sum(0) == len(rows) - 1
+        for picture in self._some(rows.all(0), count):
+            frames = self._some(others & ~rarest, _WATCHED_FRAMES)
+            yield Example(sentence, [picture], "alert", "present")
+            yield from [Example(sentence, frames, "alert", "near")] * bool(frames)
+
     def __call__(
         self, everyday: Sequence[str], of_clip: Mapping[str, Sequence[str]]
     ) -> Iterator[Example]:
@@ -148,6 +175,9 @@ class Examples:
                 yield Example(sentence, [picture], "caption", "present")
                 others = self._by_labels(sentence, "caption", 1)
                 yield from (each for each in others if each.truth != "present")
+        for deed in deeds(captions):
+            who = _WATCHED[zlib.crc32(deed.encode()) % len(_WATCHED)]
+            yield from self._watched(f"{who} {deed}", 8)
         clips = peoples_captions(list(self._captions), of_clip)
         every = list(clips.values())
         for at, (sentence, frames) in enumerate(clips.items()):
