@@ -1,7 +1,14 @@
 import pytest
+import torch
 
 from tests.conftest import TINY
 from tests.support import planted
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    """Or a test's random numbers would depend on the tests that ran before it."""
+    torch.manual_seed(0)
 
 
 @pytest.fixture
