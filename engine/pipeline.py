@@ -7,6 +7,8 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 from engine.base.batching import batched
 from engine.base.byte_source import ByteSource
 from engine.base.errors import BadInput, EventcapError
@@ -100,7 +102,10 @@ class Pipeline(LoadedModel):
                 yield clip
 
         results: list[list[Event] | EventcapError] = []
-        with closing(prefetch_map(read, sources, self.kind.concurrency)) as clips:
+        # Handing an array to another thread takes longer than checking it.
+        in_memory = isinstance(sources, list) and all(isinstance(x, np.ndarray) for x in sources)
+        readers = 1 if in_memory else self.kind.concurrency
+        with closing(prefetch_map(read, sources, readers)) as clips:
             for batch in batched(counted(clips), VIDEOS_PER_BATCH):
                 good = [each for each in batch if isinstance(each, Clip)]
                 found = iter(self.caption_clips(good, options))
