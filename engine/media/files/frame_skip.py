@@ -5,13 +5,14 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, pairwise
-from typing import NamedTuple, cast
+from typing import cast
 
 import av
 import numpy as np
 
 from engine.kernels.shots import Change, change_between
 from engine.media.files.parts import Part
+from engine.media.files.size_hints import Hint, hints, is_padded
 
 MARGIN = 3  # frames on each side of a cut, which tell it from motion or a flash
 _ON_TRIAL = 16  # frames that are all decoded, if it is in doubt whether timestamps tell their order
@@ -20,21 +21,15 @@ _A_PIXEL, _A_BYTE = 1e-9, 8e-8
 # For a second of video: so little that every frame is decoded, and as much as a phone's 1080p.
 _CHEAP, _COSTLY = 0.02, 0.16
 _REACH = 1.0  # rows. A key frame this near stands for a row.
-# How far a packet's size stands out: enough to look at in passing, and at most to go and look.
-_FAINT, _WORTH_A_LOOK, _STRONG = 0.04, 0.06, 0.2
+# How far a packet's size must stand out to go and look: at least, and at most.
+_WORTH_A_LOOK, _STRONG = 0.06, 0.2
 _DOUBT_A_SECOND = 0.7  # and how much more it needs for each second that the look costs
 _STEP, _STRIDE = 0.05, 10  # in a run of key frames: of a size, and the frames between looks
 _HIDDEN_FRAMES = {"vp8", "vp9", "av1"}  # a change's bytes may come in any earlier packet
 # The least changes between sketches: to speak of, of a view that may be another, and of another.
 _MOVED, _MAYBE_NEW, _NEW = Change(0, 110, 0), Change(0, 450, 0), Change(0, 600, 200)
 _RECOLOURED = Change(0, 300, 450)
-
-
-class Hint(NamedTuple):
-    """Frames among which a packet's size points to a cut."""
-
-    frames: range
-    strength: float
+_LEAP, _NOISE = 1.6, 32  # times the level of other changes, and what a still view's comes to
 
 
 @dataclass
@@ -47,6 +42,7 @@ class Plan:
     hints: list[Hint] = field(default_factory=list)  # that are worth going further for
     still_from: int = 0  # the last frame that may differ from the one before it
     doubtful: Change = _NEW  # from a frame to the next key frame, for a cut to be sought between
+    leap: Change = _NEW  # the same, where the two key frames differ more than is usual here
     is_short: bool = False  # its key frames can stand for all its rows
 
     @property
@@ -67,12 +63,18 @@ class Plan:
             for hint in self.hints:
                 self.want(hint.frames)
 
+    def check_pace(self, own: int | None, around: list[int | None]) -> None:
+        """From its key frame to the next, a jump cut changes more than the parts round it do."""
+        known = [each for each in around if each is not None]
+        if own and known and own >= _LEAP * (max(known) + _NOISE):
+            self.leap = _MOVED._replace(level=(own + max(known)) // 2)
+
     def may_hide_cut(self, frame: int, sketch: np.ndarray, next_key: np.ndarray | None) -> bool:
         """Whether to look on from a frame towards the next key frame."""
         if next_key is None or frame >= self.still_from:
             return False
         change = change_between(sketch, next_key)
-        return change.reaches(self.doubtful) or change.reaches(_RECOLOURED)
+        return any(map(change.reaches, (self.doubtful, self.leap, _RECOLOURED)))
 
 
 def jumps(frames: list[int], sketches: list[np.ndarray]) -> Iterator[range]:
@@ -93,42 +95,6 @@ def jumps(frames: list[int], sketches: list[np.ndarray]) -> Iterator[range]:
             yield range(frames[at] + 1, frames[at + 1] + 1)
 
 
-def _anchors(part: Part | None) -> list[tuple[int, int]]:
-    """The timestamp and size of each P-frame: one that is shown after all those coded before it."""
-    found, top = [], None
-    for packet in part.packets if part else []:
-        if top is None or cast(int, packet.pts) > top:
-            top = cast(int, packet.pts)
-            found += [] if packet.is_keyframe else [(top, packet.size)]
-    return found
-
-
-def _fall(sizes: list[int], at: int) -> int:
-    """By how much the next two are smaller."""
-    return max(sizes[at] - max(sizes[at + 1 : at + 3]), 0) if at + 2 < len(sizes) else 0
-
-
-def _hints(before: Part | None, part: Part, after: Part | None) -> Iterator[Hint]:
-    """A cut's P-frame is larger than those round it. At a constant bit rate it may be no larger,
-    and then the next ones are starved. What every GOP does at that place is its encoder's habit.
-    """
-    earlier, own, later = ([size for _, size in _anchors(each)] for each in (before, part, after))
-    sizes, slack, first = earlier + own + later, 0.15 * part.packets[0].size, 1
-    for at, (stamp, size) in enumerate(_anchors(part)):
-        place = len(earlier) + at
-        around = sorted(sizes[max(place - 4, 0) : place] + sizes[place + 1 : place + 5])[-2:]
-        habit = min((each[at] if at < len(each) else 0) for each in (earlier, later))
-        usual = max(sum(around) / max(len(around), 1), habit)
-        strength = (size - usual) / (usual + slack)
-        if at and size >= 0.95 * max(own[max(at - 2, 0) : at]):
-            fall = _fall(own, at) - min(_fall(earlier, at), _fall(later, at))
-            strength = max(strength, 0.65 * fall / (size - fall + slack))
-        stop = bisect_left(part.stamps, stamp + 1)
-        if strength >= _FAINT and first < stop:
-            yield Hint(range(first, stop), strength)
-        first = max(stop, 1)
-
-
 def _seek_in_run(plan: Plan, after: Part | None) -> None:
     """A key frame's size steps at a cut. Where sizes are held steady, frames must be looked at."""
     count, later = len(plan.part.packets), after.packets[:1] if after else []
@@ -142,9 +108,9 @@ def _seek_in_run(plan: Plan, after: Part | None) -> None:
     plan.is_short = True
 
 
-def _still_from(part: Part, pixels: int) -> int:
+def _still_from(part: Part, most_empty: int) -> int:
     """A packet that codes no change has the few bytes of its headers, and no more."""
-    empty = min(min(each.size for each in part.packets) + 12, 32 + pixels // 8000)
+    empty = min(min(each.size for each in part.packets) + 12, most_empty)
     changes = (cast(int, each.pts) for each in part.packets if each.size > empty)
     last = max((each for each in changes if each <= part.stamps[-1]), default=part.stamps[0])
     return bisect_left(part.stamps, last)
@@ -156,6 +122,7 @@ class Planner:
     def __init__(self, stream: av.VideoStream, fps: float, cuts: bool, fast: bool) -> None:
         decoder = stream.codec_context
         self._pixels, self._codec = decoder.width * decoder.height, decoder.codec.canonical_name
+        self._empty = 32 + self._pixels // 8000  # the most bytes of a packet that codes no change
         self._reach, self._cuts, self._fast = _REACH / fps, cuts, cuts and fast
         self._on_trial = _ON_TRIAL if decoder.has_b_frames else 0
         self._lengths = deque[tuple[int, float]](maxlen=4)
@@ -180,14 +147,18 @@ class Planner:
 
     def _seek_cuts(self, plan: Plan, before: Part | None, after: Part | None, cost: float) -> None:
         part, count = plan.part, len(plan.part.stamps)
-        for hint in _hints(before, part, after):
+        for hint in hints(before, part, after):
             frames = range(1, plan.still_from + 1) if self._codec in _HIDDEN_FRAMES else hint.frames
-            plan.wanted.update(range(frames.start - MARGIN, frames.stop + MARGIN))
+            if not hint.is_faint:
+                plan.wanted.update(range(frames.start - MARGIN, frames.stop + MARGIN))
             further = max(frames.stop - plan.last, 0) / count * cost
-            is_settling = not before and further > _COSTLY  # an encoder's first sizes swing widely
             needed = min(_WORTH_A_LOOK + _DOUBT_A_SECOND * further, _STRONG)
-            if hint.strength >= needed and not is_settling:
-                plan.hints.append(Hint(frames, hint.strength))
+            if (hint.is_dip or hint.strength >= needed) and (further or not hint.is_faint):
+                plan.hints.append(hint._replace(frames=frames))
+        if is_padded(part, self._empty):  # sizes tell nothing, so the pictures must
+            plan.doubtful = _MOVED
+            if not after:  # there is no key frame to compare with
+                plan.want(range(count))
         plan.wanted.update(range(MARGIN + 1), range(plan.still_from - MARGIN, count))
         plan.wanted &= set(range(count))
 
@@ -205,7 +176,7 @@ class Planner:
             _seek_in_run(plan, after)
         elif self._cuts:
             if self._codec not in _HIDDEN_FRAMES:
-                plan.still_from = _still_from(part, self._pixels)
+                plan.still_from = _still_from(part, self._empty)
             if self._fast:
                 plan.last = self._last_for_rows(part, after is not None)
                 plan.is_short, plan.last = not plan.last, min(plan.last, plan.still_from)

@@ -8,12 +8,13 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any, NamedTuple, TypeVar, cast
 
 import av
 import numpy as np
 
+from engine.kernels.shots import change_between
 from engine.media.files.av1 import HardwareAv1
 from engine.media.files.decoder_pool import DecoderPool
 from engine.media.files.frame_skip import MARGIN, Plan, Planner
@@ -46,6 +47,22 @@ class _Job(NamedTuple):
     @property
     def next_sketch(self) -> np.ndarray | None:
         return self.next_key.result().sketch if self.next_key else None
+
+    @property
+    def change(self) -> int | None:
+        """Its level, from the part's key frame to the next."""
+        if not self.key or not self.next_key:
+            return None
+        return change_between(self.key.result().sketch, self.next_key.result().sketch).level
+
+
+def _paced(jobs: Iterable[_Job]) -> Iterator[_Job]:
+    before = None
+    for job, after in pairwise(chain(jobs, [None])):
+        assert job
+        job.plan.check_pace(own := job.change, [before, after.change if after else None])
+        yield job
+        before = own
 
 
 class ParallelGopDecoder:
@@ -137,7 +154,8 @@ class ParallelGopDecoder:
         # Of the part before: the rows that it leaves to this one's key frame, whether it was seen
         # to its end, and whether a verdict there needs this one's first frames.
         passed, follows, unsettled = 0, False, False
-        for job in self._ahead(map(self._examined, self._ahead(self._with_keys(plans)))):
+        jobs = _paced(self._ahead(self._with_keys(plans)))
+        for job in self._ahead(map(self._examined, jobs)):
             plan, part, next_key = job.plan, job.plan.part, job.next_sketch
             seen = job.seen.result() if job.seen else [cast(Future[Seen], job.key).result()]
             if unsettled and seen[-1].index < min(MARGIN, plan.still_from):

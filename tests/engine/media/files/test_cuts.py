@@ -3,6 +3,7 @@
 import io
 import os
 from fractions import Fraction
+from unittest.mock import Mock
 
 import av
 import numpy as np
@@ -11,6 +12,8 @@ import pytest
 from engine.media.files import frame_skip
 from engine.media.files.decoder import Decoder
 from engine.media.files.decoder_pool import DecoderPool
+from engine.media.files.parts import Part
+from engine.media.files.size_hints import hints
 from engine.media.files.sparse_file import SparseFile
 from engine.media.files.video import VideoReader
 from tests.support.media import write_video
@@ -107,6 +110,49 @@ def test_an_uncut_take_costs_its_key_frames(tmp_path, decoded, monkeypatch):
     with av.open(str(path)) as container:
         unused = sum(each.size for each in container.demux() if not each.is_keyframe)
     assert sum(asked) < path.stat().st_size - unused / 2
+
+
+def talk(cuts, noise):
+    """Someone who drifts before a still camera, and is a step further after each cut."""
+    (scene,), (person,) = take(0, 1, size=(96, 160)), take(1, 1, size=(60, 48))
+    frames = np.repeat(scene[None], 150, 0).astype(int)
+    for at, frame in enumerate(frames):
+        frame[30:90, 20 + at // 6 + 24 * (sum(at >= cut for cut in cuts) % 2) :][:, :48] = person
+    frames += np.random.default_rng(0).integers(-noise, noise + 1, (150, 96, 160, 1))
+    return list(frames.clip(0, 255).astype(np.uint8))
+
+
+def write_steadily(path, frames, x264=""):
+    rate = "bitrate=1000:vbv-maxrate=1000:vbv-bufsize=1000"
+    settings = f"threads=1:scenecut=0:keyint=30:bframes=0:{rate}:{x264}"
+    options = {"x264-params": settings, "preset": "superfast"}
+    return write_video(path, frames, 30, "libx264", stream={"options": options})
+
+
+def test_a_jump_cut_is_found_at_a_high_constant_bit_rate(tmp_path, decoded, in_parts_only):
+    assert cuts_of(read(write_steadily(tmp_path / "a.mp4", talk([], 3))), 30) == []
+    assert len(decoded) < 40
+    assert cuts_of(read(write_steadily(tmp_path / "b.mp4", talk([47], 3))), 30) == [47]
+
+
+def test_jump_cuts_are_found_among_packets_padded_to_one_size(tmp_path, in_parts_only):
+    cuts = [47, 75, 105, 135]  # too many to stand out, and one after the last key frame
+    path = write_steadily(tmp_path / "a.mp4", talk(cuts, 0), "nal-hrd=cbr:qpmin=26")
+    assert cuts_of(read(path), 30) == cuts
+
+
+def test_a_slight_dip_in_smooth_sizes_is_a_hint_and_a_repeated_frame_is_none():
+    def dips(*odd):
+        def gop(sizes):
+            packets = [Mock(pts=at, size=size, is_keyframe=not at) for at, size in enumerate(sizes)]
+            return Part(packets, frozenset(), list(range(len(sizes))))
+
+        usual = [24000, *(6000 + at % 3 * 100 for at in range(29))]
+        own = gop(usual[:14] + list(odd) + usual[14 + len(odd) :])
+        return [each.frames for each in hints(gop(usual), own, gop(usual)) if each.is_dip]
+
+    assert dips(6200, 4800, 5500) == [range(14, 15)]
+    assert dips() == dips(6000, 3000, 6200) == []
 
 
 def test_a_brief_shot_between_two_like_key_frames_is_found(tmp_path):
