@@ -78,9 +78,8 @@ void prefer_cuts(Costs& costs, const ec_window& window, double spread, double st
   });
 }
 
-Spans divide(const ec_boundary_args& a, const ec_window& window) {
+Spans divide(const ec_boundary_args& a, const ec::Gram& gram, const ec_window& window) {
   const ec_span whole{0, a.frames};
-  const ec::Gram gram(a.features, a.frames, a.width);
   Costs costs(gram, a);
   const double spread = gram.error(whole) / a.frames;
   const double stir = window.marks ? add_motion(costs, window) : 0;
@@ -120,25 +119,32 @@ Spans divide(const ec_boundary_args& a, const ec_window& window) {
   return spans;
 }
 
+bool all_finite(const float* values, size_t rows, size_t columns) {
+  return std::all_of(values, values + rows * columns, [](float x) { return std::isfinite(x); });
+}
+
 }  // namespace
 
-Spans ec::boundaries(const ec_boundary_args& args, const ec_window& window) {
+ec::Gram ec::checked_gram(const float* features, int frames, int width) {
+  if (frames < 1 || width < 1 || !all_finite(features, frames, width))
+    throw KernelError{EC_BAD_ARGUMENT};
+  return Gram(features, frames, width);
+}
+
+Spans ec::boundaries(const ec_boundary_args& args, const Gram& gram, const ec_window& window) {
   ec_boundary_args a = args;
-  const auto all_finite = [&](const float* values, size_t columns) {
-    return std::all_of(values, values + a.frames * columns,
-                       [](float x) { return std::isfinite(x); });
-  };
-  if (a.frames < 1 || a.width < 1 || a.sentences < 0 || !(a.penalty >= 0) || !(a.event_rows >= 0) ||
-      !all_finite(a.features, a.width) || !all_finite(a.fit, a.sentences)) {
+  if (a.sentences < 0 || !(a.penalty >= 0) || !(a.event_rows >= 0) ||
+      !all_finite(a.fit, a.frames, a.sentences)) {
     throw KernelError{EC_BAD_ARGUMENT};
   }
   if (a.event_rows) a.event_rows = std::clamp<double>(a.event_rows, 1, a.frames);
-  return divide(a, window);
+  return divide(a, gram, window);
 }
 
 int ec_boundaries(const ec_boundary_args* args, ec_span* spans) {
   return ec::guarded([&] {
-    const Spans found = ec::boundaries(*args, {});
+    const ec::Gram gram = ec::checked_gram(args->features, args->frames, args->width);
+    const Spans found = ec::boundaries(*args, gram, {});
     std::copy(found.begin(), found.end(), spans);
     return static_cast<int>(found.size());
   });

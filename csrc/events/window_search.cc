@@ -1,6 +1,7 @@
 // The searches of one encoded window. Each round captions its proposals and localizes the
 // sentences, and the localizer's curves then give the next round's proposals.
 #include <map>
+#include <optional>
 #include <set>
 
 #include "boundaries.h"
@@ -48,16 +49,16 @@ class WindowSearch final : public ec_search {
   }
 
   int cut(const float* unit) {
-    unit_.assign(unit, unit + static_cast<size_t>(frames_) * c_.width);
+    gram_ = checked_gram(unit, frames_, c_.width);
     set_boundaries(0, nullptr, 0);
     return caption();
   }
 
   void set_boundaries(int sentences, const float* fit, double fit_weight) {
     const double penalty = c_.change_penalty + fit_weight * c_.event_penalty;
-    const ec_boundary_args args{frames_, c_.width,   sentences, unit_.data(),
+    const ec_boundary_args args{frames_, c_.width,   sentences, nullptr,
                                 fit,     fit_weight, penalty,   window_.event_frames};
-    proposals_ = boundaries(args, window_);
+    proposals_ = boundaries(args, *gram_, window_);
   }
 
   // No span is captioned twice.
@@ -140,8 +141,8 @@ class WindowSearch final : public ec_search {
   const int frames_;
   int request_ = -1;  // the kind of the last one
   Spans proposals_;
-  Events events_;  // the distinct proposals, with their captions
-  std::vector<float> unit_;
+  Events events_;             // the distinct proposals, with their captions
+  std::optional<Gram> gram_;  // of the unit features
   std::map<std::pair<int, int>, ec_event> captions_;
   std::map<int, size_t> fit_rows_;  // by sentence
 };
