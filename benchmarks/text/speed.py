@@ -4,7 +4,8 @@ import itertools
 import random
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from pydoc_data.topics import topics
 
@@ -43,41 +44,52 @@ def _show(name: str, spent: tuple[float, float], seconds: float) -> None:
 
 
 def speech(videos: list[Path], threads: int) -> None:
-    """The runtime gets features that are ready, of each 30 s of the sound, and does what we ask of
-    it for any window: finds the language, the words and their times."""
+    """The runtime gets features that are ready, and does what we ask of it for any window: finds
+    the language, the words and their times. Cut every 30 s, and not in pauses, it may drop words,
+    and so do less. The counts of words show that."""
     import ctranslate2
     from tokenizers import Tokenizer
 
     from engine.timed_text.speech import Transcriber, log_mel
+    from engine.timed_text.voice import silero, voiced_windows
     from engine.timed_text.whisper_weights import whisper_folder
 
-    ours = Transcriber(_OPTIONS, threads)
-    model = ours.model
-    ids = Tokenizer.from_file(str(whisper_folder(WHISPER) / "tokenizer.json")).token_to_id
+    transcriber = Transcriber(_OPTIONS, threads)
+    model = transcriber.model
+    tokenizer = Tokenizer.from_file(str(whisper_folder(WHISPER) / "tokenizer.json"))
+    ids = tokenizer.token_to_id
 
-    def alone(windows: list[tuple[np.ndarray, int]]) -> None:
+    def ours(video: Path) -> Iterator[str]:
+        with video.open("rb") as file:
+            yield from (each.text for each in transcriber(file, video)[0])
+
+    def alone(windows: list[tuple[np.ndarray, int]]) -> Iterator[str]:
         for features, columns in windows:
             encoded = model.encode(ctranslate2.StorageView.from_array(features))
             language = model.detect_language(encoded)[0][0][0]
             prompt = [ids(each) for each in ("<|startoftranscript|>", language, "<|transcribe|>")]
             (found,) = model.generate(encoded, [[*prompt, ids("<|notimestamps|>")]], beam_size=1)
             model.align(encoded, prompt, found.sequences_ids, columns)
+            yield tokenizer.decode(found.sequences_ids[0])
 
-    seconds, spent = 0.0, np.zeros((2, 2))
+    def ready(parts: Iterable[np.ndarray]) -> list[tuple[np.ndarray, int]]:
+        return [(log_mel(p[: 30 * RATE], model.n_mels), min(len(p) // 160, 3000)) for p in parts]
+
+    names = "--speech", "CTranslate2 on the same windows", "CTranslate2 on each 30 s"
+    seconds, spent, texts = 0.0, np.zeros((3, 2)), [list[str]() for _ in names]
     for at, video in enumerate(videos):
         with video.open("rb") as file:
             sound = np.concatenate(list(Sound(file, video)))
-            parts = np.split(sound, range(30 * RATE, len(sound) - RATE, 30 * RATE))
-            windows = [
-                (log_mel(p[: 30 * RATE], model.n_mels), min(len(p) // 160, 3000)) for p in parts
-            ]
-            alone(windows[:1] if at == 0 else [])  # to warm up
-            file.seek(0)
-            spent += _timed(lambda: ours(file, video)), _timed(lambda: alone(windows))  # noqa: B023
+        same = ready(each.samples for each in voiced_windows([sound], silero()))
+        even = ready(np.split(sound, range(30 * RATE, len(sound) - RATE, 30 * RATE)))
+        list(alone(even[:1] if at == 0 else []))  # to warm up
+        for row, lines in enumerate((ours(video), alone(same), alone(even))):
+            spent[row] += _timed(partial(texts[row].extend, lines))
         seconds += len(sound) / RATE
-    _show("--speech", tuple(spent[0]), seconds)
-    _show("CTranslate2 alone", tuple(spent[1]), seconds)
-    print("--speech over its runtime: {:.2f} ({:.2f} by CPU)".format(*spent[0] / spent[1]))
+    for name, own, text in zip(names, spent, texts, strict=True):
+        _show(f"{name}, {len(' '.join(text).split())} words", tuple(own), seconds)
+    for name, own in zip(names[1:], spent[1:], strict=True):
+        print("--speech over {}: {:.2f} ({:.2f} by CPU)".format(name, *spent[0] / own))
 
 
 def screen_text(videos: list[Path], threads: int) -> None:

@@ -57,8 +57,10 @@ def log_mel(samples: np.ndarray, count: int) -> np.ndarray:
     """(1, count, 3000), of up to 30 seconds."""
     padded = np.pad(np.pad(samples, (0, _COLUMNS * _HOP - len(samples))), _FFT // 2, "reflect")
     frames = sliding_window_view(padded, _FFT)[:-1:_HOP] * np.hanning(_FFT + 1)[:-1].astype("f4")
-    power = np.abs(np.fft.rfft(frames)).astype(np.float32) ** 2
-    logs = np.log10(np.maximum(_mel_filters(count) @ power.T, 1e-10))
+    power = np.ascontiguousarray(np.abs(np.fft.rfft(frames)).T, np.float32) ** 2
+    # Not a matrix product: BLAS's threads would spin on after it, and hold up Whisper's.
+    mels = [(each[each > 0, None] * power[each > 0]).sum(0) for each in _mel_filters(count)]
+    logs = np.log10(np.maximum(mels, 1e-10))
     return np.ascontiguousarray((np.maximum(logs, logs.max() - 8) + 4)[None] / 4, np.float32)
 
 
