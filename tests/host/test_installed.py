@@ -1,7 +1,9 @@
-"""The installed library gives what Python's `ort` engine does."""
+"""The installed library gives what Python's `ort` engine does.
+
+This is one file because files are shared out among processes, and each would build the library.
+"""
 
 import json
-import os
 import re
 import subprocess
 
@@ -14,9 +16,17 @@ from engine.model.folder import STARTER
 from export.__main__ import main as export
 from tests.support import media, planted
 from tests.support.cameras import room
-from tests.support.events import assert_same_events
 from tests.support.films import film, flicker
-from tests.support.host import PROGRAMS, ROOT, Host, compile_against, ffmpeg_flags, install, run
+from tests.support.host import (
+    ROOT,
+    Host,
+    build_on_stand_ins,
+    compile_against,
+    printed,
+    reel,
+    run,
+    same,
+)
 from tests.support.players import write_clock
 from tests.support.reading import SENTENCES, footage
 from tests.support.streams import visitor_of
@@ -34,59 +44,6 @@ OPTIONS = [
     SearchOptions(event_length=4),
     SearchOptions(event_length=9, windows=False),
 ]
-
-
-@pytest.fixture(scope="module")
-def prefix(tmp_path_factory):
-    return install(tmp_path_factory.mktemp("host"))
-
-
-@pytest.fixture(scope="module")
-def drive(prefix):
-    return compile_against(prefix, PROGRAMS / "drive.cc")
-
-
-def build_example(prefix, name):
-    build = prefix.parent / name
-    run("cmake", "-S", ROOT / "examples" / name, "-B", build, f"-DCMAKE_PREFIX_PATH={prefix}")
-    run("cmake", "--build", build)
-    return build / name
-
-
-@pytest.fixture(scope="module")
-def example(prefix):
-    return build_example(prefix, "caption")
-
-
-@pytest.fixture(scope="module")
-def video_example(prefix):
-    ffmpeg_flags()
-    return build_example(prefix, "caption_video")
-
-
-@pytest.fixture(scope="module")
-def starter(real_siglip, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("starter")
-    assert export(["--self-contained", "--output", str(folder)]) == 0
-    return folder
-
-
-@pytest.fixture(scope="module")
-def reading(reading_model, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("reading")
-    assert export([*reading_model.flags[1:], "--self-contained", "--output", str(folder)]) == 0
-    return folder
-
-
-def printed(events):
-    return "".join(
-        f"{e.start:7.2f} - {e.end:7.2f}  {e.sentence}  ({e.confidence:.2f})\n" for e in events
-    )
-
-
-def same(found, wanted):
-    assert_same_events([found], [wanted], 1e-5)
-    assert [each.start for each in found] == [each.start for each in wanted]
 
 
 @pytest.mark.parametrize("precision", ["fp32", "int8"])
@@ -199,14 +156,6 @@ def test_a_session_closes_the_same_events_at_the_same_moments(drive, portable):
     for found, wanted in calls:
         if found or wanted:
             same(found, wanted)
-
-
-def reel(lengths):
-    """Shots of so many frames, at 10 a second, in each of which something moves a little."""
-    frames = np.array(media.scene_frames(lengths))
-    for at, frame in enumerate(frames):
-        frame[4:8, at % 40 : at % 40 + 4] = 255
-    return list(frames)
 
 
 REEL = [93, 4, 121, 12, 140, 55]  # the second is too brief for a row
@@ -364,17 +313,7 @@ def test_pkg_config_has_the_packages_version(prefix):
 
 def test_the_cuda_executor_on_a_stand_in(prefix, model, capfd, monkeypatch):
     """It gives Python's events with three waits a window, even when capture fails."""
-    stand_ins, program = PROGRAMS.parent / "stand_ins", prefix.parent / "on_a_stand_in"
-    built = [
-        each for each in prefix.parent.glob("build/**/csrc/**/*.o") if each.name != "model.cc.o"
-    ]
-    sources = [PROGRAMS / "drive.cc", stand_ins / "runner.cc", ROOT / "csrc/host/model.cc"]
-    flags = ["-std=c++17", "-pthread", "-DEC_WITH_TENSORRT", '-DENGINE="trt"']
-    flags += [f"-I{each}" for each in (stand_ins, ROOT / "csrc", ROOT / "csrc/include")]
-    linked = run("ldd", prefix / "lib" / "libeventcap.so")
-    libraries = re.findall(r"=> (\S*lib(?:onnxruntime|crypto|sentencepiece)\S*)", linked)
-    flags += [f"-Wl,-rpath,{os.path.dirname(each)}" for each in libraries]
-    run("c++", *flags, *sources, *built, *libraries, "-o", program)
+    program = build_on_stand_ins(prefix)
     python, segments = Captioner(model, "ort"), [(at % 7, 7 + at // 7) for at in range(70)]
     for options in (SearchOptions(), SearchOptions(search="paper")):
         with Host(program, model) as host:

@@ -1,6 +1,7 @@
 """Builds and installs libeventcap, and drives it from a C++ process."""
 
 import os
+import re
 import shutil
 import subprocess
 from dataclasses import dataclass
@@ -10,6 +11,8 @@ import numpy as np
 import pytest
 
 from engine import Event, SearchOptions
+from tests.support import media
+from tests.support.events import assert_same_events
 
 ROOT = Path(__file__).parents[2]
 PROGRAMS = ROOT / "tests" / "host" / "programs"
@@ -67,6 +70,48 @@ def compile_against(prefix, source, *flags):
         output,
     )
     return output
+
+
+def build_example(prefix, name):
+    build = prefix.parent / name
+    run("cmake", "-S", ROOT / "examples" / name, "-B", build, f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", build)
+    return build / name
+
+
+def build_on_stand_ins(prefix):
+    """drive.cc, with stand-ins for CUDA and TensorRT."""
+    stand_ins, program = PROGRAMS.parent / "stand_ins", prefix.parent / "on_a_stand_in"
+    built = [
+        each for each in prefix.parent.glob("build/**/csrc/**/*.o") if each.name != "model.cc.o"
+    ]
+    sources = [PROGRAMS / "drive.cc", stand_ins / "runner.cc", ROOT / "csrc/host/model.cc"]
+    flags = ["-std=c++17", "-pthread", "-DEC_WITH_TENSORRT", '-DENGINE="trt"']
+    flags += [f"-I{each}" for each in (stand_ins, ROOT / "csrc", ROOT / "csrc/include")]
+    linked = run("ldd", prefix / "lib" / "libeventcap.so")
+    libraries = re.findall(r"=> (\S*lib(?:onnxruntime|crypto|sentencepiece)\S*)", linked)
+    flags += [f"-Wl,-rpath,{os.path.dirname(each)}" for each in libraries]
+    run("c++", *flags, *sources, *built, *libraries, "-o", program)
+    return program
+
+
+def printed(events):
+    return "".join(
+        f"{e.start:7.2f} - {e.end:7.2f}  {e.sentence}  ({e.confidence:.2f})\n" for e in events
+    )
+
+
+def same(found, wanted):
+    assert_same_events([found], [wanted], 1e-5)
+    assert [each.start for each in found] == [each.start for each in wanted]
+
+
+def reel(lengths):
+    """Shots of so many frames, at 10 a second, in each of which something moves a little."""
+    frames = np.array(media.scene_frames(lengths))
+    for at, frame in enumerate(frames):
+        frame[4:8, at % 40 : at % 40 + 4] = 255
+    return list(frames)
 
 
 @dataclass(frozen=True, kw_only=True)
