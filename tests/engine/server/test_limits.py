@@ -11,7 +11,8 @@ from contextlib import closing, suppress
 import numpy as np
 import pytest
 
-from engine import Event
+from engine import Event, Watch
+from engine.server.handler import Handler
 from tests.support import media, planted
 from tests.support.serving import FORM, Client, form, npy, refusal, serving, serving_here
 
@@ -73,19 +74,24 @@ def test_too_long_is_refused_with_or_without_a_header_that_says_so(strict, film,
     assert wanted[1] in strict.post("caption", bare.read_bytes(), stream=1).text.splitlines()[-1]
 
 
-def test_a_client_that_leaves_cancels_its_work(server, tmp_path):
-    long = media.write_video(tmp_path / "a.mp4", media.moving_frames(2000))
-    searched = server.metric("eventcap_search_items_total")
-    connection = server.connect()
-    headers = FORM | {"Accept": "text/event-stream"}
-    connection.request("POST", "/v1/caption", form(long.read_bytes()), headers)
-    answer = connection.getresponse()
-    assert answer.readline() == b"event: progress\n"
-    answer.close()
-    connection.close()
-    server.wait_for('eventcap_requests_total{route="/v1/caption",status="499"}', 1)
-    assert server.metric(ACCEPTED) == 0
-    assert server.metric("eventcap_search_items_total") - searched < 2000 / 64
+def test_a_client_that_leaves_cancels_its_work(captioner, film, monkeypatch):
+    cancelled, reports, cancel, progress = threading.Event(), [], Watch.cancel, Handler._progress
+
+    def held_up(*arguments):  # or the work could be over before the client has left
+        reports.append(progress(*arguments))
+        assert cancelled.wait(120)
+
+    monkeypatch.setattr(Watch, "cancel", lambda watch: cancel(watch) or cancelled.set())
+    monkeypatch.setattr(Handler, "_progress", held_up)
+    with serving_here(captioner) as server:
+        connection, headers = server.connect(), FORM | {"Accept": "text/event-stream"}
+        connection.request("POST", "/v1/caption", form(film.read_bytes()), headers)
+        answer = connection.getresponse()
+        assert answer.readline() == b"event: progress\n"
+        answer.close()
+        connection.close()
+        server.wait_for('eventcap_requests_total{route="/v1/caption",status="499"}', 1)
+        assert server.metric(ACCEPTED) == 0 and len(reports) == 1
 
 
 def test_a_full_queue_refuses(captioner, monkeypatch):
@@ -144,7 +150,8 @@ def dribble(connection):
             with suppress(ConnectionError):
                 return connection.recv(12)
             return b""
-        connection.send(b"x")
+        with suppress(ConnectionError):  # it may have hung up just now
+            connection.send(b"x")
     pytest.fail("the server waits for ever")
 
 
@@ -152,11 +159,11 @@ def test_headers_and_bodies_that_dribble_are_cut_off(captioner):
     with serving_here(captioner, patience=1) as server:
         assert dribble(server.begin(form(FEATURES), 200).sock) == b"HTTP/1.1 408"
         for used in (False, True):
-            (connection := server.connect()).connect()
+            connection = server.connect()
             if used:
                 connection.request("GET", "/health")
                 connection.getresponse().read()
-            connection.sock.send(b"POST /v1/caption HTTP/1.1\r\nX-Half: ")
+            connection.send(b"POST /v1/caption HTTP/1.1\r\nX-Half: ")
             assert dribble(connection.sock) == b""
 
 
@@ -172,8 +179,8 @@ def test_a_steady_upload_may_take_longer_than_any_timeout(captioner):
 
 
 def test_sigterm_finishes_what_was_accepted(strict):
-    strict.wait_for(ACCEPTED, 0)
     body, wanted = form(FEATURES), strict.post("caption", FEATURES).text
+    strict.wait_for(ACCEPTED, 0)  # a request keeps its place for a moment after its answer
     waiting = [strict.begin(body, -1), strict.begin(body, -1)]
     strict.wait_for(ACCEPTED, 2)
     strict.process.send_signal(signal.SIGTERM)

@@ -21,8 +21,10 @@ from engine.jobs.cluster import LOCAL, connected
 with connected(LOCAL, 2):
     from ray import serve
     from engine.server.ray import build
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    held = socket.socket()  # so that nobody else is given the port before Serve listens on it
+    held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    held.bind(("127.0.0.1", 0))
+    port = held.getsockname()[1]
     serve.start(http_options={"host": "127.0.0.1", "port": port})
     folders = dict(zip(("model", "backbone", "cache"), sys.argv[1:]))
     serve.run(build({**folders, "token": "open", "max_seconds": "100"}))
