@@ -72,7 +72,7 @@ def _words(
         for sentence in own:
             try:
                 (event,) = cast(list[RegionEvent], captioner.locate(rows, sentence))
-            except InvalidArgument:  # a negation, which this kind cannot look for
+            except InvalidArgument:  # a negation that cannot be read
                 refused += 1
                 continue
             for box, sides in zip(event.boxes, _sides(event), strict=True):

@@ -44,7 +44,9 @@ def _export(arguments: argparse.Namespace) -> None:
         model = open_model(folder)
         own = (precision if arguments.self_contained else None) or model.manifest.precision
         graphs = GraphFiles(model, own, arguments.backbone, detector=arguments.detector)
-        names = model.graphs
+        names, sequences = model.graphs, model.manifest.sequences
+        if sequences and sequences.checked and not arguments.text:
+            raise EventcapError("this model needs the text tower to check its sentences")
         if (
             (arguments.self_contained or arguments.trt)
             and arguments.text

@@ -2,7 +2,8 @@
 
 All regions or sequences of all inputs, with their beams, are one batch. Each leaves it when none of
 its beams can win. Region sequences are found by plain greedy search, for all videos at once.
-Tracks are left to eventcap's own search, which can only flatter the baseline.
+Tracks are left to eventcap's own search, which can only flatter the baseline, and any check of the
+sentences to its text tower in fp32.
 """
 
 from collections.abc import Sequence

@@ -56,12 +56,15 @@ def _placed(
 
 
 def _measure(arguments: argparse.Namespace) -> None:
-    captioner = Captioner(cache=arguments.work / "features", threads=arguments.threads)
-    cases = read_cases(arguments.split)
+    cache, cases = arguments.work / "features", read_cases(arguments.split)
+    captioner = Captioner(arguments.model, cache=cache, threads=arguments.threads)
+    if (manifest := pipeline_of(captioner).manifest).regions:  # it takes only images, or videos
+        cases = [each for each in cases if (each.subject == "vlog") == bool(manifest.sequences)]
     files = [(arguments.vlogs if e.subject == "vlog" else arguments.coco) / e.file for e in cases]
     for line in _judged(captioner, cases, files):
         print(line, flush=True)
-    print(*_placed(captioner, cases, arguments.coco, arguments.work))
+    if not manifest.regions:
+        print(*_placed(captioner, cases, arguments.coco, arguments.work))
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -70,6 +73,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("vlogs", type=Path)
     parser.add_argument("work", type=Path, help="keeps the features and the reels")
     parser.add_argument("--split", choices=("test", "dev"), default="test")
+    parser.add_argument("--model", metavar="DIR")
     parser.add_argument("--threads", type=int)
     return run_command(parser, _measure, argv)
 

@@ -64,7 +64,7 @@ def text_settings(model: ModelFolder) -> TextSettings:
             raise EventcapError(f"{bundled}: {first_line(error)}") from error
         if len(settings.trust) != len(model.vocabulary):
             raise EventcapError(f"{bundled}: it is not of this model's vocabulary")
-        if any(len(row) != model.manifest.sizes.features for row in settings.typical):
+        if any(len(row) != model.manifest.embedding_width for row in settings.typical):
             raise EventcapError(f"{bundled}: it is not as wide as this model's features")
         return settings
     rows, rest = embedding_statistics(model.manifest.backbone)

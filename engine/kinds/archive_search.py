@@ -31,8 +31,8 @@ class ArchiveHit(NamedTuple):
 
 
 def shortlist(archive: Archive, query: Query, top_k: int, among: Collection[str]) -> list[str]:
-    """Keeps extra videos, since the scan is coarse. It is skipped if the localizer contributes."""
-    if query.direction is None or query.localizer_weight:
+    """Keeps extra videos, since the scan is coarse. It knows neither localizer nor regions."""
+    if query.direction is None or query.localizer_weight or query.for_regions:
         return list(among)
     return archive.top_videos(query.view(), 2 * top_k + 16, among)
 

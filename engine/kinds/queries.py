@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Union
@@ -45,6 +45,7 @@ class Query:
     is_picture: bool = False
     localizer_weight: float = 0.0  # above 0 if it has words that the model was taught
     judge: Judge | None = None  # without one, the direction alone decides
+    for_regions: bool = False  # whether the features that it will judge are of regions
 
     @property
     def threshold(self) -> float:
@@ -52,6 +53,10 @@ class Query:
         none.
         """
         return 0.0 if self.direction is None else MATCH
+
+    @property
+    def is_negated(self) -> bool:
+        return denies(self.text, knows_empty=False)
 
     def match(
         self,
@@ -133,7 +138,7 @@ class QueryEncoder:
         elif not file:
             _log.info("this folder has no lexicon, so a search judges by similarity alone")
         try:
-            width = self._model.manifest.sizes.features
+            width = self._model.manifest.embedding_width
             lexicon = Lexicon(file.read_bytes() if file else b"", width)
         except ValueError as error:
             raise EventcapError(f"{file}: {error}") from error
@@ -176,11 +181,12 @@ class QueryEncoder:
             raise UnreadableSentence(f"cannot look for {sentence!r}: {error}") from None
         direction = judge.prepare(embed, (np.array(settings.typical), settings.rest))
         weight = sum(settings.trust[each] for each in words)
-        return Query(sentence, words, direction, localizer_weight=weight, judge=judge)
+        query = Query(sentence, words, direction, localizer_weight=weight, judge=judge)
+        return replace(query, for_regions=bool(self._model.manifest.regions))
 
     def _picture(self, picture: Picture) -> Query:
         pixels = _pixels(picture)
-        if not (self._model.reads_text and self._extractor):
+        if self._model.manifest.regions or not (self._model.reads_text and self._extractor):
             raise InvalidArgument("only an ec-sl model that names a backbone can find a picture")
         ((features,),) = self._extractor.rows([pixels])
         name = os.fspath(picture) if isinstance(picture, os.PathLike) else "the picture"

@@ -70,7 +70,7 @@ class ModelFolder:
     @property
     def reads_text(self) -> bool:
         """Whether its features share an embedding space with the backbone's text tower."""
-        return "backbone" in self.pretrained and self.manifest.regions is None
+        return bool(self.pretrained)
 
     @property
     def graphs(self) -> tuple[str, ...]:

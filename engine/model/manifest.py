@@ -155,6 +155,7 @@ class Sequences:
     diversity: float = 1.0
     threshold: float = 0.1  # a concept less likely than this does not count towards a match
     tracking: Tracking | None = None  # in place of the paper's search, which the weights are for
+    checked: bool | None = None  # whether the text tower checks each sentence against its frames
 
     @property
     def weights(self) -> tuple[float, float, float]:
@@ -206,6 +207,11 @@ class Manifest:
             raise ValueError("fine_tuning names ids that are not words of the vocabulary")
         if self.tuning.min_words > self.sizes.max_words:
             raise ValueError("min_words is above max_words")
+
+    @property
+    def embedding_width(self) -> int:
+        """Of the backbone's part of the features."""
+        return self.sizes.features - (self.regions.classes if self.regions else 0)
 
     def key_fields(self) -> Any:
         """For cache keys. A model without the evidence head has the keys that format 4 gave it."""

@@ -29,7 +29,7 @@ from training.run.checkpoint import Trained, load_trained
 
 _FRAMES = 30
 # Chosen by eye, on development vlogs and fixed cameras.
-_SEARCH = Sequences(tracking=Tracking(contrast=0.4, least_cosine=0.5, growth=0.4, least_gain=0.2))
+_TRACKING = Tracking(contrast=0.4, least_cosine=0.5, growth=0.4, least_gain=0.2)
 _RIDGE = 3.0
 _ENOUGH_DETAIL = 8.0  # grey levels a pixel, in a picture of 112 x 112
 _BLANK_PENALTY = 5.0  # on every concept's logit, in a cell without any detail
@@ -71,7 +71,7 @@ def copy_starter(starter: Ecsl, model: DenseVidCap, to_picture: Tensor) -> None:
 
 def fit(starter: Trained[Ecsl], frames: np.ndarray, details: np.ndarray) -> Trained[DenseVidCap]:
     """From (pictures, 1 + CELLS, width) embeddings, and the `detail` of their cells."""
-    wanted, own = _SEARCH, starter.manifest
+    wanted, own = Sequences(tracking=_TRACKING, checked=True), starter.manifest
     manifest = Manifest(
         replace(own.sizes, max_frames=_FRAMES),
         DENSEVIDCAP,

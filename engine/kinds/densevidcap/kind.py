@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from engine.extraction.clip import Clip, Rows
 from engine.kernels.regions import Lexical
 from engine.kinds.base import VIDEOS_PER_BATCH, Kind, Segments, Tensors
 from engine.kinds.densevidcap.model_runner import GraphSequenceRunner, SequenceModelRunner
-from engine.kinds.densevidcap.sequences import best_probabilities, contrasted, match_scores, pooled
+from engine.kinds.densevidcap.sequences import best_probabilities, contrasted, pooled
 from engine.kinds.densevidcap.windows import Window, window_of, windows_of
 from engine.kinds.regions.extractor import RegionReader
 from engine.kinds.regions.options import filter_events, require_applicable
@@ -24,6 +24,9 @@ from engine.model.manifest import Manifest, Sequences
 from engine.model.vocabulary import Words
 from engine.search.interface import Caption
 
+if TYPE_CHECKING:
+    from engine.kinds.queries import Query
+
 
 def _axes(manifest: Manifest) -> Axes:
     assert manifest.regions
@@ -32,21 +35,21 @@ def _axes(manifest: Manifest) -> Axes:
     return {"sequences": (5, 64)} | {axis: (each, each) for axis, each in most.items()}
 
 
-def _apart(sequences: np.ndarray) -> list[np.ndarray]:
+def _apart(sequences: Sequence[np.ndarray]) -> list[int]:
     """Those that share no frame with a better one."""
-    kept: list[np.ndarray] = []
-    for each in sequences:
-        if not any((each.any(1) & other.any(1)).any() for other in kept):
-            kept.append(each)
+    kept: list[int] = []
+    for at, each in enumerate(sequences):
+        if not any((each.any(1) & sequences[other].any(1)).any() for other in kept):
+            kept.append(at)
     return kept
 
 
-def _distinct(sequences: np.ndarray) -> list[np.ndarray]:
-    return list({each.tobytes(): each for each in sequences}.values())
+def _distinct(sequences: Sequence[np.ndarray]) -> list[int]:
+    return list({each.tobytes(): at for at, each in enumerate(sequences)}.values())
 
 
-def _first(sequences: np.ndarray) -> list[np.ndarray]:
-    return [sequences[0]]
+def _first(sequences: Sequence[np.ndarray]) -> list[int]:
+    return [0]
 
 
 def _repeats(event: Event, earlier: Event) -> bool:
@@ -56,7 +59,8 @@ def _repeats(event: Event, earlier: Event) -> bool:
     )
 
 
-Keep = Callable[[np.ndarray], list[np.ndarray]]  # chooses among a window's sequences
+Keep = Callable[[Sequence[np.ndarray]], list[int]]  # chooses among a window's sequences
+Said = tuple[np.ndarray, Event]  # a sequence, and its event
 
 
 class DenseVidCapKind(Kind[SequenceModelRunner]):
@@ -105,20 +109,43 @@ class DenseVidCapKind(Kind[SequenceModelRunner]):
     def _described_now(self, windows: Sequence[Window], beam: int, keep: Keep) -> list[list[Event]]:
         self.notes.flush()
         features = list(map(self._features, windows))
+        tried = _distinct if self._wanted.checked else keep  # the check may drop the first choice
         found = [
-            (at, members)
+            (at, sequences[each])
             for at, sequences in enumerate(self.model_runner.find(features))
-            for members in keep(sequences)
+            for each in tried(list(sequences))
         ]
         captions = self.model_runner.caption([pooled(features[at], own) for at, own in found], beam)
-        events: list[list[Event]] = [[] for _ in windows]
+        said: list[list[Said]] = [[] for _ in windows]
         for (at, members), caption in zip(found, captions, strict=True):
             sentence = self.model.vocabulary.decode(caption.words)
             event = windows[at].event(members, sentence, caption.confidence)
             # Such a track is a part of the earlier one's thing. The paper's search keeps them all.
-            if not (self._wanted.tracking and any(_repeats(event, each) for each in events[at])):
-                events[at].append(event)
+            if not (self._wanted.tracking and any(_repeats(event, each) for _, each in said[at])):
+                said[at].append((members, event))
+        if self._wanted.checked:
+            said = list(map(self._supported, windows, said))
+        events = ([own[at][1] for at in keep([members for members, _ in own])] for own in said)
         return [sorted(own, key=lambda each: each.start) for own in events]
+
+    def _supported(self, window: Window, said: list[Said]) -> list[Said]:
+        """Those that the text tower finds in their frames, with its confidence; or else the best.
+
+        The captioner's own confidence says nothing of whether a region's sentence is true.
+        """
+        from engine.kinds.densevidcap.judging import support
+        from engine.kinds.queries import MATCH
+
+        judged: list[Said] = []
+        for members, event in said:
+            cells = window.rows[members.any(1)][..., FEATURES]
+            if (confidence := support(self.query_encoder, event.sentence, cells)) is None:
+                self.notes.add("without the text tower, no sentence is checked against its frames")
+                self.notes.flush()
+                return said
+            judged.append((members, replace(event, confidence=confidence)))
+        least = min(MATCH, max(event.confidence for _, event in judged))
+        return [(members, event) for members, event in judged if event.confidence >= least]
 
     def _cut(self, source: Clip | Rows, windows: bool) -> Iterator[Window]:
         if windows or not isinstance(source, Clip):
@@ -174,6 +201,14 @@ class DenseVidCapKind(Kind[SequenceModelRunner]):
             raise InvalidArgument(f"the model knows no verb or noun of {sentence!r}")
         return super().query(sentence)
 
+    def _followed(self, lexical: Lexical, shown: np.ndarray) -> tuple[np.ndarray, float]:
+        """The sequence that best shows these (cells, words) of probabilities, and how well."""
+        wanted = lexical._replace(probabilities=shown)
+        # A track follows these words, however small a part they play.
+        sequences = self.model_runner.sequences(wanted if self._wanted.tracking else lexical)
+        scores = best_probabilities(wanted, sequences).mean(1)
+        return sequences[scores.argmax()], min(float(scores.max()), 1.0)
+
     def locate(
         self, clip: Clip, sentence: str, words: Words, top_k: int, windows: bool = True
     ) -> list[Event]:
@@ -181,12 +216,39 @@ class DenseVidCapKind(Kind[SequenceModelRunner]):
         concepts, events = self.model.vocabulary.concepts_in(self._known(sentence)), list[Event]()
         self.notes.flush()
         for window in self._cut(clip, windows):
-            lexical = searched = self.model_runner.read(self._features(window))
-            if self._wanted.tracking:  # it follows these words, however small a part they play
-                searched = lexical._replace(probabilities=lexical.probabilities[:, concepts])
-            sequences = self.model_runner.sequences(searched)
-            # No threshold: without one, even weak matches have an order.
-            scores = match_scores(best_probabilities(lexical, sequences), concepts, 0)
-            confidence = min(float(scores.max()) / len(concepts), 1.0)
-            events.append(window.event(sequences[scores.argmax()], sentence, confidence))
+            lexical = self.model_runner.read(self._features(window))
+            members, confidence = self._followed(lexical, lexical.probabilities[:, concepts])
+            events.append(window.event(members, sentence, confidence))
         return sorted(events, key=lambda each: -each.confidence)[:top_k]
+
+    def _hit(self, window: Window, query: "Query", min_confidence: float) -> Event | None:
+        from engine.kinds.densevidcap.judging import best_run, cell_confidences
+
+        concepts = [] if query.is_negated else self.model.vocabulary.concepts_in(query.words)
+        fit = None
+        if concepts and query.localizer_weight > 0:
+            fit = self.model_runner.read(self._features(window)).probabilities[:, concepts].mean(1)
+        confidences = cell_confidences(query, window.rows[..., FEATURES], fit)
+        run, confidence = best_run(confidences.max(1))
+        if confidence < min_confidence:
+            return None
+        members = np.zeros(confidences.shape, bool)
+        if query.is_negated:
+            members[run] = True
+        else:  # the lexical model gives the better box, since it passes over blank cells
+            lexical = self.model_runner.read(self._features(window)[run])
+            shown = (
+                lexical.probabilities[:, concepts] if concepts else confidences[run].reshape(-1, 1)
+            )
+            members[run] = self._followed(lexical, shown)[0]
+        return window.event(members, query.text, confidence)
+
+    def find(
+        self, clip: Clip, query: "Query", top_k: int, min_confidence: float, windows: bool = True
+    ) -> list[Event]:
+        """The lexical model ranks windows, but only the text tower tells that a thing is absent."""
+        if query.direction is None:
+            return super().find(clip, query, top_k, min_confidence, windows)
+        self.notes.flush()
+        hits = (self._hit(window, query, min_confidence) for window in self._cut(clip, windows))
+        return sorted(filter(None, hits), key=lambda each: -each.confidence)[:top_k]

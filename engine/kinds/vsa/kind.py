@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 from itertools import groupby, islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from engine.base.errors import InvalidArgument
-from engine.base.events import Event, RegionEvent
+from engine.base.events import Box, Event, RegionEvent
 from engine.base.options import SearchOptions
 from engine.extraction.clip import Clip, Rows
 from engine.kernels.regions import align_words
@@ -21,6 +21,9 @@ from engine.model.layout import Axes, Layout
 from engine.model.manifest import Manifest, RegionSpec
 from engine.model.vocabulary import Words
 from engine.search.interface import Caption
+
+if TYPE_CHECKING:
+    from engine.kinds.queries import Query
 
 _LEAST_SCORE = 0.5  # below this the detector itself thinks that nothing is there
 _LEAST_TO_NAME = 0.8  # below this its class is too often wrong for a phrase to repeat it
@@ -160,19 +163,44 @@ class VsaKind(Kind[VsaModelRunner]):
     def describe(self, clip: Clip, segments: Segments, beam: int) -> list[Event]:
         raise InvalidArgument("this model describes still images, which have no segments")
 
+    def _aligned(self, rows: np.ndarray, words: Words) -> tuple[list[int], float]:
+        """Each word's region, and a confidence that rises with the image's score."""
+        assert self.model.manifest.alignment
+        self.notes.flush()
+        regions = self.model_runner.region_vectors(rows[None, :, FEATURES])[0]
+        scores = self.model_runner.word_vectors([words])[0, : len(words)] @ regions.T
+        among = candidates(rows, self.model.manifest.regions)
+        confidence = (1 + math.tanh(float(scores.max(1).mean()) / 2)) / 2  # the logistic function
+        return word_regions(scores, among, self.model.manifest.alignment.beta), confidence
+
     def locate(
         self, clip: Clip, sentence: str, words: Words, top_k: int, windows: bool = True
     ) -> list[Event]:
-        """One event, with a box for each phrase. Its confidence rises with the image's score."""
-        assert self.model.manifest.alignment
-        self.notes.flush()
-        regions = self.model_runner.region_vectors(clip.features[..., FEATURES])[0]
-        scores = self.model_runner.word_vectors([words])[0, : len(words)] @ regions.T
-        rows, beta = clip.features[0], self.model.manifest.alignment.beta
-        among = candidates(rows, self.model.manifest.regions)
+        """One event, with a box for each phrase."""
+        regions, confidence = self._aligned(rows := clip.features[0], words)
         boxes = tuple(
             box_of(rows[region, BOX].tolist(), phrase=self.model.vocabulary.decode(run))
-            for region, run in phrases(word_regions(scores, among, beta), words)
+            for region, run in phrases(regions, words)
         )
-        confidence = (1 + math.tanh(float(scores.max(1).mean()) / 2)) / 2  # the logistic function
         return [RegionEvent(0.0, 0.0, sentence, confidence, boxes)]
+
+    def find(
+        self, clip: Clip, query: "Query", top_k: int, min_confidence: float, windows: bool = True
+    ) -> list[Event]:
+        """The alignment ranks images, but only the text tower can tell that a thing is absent."""
+        if query.direction is None:
+            return super().find(clip, query, top_k, min_confidence, windows)
+        from engine.kinds.vsa.hits import confidence_in, phrase_boxes
+
+        self.notes.flush()
+        rows, manifest = clip.features[0], self.model.manifest
+        confidence = confidence_in(query, rows[candidates(rows, manifest.regions)], manifest)
+        boxes: tuple[Box, ...] = (box_of(rows[0, BOX].tolist(), phrase=query.text),)
+        if query.words and not query.is_negated:
+            regions, own = self._aligned(rows, query.words)
+            boxes = phrase_boxes(query.text, self.model.vocabulary, rows, regions)
+            if query.localizer_weight > 0:  # the text tower may not know a word that was taught
+                confidence = max(confidence, own)
+        if confidence < min_confidence:
+            return []
+        return [RegionEvent(0.0, 0.0, query.text, confidence, boxes)]

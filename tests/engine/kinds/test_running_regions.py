@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 from engine import Captioner, EventcapError, SearchOptions
+from engine.kinds.queries import Query
 from tests.support import media, scenes
 from tests.support.events import assert_same_events
 
@@ -179,15 +180,41 @@ def test_a_self_contained_folder_needs_no_weights_beside_it(
         ("vsa", "run densevidcap.npy", "must be (frames, 8, 29), not (6, 16, 29)"),
         ("vsa", "run vsa.npy --no-windows", "is for videos"),
         ("vsa", "run", "give an image"),
-        ("vsa", "locate vsa.npy zebra", "knows no word"),
         ("densevidcap", "run photo.png", "it is a still image"),
         ("densevidcap", "run film.mp4 --search paper", "--search is for ec-sl models"),
         ("densevidcap", "run film.mp4 --detector .", "has no detector"),
-        ("densevidcap", "locate film.mp4 the", "no verb or noun"),
+        ("vsa", "locate vsa.npy --picture photo.png", "only an ec-sl model"),
     ],
 )
 def test_what_a_kind_cannot_do_is_refused(eventcap, seeing_model, kind, arguments, cause):
     assert cause in eventcap.refused(*arguments.split(), *seeing_model(kind))
+
+
+@pytest.mark.parametrize(
+    ("kind", "sentence", "cause"),
+    [("vsa", "zebra", "knows no word"), ("densevidcap", "the", "no verb or noun")],
+)
+def test_without_a_text_tower_it_needs_known_words(eventcap, region_model, kind, sentence, cause):
+    assert cause in eventcap.refused(
+        "locate", f"{kind}.npy", sentence, "--model", region_model(kind)
+    )
+
+
+@pytest.mark.parametrize(("kind", "file"), [("vsa", "photo.png"), ("densevidcap", "film.mp4")])
+def test_with_a_text_tower_a_search_may_find_nothing(
+    eventcap, seeing_model, reading_model, kind, file, monkeypatch
+):
+    _, model, _, _, *detector = seeing_model(kind)
+    manifest = shutil.copytree(model, Path("copy")) / "manifest.json"
+    backbone = json.loads((reading_model.folder / "manifest.json").read_text())["backbone"]
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"backbone": backbone}))
+    flags = "--model", "copy", *reading_model.flags[2:], *detector, "--cache", "kept"
+    for confidence in (0.1, 0.9):
+        monkeypatch.setattr(Query, "match", lambda _, x, *__, c=confidence: np.full(len(x), c))
+        for inputs in ([file], []):  # and then the cache alone
+            result = eventcap("locate", *inputs, "--sentence", "forklift", *flags)
+            assert result.status == 0 and ("forklift" in result.out) == (confidence > 0.5)
+            assert ("nothing matches" in result.err) == (confidence < 0.5)
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,10 @@ from safetensors.numpy import load_file
 
 from engine import Captioner, SearchOptions
 from engine.base.options import Runtime
+from engine.graphs.text import text_settings
 from engine.kinds.golden import check_golden
 from engine.kinds.loading import open_kind
+from engine.kinds.queries import MATCH, Query
 from engine.kinds.regions.rows import EXTRA, SCORE, WHOLE, grid
 from engine.kinds.registry import open_model
 from engine.model.manifest import RESEARCH_ONLY
@@ -59,8 +61,35 @@ def test_a_box_whose_class_is_unsure_gets_no_phrase(rows):
     assert len(said) == len(THINGS) - 1 and "a cup" not in said
 
 
+def found(rows, sentence, min_confidence=MATCH, likeness=0):
+    """With a stand-in for the text tower, whose sentence is this like the whole picture."""
+    kind, whole = open_kind("vsa", Runtime("ort", "cpu", None, 1)), rows[0, EXTRA:][:768]
+    direction = likeness * whole / np.linalg.norm(whole)
+    query = Query(sentence, kind.model.vocabulary.known(sentence), direction)
+    return kind.find(kind.read(rows), query, 1, min_confidence)
+
+
+def test_only_what_the_picture_or_the_detector_shows_is_found(rows):
+    assert found(rows, "a dog") == found(rows, "a bear") == found(rows, "a blue bus") == []
+    assert found(rows, "a dog", likeness=0.2) and found(rows, "The buses")
+    unsure = rows.copy()
+    unsure[1, SCORE] = 0.7
+    assert found(rows, "a cup") and not found(unsure, "a cup")
+    assert not any(text_settings(open_model("vsa")).trust)  # or its alignment would overrule both
+
+
+def test_unknown_words_stay_in_their_phrase_and_what_is_denied_gets_no_box(rows):
+    def boxes(sentence):
+        (event,) = found(rows, sentence, 0)
+        return [(each.phrase, each.right - each.left == 1) for each in event.boxes]
+
+    assert boxes("zorbly laptop zorb") == [("zorbly laptop zorb", False)]
+    for sentence in ("zorb", "a laptop without a cup"):
+        assert boxes(sentence) == [(sentence, True)]
+
+
 def test_a_typed_word_takes_the_box_of_its_class(rows):
-    (event,) = Captioner("vsa", "ort", threads=1).locate(rows, "a laptop next to a mug")
+    (event,) = found(rows, "a laptop next to a mug", 0)
     places = {box.phrase.split()[-1]: (box.left, box.top) for box in event.boxes}
     (laptop,) = [box for box in event.boxes if "laptop" in box.phrase]
     assert places["mug"] == (0, 0) and (laptop.left, laptop.top) == pytest.approx((1 / 3, 1 / 3))

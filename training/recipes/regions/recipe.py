@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from engine.base.errors import EventcapError
 from engine.base.storage import atomic
-from engine.model.manifest import Manifest, Sizes
+from engine.model.manifest import FineTuning, Manifest, Sizes
 from engine.model.vocabulary import Vocabulary, Words, pad_words
 from training.recipes.regions.config import RegionConfig
 from training.recipes.regions.data import RegionDataset
@@ -72,6 +72,10 @@ class RegionRecipe(Recipe[RegionDataset, C]):
         data, config = self.dataset, self.config
         counts = data.width, len(vocabulary), len(vocabulary.concepts), config.width
         parts |= {"backbone": data.backbone, "regions": data.regions}
+        if start := self.start:  # a search must not leave the added words to the text tower
+            before = start.manifest.fine_tuning
+            first = before.first_added if before else len(start.vocabulary)
+            parts["fine_tuning"] = FineTuning(first, tuple(range(first, len(vocabulary))))
         try:
             sizes = Sizes(*counts, max_frames=config.frames, max_words=config.max_words)
             return Manifest(sizes, self.kind, data.fps, data.precision, **parts)

@@ -13,7 +13,15 @@ from torch import Tensor, nn
 from engine.graphs.pretrained import DETR, SIGLIP
 from engine.kinds.regions.rows import FEATURES
 from engine.kinds.registry import VSA
-from engine.model.manifest import RESEARCH_ONLY, Alignment, Manifest, RegionSpec, Sizes, Tuning
+from engine.model.manifest import (
+    RESEARCH_ONLY,
+    Alignment,
+    FineTuning,
+    Manifest,
+    RegionSpec,
+    Sizes,
+    Tuning,
+)
 from engine.model.vocabulary import Words
 from training.models.vsa import Vsa, image_sentence_scores, ranking_loss
 from training.recipes.shipped_vsa.box_phrases import BoxPhrases
@@ -93,6 +101,7 @@ class ShippedRecipe(Recipe[ShippedSet, ShippedConfig]):
             tuning=_TUNING,
             regions=RegionSpec(data.rows.shape[1], DETR, labels=data.labels),
             alignment=Alignment(config.width, _BETA, image_at_every_step=True),
+            fine_tuning=FineTuning(len(vocabulary), ()),  # the text tower knows all its words
             terms=RESEARCH_ONLY,
         )
         torch.manual_seed(config.seed)
