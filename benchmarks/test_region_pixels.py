@@ -2,6 +2,7 @@
 
 from functools import partial
 from itertools import islice
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from benchmarks.camera_files import web_videos
 from benchmarks.harness import Contender, Schedule
 from benchmarks.peers.region_pixels import from_pixels
 from benchmarks.results import DEFAULT, PIXELS_TABLE, TORCH_PIXELS, Workload, pixels_workload_name
+from engine.kinds.densevidcap.kind import DenseVidCapKind
 from engine.kinds.regions.rows import BOX, EXTRA, SCORE, overlaps
 from engine.kinds.registry import DENSEVIDCAP, VSA, open_model
 from engine.media.files.video import VideoReader
@@ -70,7 +72,11 @@ def test_shipped(compare, request, kind, threads, quick):
     known, exact = inputs[-each:], []
 
     def check(contender, _, run):
-        exact.append(run(known))  # the baseline comes first
+        if kind == DENSEVIDCAP:
+            run([known[0][:1]])  # loads the text tower before any timing
+        # Every sentence is compared: the text tower may leave only one, which says too little.
+        with patch.object(DenseVidCapKind, "_supported", lambda self, window, said: said):
+            exact.append(run(known))  # the baseline comes first
         assert_agree(exact[-1], exact[0], manifest.sizes.features - manifest.regions.classes)
 
     def given(at, _):
