@@ -40,6 +40,7 @@ class LmHead {
     output_.add_bias(bias);
     if (output_.int8 && LogitScreen::is_worthwhile(vocabulary, width))
       screen_.emplace(weight, output_);
+    if (screen_ && !screen_->tells_words_apart()) screen_.reset();
   }
 
   bool takes(const ec_advance_args& a) const {

@@ -15,7 +15,7 @@ namespace {
 class LogitScreen {
  public:
   static bool is_worthwhile(int vocabulary, int width) {
-    return vocabulary >= 1024 && width >= 128 && width <= 4 * kMostRank;
+    return vocabulary >= 1024 && width >= 128 && width <= 2 * kMostRank;
   }
 
   // `sigma` is the standard deviation of an estimate's error. With more than this, too few words
@@ -27,13 +27,15 @@ class LogitScreen {
       : LogitScreen(weight, output,
                     principal_directions(weight, output.columns, output.depth, rank_of(output))) {}
 
+  // Trained weights lie mostly in a few directions. With others, estimates tell no words apart.
+  bool tells_words_apart() const { return kept_ >= 0.6f; }
+
   // From h2 in int8 to `rank` floats.
   void project(const Row* rows, size_t count) const { Gemm{projection_, rows, count}.run_all(); }
 
   EC_TARGET float sigma(const float* hidden, const float* projected) const {
     const float whole = dot(hidden, hidden, projection_.depth);
     const float rest = std::fabs(whole - dot(projected, projected, rank));
-    if (rest > whole / 2) return INFINITY;  // the estimates would not tell the words apart
     return std::sqrt(rest * leftover_ + whole * rounding_);
   }
 
@@ -105,7 +107,7 @@ class LogitScreen {
 
  private:
   static constexpr int kMostRank = 512;
-  static int rank_of(const Matrix& output) { return output.depth / 16 * 4; }
+  static int rank_of(const Matrix& output) { return output.depth / 32 * 12; }
 
   LogitScreen(const float* weight, const Matrix& output, const std::vector<float>& directions)
       : LogitScreen(weight, output, directions,
@@ -131,10 +133,12 @@ class LogitScreen {
         energy += weight[word * width + i] * weight[word * width + i];
       }
       terms_[word].scale = output.scale[word], terms_[word].bias = output.bias[word];
-      energy += 0 * output.bias[word];  // damage makes every sigma NaN, and so shows in full
+      energy += 0 * output.bias[word];  // damage makes `kept_` NaN, and so shows in full
     }
     rounding_ = static_cast<float>(1e-3 * energy / (words * width));
+    const double whole = energy;
     for (const float each : reduced) energy -= each * each;
+    kept_ = static_cast<float>(1 - energy / whole);
     leftover_ = static_cast<float>(std::fabs(energy) / (words * (width - rank)));
   }
 
@@ -190,6 +194,7 @@ class LogitScreen {
   const size_t stride_;           // whole cache lines, padded with zeros
   const Memory<uint8_t> levels_;  // the output weights, a word at a time
   std::vector<Terms> terms_;
+  float kept_ = 0;      // the principal directions' share of the weights' energy
   float leftover_ = 0;  // a weight's mean square outside the principal directions
   float rounding_ = 0;  // the share of its whole mean square that int8 gets wrong
 };
