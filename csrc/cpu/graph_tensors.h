@@ -91,8 +91,12 @@ class GraphTensors {
     return stored;
   }
 
+  const std::filesystem::path& file_of(const OnnxTensor& stored) const {
+    return stored.file.empty() ? path_ : weights_;
+  }
+
   bool copy(const OnnxTensor& stored, void* into) const {
-    std::ifstream file(stored.file.empty() ? path_ : weights_, std::ios::binary);
+    std::ifstream file(file_of(stored), std::ios::binary);
     return file.seekg(stored.offset).read(static_cast<char*>(into), stored.bytes).good();
   }
 

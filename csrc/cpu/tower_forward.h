@@ -110,11 +110,13 @@ class Tower final : public ec_tower {
     }
   }
 
-  // False if a token is not in the vocabulary.
+  // False if a token is not in the vocabulary, or cannot be read.
   EC_TARGET bool embed_text(Pass& pass, const int32_t* tokens, float* features) {
+    std::vector<uint16_t> embedding(w_.width);
     for (int row = 0; row < w_.tokens; ++row) {
       if (tokens[row] < 0 || tokens[row] >= w_.vocabulary) return false;
-      const uint16_t* embedding = &w_.token_embedding[static_cast<size_t>(tokens[row]) * w_.width];
+      const bool repeats = row && tokens[row] == tokens[row - 1];  // as the padding does
+      if (!repeats && !w_.token_embedding(tokens[row], embedding.data())) return false;
       for (int i = 0; i < w_.width; ++i) pass.wide.at(row, i) = from_fp16(embedding[i]);
     }
     project_input(pass);

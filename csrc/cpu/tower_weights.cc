@@ -1,9 +1,12 @@
 // The tensors' names are given in engine/graphs/backbones/siglip.py and tower_int8.py.
 #include "tower_weights.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <cstdio>
 
 #include "graph_tensors.h"
 #include "thread_pool.h"
@@ -100,8 +103,16 @@ class Reader : GraphTensors {
   void read_text_layers() {
     w_.vocabulary = extent("token_embedding", 0, kLargestVocabulary);
     const OnnxTensor& table = checked<uint16_t>("token_embedding", {w_.vocabulary, w_.width});
-    w_.token_embedding = allocate<uint16_t>(table.bytes / sizeof(uint16_t));
-    expect(copy(table, w_.token_embedding.get()), table.name);
+    // The file is held open, so it may be replaced. pread suits threads and forked children alike.
+    std::FILE* const opened = std::fopen(file_of(table).c_str(), "rbe");
+    expect(opened, table.name);
+    const std::shared_ptr<std::FILE> file(opened, std::fclose);
+    const ssize_t bytes = w_.width * sizeof(uint16_t);
+    w_.token_embedding = [file, bytes, first = table.offset](int token, uint16_t* row) {
+      return pread(fileno(file.get()), row, bytes, first + token * bytes) == bytes;
+    };
+    expect(w_.token_embedding(w_.vocabulary - 1, std::vector<uint16_t>(w_.width).data()),
+           table.name);
     w_.last_norm = norm("final_layer_norm");
     w_.head_out = linear("head", w_.width, w_.width);
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -39,7 +40,9 @@ struct TowerWeights {
   int vocabulary = 0;         // of a text tower
   float epsilon, norm_scale;  // of the layer norms, and the quantization scale of their output
   FloatLayer patches;
-  Memory<uint16_t> token_embedding;  // in fp16
+  // Reads a token's row in fp16, or returns false. The table stays in its file, since loading
+  // all of it would take a fifth of the wait for a first query.
+  std::function<bool(int token, uint16_t* row)> token_embedding;
   std::vector<float> positions, rotation, unrotation;
   Memory<int8_t> levels;  // of every block, in the order of their use
   std::vector<Block> blocks;
