@@ -14,6 +14,12 @@ from engine import Captioner
 pytestmark = pytest.mark.headline
 
 
+@pytest.fixture(autouse=True)
+def with_bytecode(monkeypatch):
+    """As an installed package has it. The check's run writes it."""
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+
+
 @pytest.fixture
 def commands(default_precision, threads):
     command = partial(ours.command, "--threads", str(threads))
