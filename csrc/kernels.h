@@ -8,7 +8,7 @@
 #include "constants.h"
 #include "kernel_args.h"
 
-#define EC_ABI_VERSION 12
+#define EC_ABI_VERSION 13
 
 #ifdef EC_EXPORT_KERNELS
 #define EC_KERNEL __attribute__((visibility("default")))

@@ -3,6 +3,7 @@
 
 #include "cell_step.h"
 #include "detector_forward.h"
+#include "encoder_forward.h"
 #include "step.h"
 #include "tower_forward.h"
 
@@ -13,7 +14,7 @@ Base* make(Args... args) {
   return new Made(std::forward<Args>(args)...);
 }
 
-constexpr ec::Compiled kCompiled = {attend,      advance,       make<Decoder>, make<CellDecoder>,
-                                    make<Tower>, make<Detector>};
+constexpr ec::Compiled kCompiled = {attend,        advance,     make<Decoder>, make<CellDecoder>,
+                                    make<Encoder>, make<Tower>, make<Detector>};
 
 }  // namespace

@@ -61,13 +61,12 @@ const InstructionSet& set_of(const ec_step_kernels* kernels) {
   return usable().sets[at];
 }
 
-template <class Args>
-int open_decoder(ec_decoder* (*make)(const Args&, bool), const Args& args, bool dot,
-                 ec_decoder** decoder) {
+template <class Kernel, class Args>
+int open_weights(Kernel* (*make)(const Args&, bool), const Args& args, bool dot, Kernel** kernel) {
   if (!make || args.width < 1 || args.width % 4 || args.vocabulary < 1 || args.threads < 1)
     return EC_BAD_ARGUMENT;
   return ec::guarded([&] {
-    *decoder = make(args, dot);
+    *kernel = make(args, dot);
     return EC_OK;
   });
 }
@@ -104,13 +103,13 @@ int ec_decoder_exists(const ec_step_kernels* kernels) {
 int ec_decoder_open(const ec_step_kernels* kernels, const ec_decoder_args* args,
                     ec_decoder** decoder) {
   const InstructionSet& set = set_of(kernels);
-  return open_decoder(set.compiled->decoder, *args, set.dot, decoder);
+  return open_weights(set.compiled->decoder, *args, set.dot, decoder);
 }
 
 int ec_cell_decoder_open(const ec_step_kernels* kernels, const ec_cell_args* args,
                          ec_decoder** decoder) {
   const InstructionSet& set = set_of(kernels);
-  return open_decoder(set.compiled->cell_decoder, *args, set.dot, decoder);
+  return open_weights(set.compiled->cell_decoder, *args, set.dot, decoder);
 }
 
 void ec_decoder_close(ec_decoder* decoder) { delete decoder; }
@@ -118,6 +117,23 @@ void ec_decoder_close(ec_decoder* decoder) { delete decoder; }
 int ec_decoder_step(ec_decoder* decoder, const ec_attend_args* attend,
                     const ec_advance_args* advance) {
   return ec::guarded([&] { return decoder->step(*attend, *advance); });
+}
+
+int ec_encoder_open(const ec_step_kernels* kernels, const ec_encoder_args* args,
+                    ec_encoder** encoder) {
+  if (args->features < 1 || args->concepts < 1 || args->inducing < 1) return EC_BAD_ARGUMENT;
+  const InstructionSet& set = set_of(kernels);
+  return open_weights(set.compiled->encoder, *args, set.dot, encoder);
+}
+
+void ec_encoder_close(ec_encoder* encoder) { delete encoder; }
+
+int ec_encoder_isab(ec_encoder* encoder, const ec_isab_args* args) {
+  return ec::guarded([&] { return encoder->isab(*args); });
+}
+
+int ec_encoder_localizer(ec_encoder* encoder, const ec_localizer_args* args) {
+  return ec::guarded([&] { return encoder->localizer(*args); });
 }
 
 int ec_tower_open(const ec_step_kernels* kernels, const char* graph, int threads, ec_tower** tower,

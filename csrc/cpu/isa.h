@@ -3,6 +3,7 @@
 
 #include "../decoder.h"
 #include "../detector.h"
+#include "../encoder.h"
 #include "../tower.h"
 #include "detector_weights.h"
 #include "tower_weights.h"
@@ -10,6 +11,12 @@
 struct ec_decoder {
   virtual ~ec_decoder() = default;
   virtual int step(const ec_attend_args& attend, const ec_advance_args& advance) = 0;
+};
+
+struct ec_encoder {
+  virtual ~ec_encoder() = default;
+  virtual int isab(const ec_isab_args& args) = 0;
+  virtual int localizer(const ec_localizer_args& args) = 0;
 };
 
 struct ec_tower {
@@ -37,6 +44,7 @@ struct Compiled {
   decltype(ec_step_kernels::advance) advance;
   ec_decoder* (*decoder)(const ec_decoder_args& args, bool dot);
   ec_decoder* (*cell_decoder)(const ec_cell_args& args, bool dot);
+  ec_encoder* (*encoder)(const ec_encoder_args& args, bool dot);
   ec_tower* (*tower)(TowerWeights&& weights, int threads, bool dot);
   ec_detector* (*detector)(DetectorWeights&& weights, int threads, bool dot);
 };

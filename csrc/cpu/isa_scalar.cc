@@ -4,4 +4,4 @@
 #include "attend.h"
 #include "isa.h"
 
-const ec::Compiled ec::kScalar = {attend, advance, nullptr, nullptr, nullptr, nullptr};
+const ec::Compiled ec::kScalar = {attend, advance, nullptr, nullptr, nullptr, nullptr, nullptr};

@@ -35,10 +35,13 @@ EC_TARGET float quantize(const float* x, int depth, float most, int zero, uint8_
   Vec peak{};
   for (int chunk = 0; chunk < depth; chunk += kChunk) {
     Total total;
-    for (int i = chunk; i < std::min(chunk + kChunk, depth); i += kLanes) {
-      const Vec v = load_some(x + i, depth - i);
-      total[i] = fma(v, v, total[i]);
-      peak = vmax(vmax(v, -v), peak);
+    for (int i = chunk; i < std::min(chunk + kChunk, depth); i += 16) {
+      EC_EACH(n, Total::kParts) {  // by a constant index, so that the parts stay in registers
+        const int at = std::min(i + n * kLanes, depth);
+        const Vec v = load_some(x + at, depth - at);
+        total.parts[n] = fma(v, v, total.parts[n]);
+        peak = vmax(vmax(v, -v), peak);
+      }
     }
     float lanes[16], sums[4];
     std::memcpy(lanes, total.parts, sizeof lanes);

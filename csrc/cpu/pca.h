@@ -19,8 +19,16 @@ std::vector<float> times_transposed(const float* left, int rows, const float* ri
 
 EC_INLINE float dot(const float* a, const float* b, int count) {
   Total total;
-  for (int i = 0; i < count; i += kLanes)
-    total[i] = fma(load_some(a + i, count - i), load_some(b + i, count - i), total[i]);
+  int i = 0;
+  for (; i + 16 <= count; i += 16) {
+    EC_EACH(n, Total::kParts) {
+      total.parts[n] = fma(load(a + i + n * kLanes), load(b + i + n * kLanes), total.parts[n]);
+    }
+  }
+  EC_EACH(n, Total::kParts) {
+    if (const int at = i + n * kLanes, left = count - at; left > 0)
+      total.parts[n] = fma(load_some(a + at, left), load_some(b + at, left), total.parts[n]);
+  }
   return total.sum();
 }
 

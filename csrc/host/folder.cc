@@ -135,6 +135,8 @@ void Folder::read_manifest() {
   sizes = {whole(stated, "features", 1, kLarge),
            whole(stated, "vocabulary", EC_FIRST_WORD + 1, kLarge),
            whole(stated, "width", 8, kLarge),
+           whole(stated, "concepts", 1, kLarge),
+           whole(stated, "inducing", 1, kLarge),
            whole(stated, "max_frames", 1, kLarge),
            whole(stated, "max_words", 1, EC_MAX_WORDS),
            stated.at("copy_concepts").get<bool>()};

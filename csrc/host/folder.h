@@ -15,7 +15,7 @@ namespace ec {
 using Words = std::vector<int>;
 
 struct Sizes {
-  int features, vocabulary, width, max_frames, max_words;
+  int features, vocabulary, width, concepts, inducing, max_frames, max_words;
   bool copy_concepts;
 };
 

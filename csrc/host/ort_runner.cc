@@ -6,6 +6,7 @@
 #include <cstring>
 #include <mutex>
 
+#include "encoder.h"
 #include "failure.h"
 #include "runner.h"
 #include "tower.h"
@@ -61,12 +62,86 @@ Owned<ec_decoder> open_decoder(const Folder& folder, const ec_step_kernels* kern
   return own(ec_decoder_close, ec_decoder_open, kernels, &args);
 }
 
+Owned<ec_encoder> open_encoder(const Folder& folder, const ec_step_kernels* kernels, int threads) {
+  std::vector<std::vector<float>> tensors;
+  const auto read = [&, weights = folder.weights()](const std::string& name,
+                                                    const std::vector<uint64_t>& shape) {
+    return tensors.emplace_back(weights(name, shape)).data();
+  };
+  const auto layer = [&](const std::string& name, const std::vector<uint64_t>& shape) {
+    return ec_layer{read(name + ".weight", shape), read(name + ".bias", {shape[0]})};
+  };
+  const Sizes& sizes = folder.sizes;
+  const uint64_t features = sizes.features, width = sizes.width, concepts = sizes.concepts,
+                 words = sizes.vocabulary;
+  const auto square = [&](const std::string& name) { return layer(name, {width, width}); };
+  const auto mab = [&](const std::string& name) {
+    return ec_mab_weights{square(name + "query"),
+                          square(name + "key"),
+                          square(name + "value"),
+                          square(name + "merge"),
+                          square(name + "ffn.0"),
+                          square(name + "ffn.2"),
+                          layer(name + "attention_norm", {width}),
+                          layer(name + "ffn_norm", {width})};
+  };
+  const ec_encoder_args args{sizes.features,
+                             sizes.width,
+                             sizes.concepts,
+                             sizes.inducing,
+                             sizes.vocabulary,
+                             threads,
+                             layer("project", {width, features}),
+                             layer("concepts.hidden", {width, features}),
+                             square("concepts.embed"),
+                             layer("concepts.classify", {concepts, width}),
+                             square("captioner.attention.key"),
+                             square("localizer.hidden"),
+                             square("localizer.embed"),
+                             mab("isab.gather."),
+                             mab("isab.spread."),
+                             read("feature_mean", {features}),
+                             read("captioner.attention.weight", {width}),
+                             read("captioner.embed.weight", {words, width}),
+                             read("localizer.importance.weight", {1, width}),
+                             read("localizer.scale", {1}),
+                             read("localizer.bias", {1})};
+  return own(ec_encoder_close, ec_encoder_open, kernels, &args);
+}
+
+Call bind_encoder(ec_encoder* encoder, const std::string& graph, const Tensors& tensors) {
+  const auto floats = [&](const char* name) { return tensors.at(name).data<float>(); };
+  const auto size = [&](const char* name, int axis) {
+    return static_cast<int>(tensors.at(name).shape[axis]);
+  };
+  const int videos = size("concept_frames", 0), frames = size("concept_frames", 1);
+  const int* lengths = tensors.at("lengths").data<int>();
+  if (graph == "isab") {
+    const ec_isab_args args{
+        videos,           frames,         floats("features"),       lengths,
+        floats("values"), floats("keys"), floats("concept_frames"), floats("unit"),
+        floats("weight")};
+    return [=] { checked(ec_encoder_isab(encoder, &args), "isab"); };
+  }
+  const ec_localizer_args args{videos,
+                               frames,
+                               size("tokens", 1),
+                               size("tokens", 2),
+                               floats("concept_frames"),
+                               lengths,
+                               tensors.at("tokens").data<int>(),
+                               floats("word_weights"),
+                               floats("frame_weights")};
+  return [=] { checked(ec_encoder_localizer(encoder, &args), "localizer"); };
+}
+
 class OrtRunner : public Runner {
  public:
   OrtRunner(const Folder& folder, std::string precision, int threads)
       : folder_(folder), precision_(std::move(precision)), threads_(threads) {}
 
   void load(const std::string& graph) override {
+    encoder(graph);  // its graphs are loaded too, so that a damaged one is refused on every CPU
     if (!(graph == "step" && decoder()) && !tower(graph)) session(graph);
   }
   std::unique_ptr<Executor> new_executor() override;
@@ -83,6 +158,15 @@ class OrtRunner : public Runner {
   }
 
   // Null where the graph runs in a session instead.
+  ec_encoder* encoder(const std::string& graph) {
+    if (precision_ != "int8" || (graph != "isab" && graph != "localizer")) return nullptr;
+    const std::lock_guard lock(mutex_);
+    if (!encoder_ && ec_decoder_exists(kernels))
+      encoder_ = open_encoder(folder_, kernels, threads_);
+    return encoder_.get();
+  }
+
+  // Likewise.
   ec_tower* tower(const std::string& graph) {
     if (precision_ != "int8" || (graph != "backbone" && graph != "text")) return nullptr;
     const std::lock_guard lock(mutex_);
@@ -132,6 +216,7 @@ class OrtRunner : public Runner {
   std::mutex mutex_;
   std::map<std::string, Ort::Session> sessions_;
   Owned<ec_decoder> decoder_{nullptr, ec_decoder_close};
+  Owned<ec_encoder> encoder_{nullptr, ec_encoder_close};
   std::map<std::string, Owned<ec_tower>> towers_;
 };
 
@@ -146,6 +231,7 @@ class OrtExecutor : public Executor {
   void zero(const Tensor& tensor) override { std::memset(tensor.data(), 0, tensor.bytes()); }
 
   Call bind(const std::string& graph, const Tensors& tensors) override {
+    if (ec_encoder* encoder = runner_.encoder(graph)) return bind_encoder(encoder, graph, tensors);
     if (ec_tower* tower = runner_.tower(graph)) {
       return [tower, inputs = tensors.at(graph == "text" ? "tokens" : "pixels"),
               features = tensors.at("features")] {

@@ -14,7 +14,7 @@ import numpy as np
 from engine.base.constants import DECLARATIONS, EC, HEADERS, REBUILD
 from engine.base.errors import EventcapError, first_line
 
-ABI_VERSION = 12
+ABI_VERSION = 13
 LIBRARY = Path(__file__).with_name("libeventcap_kernels.so")
 CUDA_SOURCE = HEADERS
 

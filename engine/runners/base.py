@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping
+from ctypes import c_void_p
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -34,6 +35,13 @@ class HasDecoder(Protocol):
     """A runner that may offer a whole step of the search as one kernel."""
 
     def decoder(self) -> Decoder | None: ...
+
+
+@runtime_checkable
+class HasEncoder(Protocol):
+    """A runner that may run the graphs `isab` and `localizer` on our own kernels."""
+
+    def encoder(self) -> c_void_p | None: ...
 
 
 def run_once(runner: Runner, graph: str, buffers: Mapping[str, Buffer]) -> None:

@@ -5,7 +5,9 @@ import importlib
 import io
 import threading
 from collections.abc import Callable, Mapping
+from ctypes import c_void_p
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +19,7 @@ from engine.base.forks import leak_on_fork
 from engine.devices.base import Buffer, Device
 from engine.devices.cpu import CpuDevice
 from engine.graphs.files import GraphFiles
-from engine.kernels.abi import chosen_cpu_kernels
+from engine.kernels.abi import chosen_cpu_kernels, create
 from engine.kernels.fused import (
     Decoder,
     DetectorKernel,
@@ -30,6 +32,7 @@ from engine.kernels.fused import (
 )
 from engine.model.folder import WEIGHTS, ModelFolder
 from engine.runners.base import activation_type, describe
+from engine.runners.encoder import Shapes, bind_encoder, encoder_args, encoder_shapes
 
 _CUDA = "CUDAExecutionProvider"
 _CUDA_OPTIONS = {
@@ -99,15 +102,11 @@ def open_session(path: Path, threads: int, stream: int | None = None) -> Any:
     return session
 
 
-def _step_weights(model: ModelFolder) -> list[np.ndarray]:
-    weights, sizes, step = [], model.manifest.sizes, model.layout.step
-    shapes = weight_shapes(sizes.width, sizes.vocabulary, sizes.copy_concepts)
-    if not step.per_proposal:
-        shapes = cell_shapes(sizes.width, sizes.vocabulary, step.gates)
+def _read_weights(model: ModelFolder, shapes: Shapes) -> list[np.ndarray]:
+    weights = []
     with safe_open(model.path / WEIGHTS, "np") as file:
         stored = set(file.keys())
-        for name, shape in shapes.items():
-            key = f"captioner.{name}"
+        for key, shape in shapes.items():
             weight = file.get_tensor(key) if key in stored else None
             if (
                 weight is None
@@ -117,6 +116,14 @@ def _step_weights(model: ModelFolder) -> list[np.ndarray]:
                 raise EventcapError(f"{model.path / WEIGHTS}: {key} is not {shape} of floats")
             weights.append(weight.astype(np.float32, copy=False))
     return weights
+
+
+def _step_weights(model: ModelFolder) -> list[np.ndarray]:
+    sizes, step = model.manifest.sizes, model.layout.step
+    shapes = weight_shapes(sizes.width, sizes.vocabulary, sizes.copy_concepts)
+    if not step.per_proposal:
+        shapes = cell_shapes(sizes.width, sizes.vocabulary, step.gates)
+    return _read_weights(model, {f"captioner.{name}": each for name, each in shapes.items()})
 
 
 def _bind_kernel(
@@ -146,7 +153,6 @@ class OrtRunner:
         threads: int,
         towers: tuple[str, ...] = ("backbone", "region_backbone", "text", "detector"),
     ) -> None:
-        runtime = import_onnxruntime(device.name)
         self.device, self.dtype = device, activation_type(precision)
         self.description = describe("ort", device, precision, capture=False)
         self._graphs, self._threads, self._on_kernel = graphs, threads, towers
@@ -154,16 +160,24 @@ class OrtRunner:
         self._opening = threading.Lock()  # several threads may bind and run at once
         self._int8 = precision == "int8"
         self._decoder: Decoder | None = None
+        self._encoder: c_void_p | None = None
         self._kernels: dict[str, TowerKernel | DetectorKernel | None] = {}
-        self._run_options = runtime.RunOptions()
-        self._run_options.log_severity_level = 4
+        if self._int8 and isinstance(device, CpuDevice) and find_spec("onnxruntime"):
+            return  # our kernels may do everything, which saves its import
+        runtime = import_onnxruntime(device.name)
         if device.stream is not None:
-            self._run_options.add_run_config_entry("disable_synchronize_execution_providers", "1")
             with contextlib.redirect_stdout(io.StringIO()):  # it prints what it cannot find
                 runtime.preload_dlls()
             if isinstance(graphs, GraphFiles):
                 with device.active():
                     self._session("step")  # so that a CUDA which does not start is refused at once
+
+    def _run_options(self) -> Any:
+        options = import_onnxruntime().RunOptions()
+        options.log_severity_level = 4
+        if self.device.stream is not None:
+            options.add_run_config_entry("disable_synchronize_execution_providers", "1")
+        return options
 
     def _session(self, graph: str) -> Any:
         with self._opening:
@@ -200,11 +214,24 @@ class OrtRunner:
                 self._decoder = Decoder(kernels, weights, self._int8, self._threads)
         return self._decoder
 
+    def encoder(self) -> c_void_p | None:
+        graphs = self._graphs
+        usable = self._int8 and isinstance(self.device, CpuDevice)
+        if not self._encoder and usable and isinstance(graphs, GraphFiles):
+            kernels, sizes = chosen_cpu_kernels(), graphs.model.manifest.sizes
+            if has_decoder(kernels):
+                weights = _read_weights(graphs.model, encoder_shapes(sizes))
+                args = encoder_args(sizes, [each.ctypes.data for each in weights], self._threads)
+                self._encoder = create("encoder_open", "encoder_close", kernels, args)
+        return self._encoder
+
     def bind(self, graph: str, buffers: Mapping[str, Buffer]) -> Callable[[], None]:
+        if graph in ("isab", "localizer") and (encoder := self.encoder()):
+            return bind_encoder(encoder, graph, buffers)
         if kernel := self._kernel(graph):
             return _bind_kernel(kernel, buffers)
         session = self._session(graph)
-        binding = session.io_binding()
+        binding, options = session.io_binding(), self._run_options()
         for bind, tensors in (
             (binding.bind_input, session.get_inputs()),
             (binding.bind_output, session.get_outputs()),
@@ -222,7 +249,7 @@ class OrtRunner:
 
         def run() -> None:
             try:
-                session.run_with_iobinding(binding, self._run_options)
+                session.run_with_iobinding(binding, options)
             except Exception as error:
                 raise _failure(f"the {graph} graph failed", error) from error
 

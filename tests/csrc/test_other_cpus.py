@@ -10,7 +10,7 @@ import pytest
 from engine.devices.cpu import CpuDevice
 from engine.kernels import abi
 from engine.kernels.fused import Decoder, has_decoder
-from tests.support import decoding, oracles, towers
+from tests.support import decoding, encoding, oracles, towers
 from tests.support.native import CSRC, SERVER_SOURCES, ServedDevice, build
 
 
@@ -25,6 +25,7 @@ def check(device, tower_cases):
     features = towers.exercise(device, tower_cases)
     if has_decoder(own := abi.chosen_cpu_kernels()):
         np.testing.assert_equal(features, [towers.features_of(each, own) for each in tower_cases])
+        np.testing.assert_equal(*map(encoding.exercise, (device, encoding.LocalDevice(own))))
         np.testing.assert_equal(
             list(decoding.some_steps(device, device.open_decoder, True)),
             list(decoding.some_steps(CpuDevice(), partial(Decoder, own), True)),

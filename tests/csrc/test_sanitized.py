@@ -6,7 +6,7 @@ import pytest
 from engine import EventcapError
 from engine.kernels import abi
 from engine.kernels.fused import has_decoder
-from tests.support import decoding, oracles, towers
+from tests.support import decoding, encoding, oracles, towers
 from tests.support.native import CSRC, SanitizerReport, ServedDevice, build_server
 from tests.support.oracles import RULES, SPANS, Rules
 
@@ -123,7 +123,8 @@ def test_cpu_kernels_stay_inside_their_arrays(address_server, kernels):
 @pytest.mark.parametrize(
     "kernels", [name for name, each in abi.cpu_kernels().items() if has_decoder(each)]
 )
-def test_the_decoder_and_the_tower_have_no_races_and_stay_in_bounds(server, kernels, tower_cases):
+def test_the_fused_kernels_have_no_races_and_stay_in_bounds(server, kernels, tower_cases):
     with ServedDevice(server, kernels) as device:
         decoding.exercise(device)
+        encoding.exercise(device)
         towers.exercise(device, tower_cases)

@@ -128,3 +128,8 @@ class ServedDevice:
         args = struct.pack("7q", *(each.address for each in buffers), *sizes)
         checked(self._number(7, len(args), args), "backbone")
         return self.read(buffers[-1])
+
+    def encode(self, *structures):
+        """Through an encoder that is opened for this call."""
+        args = b"".join(map(bytes, structures))
+        checked(self._number(8, len(args), args), "encoder")

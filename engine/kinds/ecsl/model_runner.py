@@ -14,7 +14,7 @@ from engine.kernels.abi import UNKNOWN
 from engine.model.layout import Step
 from engine.model.manifest import Manifest
 from engine.model.vocabulary import Words, pad_words
-from engine.runners.base import Runner, run_once, upload
+from engine.runners.base import HasEncoder, Runner, run_once, upload
 from engine.search.beam import BeamSearch, OnSentences
 from engine.search.interface import Caption, Localization, Proposal
 
@@ -207,10 +207,11 @@ class GraphModelRunner:
         return group, sentences, self._start_localizer(group, upload(self._device, tokens))
 
     def localize(self, sentences: Sequence[Sequence[Words]]) -> list[Localization]:
-        started = []
+        started, runner = [], self._runner
+        # For a CPU's runtime, a run for each video is cheaper than padding their sentences alike.
+        together = self.on_gpu or (isinstance(runner, HasEncoder) and runner.encoder())
         for group in self._groups:
-            # On the CPU a run for each video is cheaper than padding their sentences alike.
-            for part in [group] if self.on_gpu else group.split():
+            for part in [group] if together else group.split():
                 new = [
                     [words for words in sentences[video] if words not in self._curves[video]]
                     for video in part.videos

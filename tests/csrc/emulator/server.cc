@@ -9,13 +9,24 @@
 #include <vector>
 
 #include "decoder.h"
+#include "encoder.h"
 #include "tower.h"
 
 extern "C" int launch_on_threads(void*, const char*, int, int, int, int, const void*);
 
 namespace {
 
-enum Request : int64_t { kAllocate, kWrite, kRead, kAttend, kAdvance, kOpenDecoder, kStep, kEmbed };
+enum Request : int64_t {
+  kAllocate,
+  kWrite,
+  kRead,
+  kAttend,
+  kAdvance,
+  kOpenDecoder,
+  kStep,
+  kEmbed,
+  kEncode
+};
 
 struct Embed {
   const char* graph;
@@ -31,6 +42,21 @@ int embed(const ec_step_kernels* kernels, const Embed& a) {
     return EC_BAD_ARGUMENT;
   const int status = ec_tower_embed(tower, a.inputs, a.count, a.input_bytes, a.features, a.width);
   ec_tower_close(tower);
+  return status;
+}
+
+struct Encode {
+  ec_encoder_args weights;
+  ec_isab_args isab;
+  ec_localizer_args localizer;
+};
+
+int encode(const ec_step_kernels* kernels, const Encode& a) {
+  ec_encoder* encoder = nullptr;
+  int status = ec_encoder_open(kernels, &a.weights, &encoder);
+  if (!status) status = ec_encoder_isab(encoder, &a.isab);
+  if (!status) status = ec_encoder_localizer(encoder, &a.localizer);
+  ec_encoder_close(encoder);
   return status;
 }
 
@@ -102,6 +128,9 @@ int main(int, char** argv) {
       }
       case kEmbed:
         reply(embed(kernels, receive<Embed>(bytes)));
+        break;
+      case kEncode:
+        reply(encode(kernels, receive<Encode>(bytes)));
         break;
     }
   }
