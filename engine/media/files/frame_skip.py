@@ -153,7 +153,9 @@ class Planner:
                 plan.wanted.update(range(frames.start - MARGIN, frames.stop + MARGIN))
             further = max(frames.stop - plan.last, 0) / count * cost
             needed = min(_WORTH_A_LOOK + _DOUBT_A_SECOND * further, _STRONG)
-            if (hint.is_dip or hint.strength >= needed) and (further or not hint.is_faint):
+            is_settling = not before and further > _COSTLY  # an encoder's first sizes swing widely
+            stands_out = hint.strength >= needed and not is_settling
+            if hint.is_dip or (stands_out and (further or not hint.is_faint)):
                 plan.hints.append(hint._replace(frames=frames))
         if is_padded(part, self._empty):  # sizes tell nothing, so the pictures must
             plan.doubtful = _MOVED

@@ -72,7 +72,8 @@ def _dips(gops: list[list[int]], slack: float) -> np.ndarray:
         lasts = drop + np.append(drop[1:], 0) > 0  # unlike the drop at a repeated frame
         drop += np.minimum(rise, 0) + np.clip(rise, 0, np.maximum(drop, 0)) / 2
         drops.append(np.pad(drop * lasts, (0, count))[:count])
-    habit = np.maximum(np.minimum(drops[0], drops[2]), 0)
+    others = [drops[at] for at in (0, 2) if gops[at]]
+    habit = np.maximum(np.min(others, 0), 0) if others else 0
     usual = np.percentile(np.abs(np.concatenate([*steps, [0]])), 90)
     is_high = 2 * np.array(gops[1]) >= slack  # or else a cut would have stood out
     return is_high & (drops[1] - habit >= _DIP * (usual + _SMOOTHEST))

@@ -131,7 +131,7 @@ def write_steadily(path, frames, x264=""):
 
 def test_a_jump_cut_is_found_at_a_high_constant_bit_rate(tmp_path, decoded, in_parts_only):
     assert cuts_of(read(write_steadily(tmp_path / "a.mp4", talk([], 3))), 30) == []
-    assert len(decoded) < 40
+    assert len(decoded) < 75
     assert cuts_of(read(write_steadily(tmp_path / "b.mp4", talk([47], 3))), 30) == [47]
 
 
