@@ -22,7 +22,7 @@ constexpr int kLongClip = 20;            // frames; a shorter montage may well b
 
 // With thumbnails and cuts.
 constexpr double kMotion = 0.3;      // its variance, in a long take in which something keeps moving
-constexpr double kShortMotion = 12;  // times that, beside kShortCost: a gesture is no event
+constexpr double kShortMotion = 24;  // times that, beside kShortCost: a gesture is no event
 constexpr double kPerLog = 0.6;      // a hard cut's penalty grows with the log of the frames
 
 struct Part {
