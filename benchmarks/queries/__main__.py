@@ -19,7 +19,7 @@ _SURE = 0.8
 
 
 def _share(marks: Sequence[bool] | np.ndarray) -> str:
-    return f"{100 * np.mean(marks):.1f}% of {len(marks)}"
+    return f"{100 * np.mean(marks):.1f}% of {len(marks)}" if len(marks) else "none asked"
 
 
 def _judged(captioner: Captioner, cases: Sequence[Case], files: Sequence[Path]) -> Iterator[str]:
