@@ -144,6 +144,10 @@ class QueryEncoder:
             raise EventcapError(f"{file}: {error}") from error
         return _Tower(Tokenizer(tokenizer), runner, settings, lexicon)
 
+    @property
+    def has_tower(self) -> bool:
+        return self._tower is not None
+
     def _sentence(self, sentence: str) -> Query:
         if len(sentence) > LONGEST_SENTENCE or not sentence.strip() or self._tower is None:
             words = self._known(sentence)

@@ -35,8 +35,8 @@ def best_run(confidences: np.ndarray) -> tuple[slice, float]:
     return slice(first, stop), float(counted.mean())
 
 
-def support(embed: Callable[[str], Query], sentence: str, cells: np.ndarray) -> float | None:
-    """The mean confidence that these frames show it, or None without a text tower.
+def support(embed: Callable[[str], Query], sentence: str, cells: np.ndarray) -> float:
+    """The mean confidence that these frames show it.
 
     It takes whole frames, since a cell of a bed does not show that nobody is lying on it.
     """
@@ -44,4 +44,4 @@ def support(embed: Callable[[str], Query], sentence: str, cells: np.ndarray) -> 
         query = embed(sentence)
     except InvalidArgument:
         return 0.0
-    return None if query.direction is None else float(query.match(cells.mean(1)).mean())
+    return float(query.match(cells.mean(1)).mean())

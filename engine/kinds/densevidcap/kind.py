@@ -136,13 +136,14 @@ class DenseVidCapKind(Kind[SequenceModelRunner]):
         from engine.kinds.densevidcap.judging import support
         from engine.kinds.queries import MATCH
 
+        if not self.query_encoder.has_tower:
+            self.notes.add("without the text tower, no sentence is checked against its frames")
+            self.notes.flush()
+            return said
         judged: list[Said] = []
         for members, event in said:
             cells = window.rows[members.any(1)][..., FEATURES]
-            if (confidence := support(self.query_encoder, event.sentence, cells)) is None:
-                self.notes.add("without the text tower, no sentence is checked against its frames")
-                self.notes.flush()
-                return said
+            confidence = support(self.query_encoder, event.sentence, cells)
             judged.append((members, replace(event, confidence=confidence)))
         least = min(MATCH, max(event.confidence for _, event in judged))
         return [(members, event) for members, event in judged if event.confidence >= least]

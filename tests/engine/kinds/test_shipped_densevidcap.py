@@ -45,6 +45,7 @@ def seen(rows, monkeypatch):
         return Query(sentence, words, 2 * sum(own, 0 * inverse[:, 2]))
 
     monkeypatch.setattr(QueryEncoder, "_sentence", query)
+    monkeypatch.setattr(QueryEncoder, "has_tower", True)
     return likeness
 
 
@@ -69,6 +70,17 @@ def test_a_sentence_that_its_frames_do_not_show_goes_unless_it_is_the_best(rows,
     seen["dog"] = 0.1
     (doubtful,) = captioner.caption(rows)
     assert doubtful.sentence == dog.sentence and doubtful.confidence < MATCH
+
+
+def test_without_a_text_tower_every_sentence_stays_and_a_note_says_so(
+    rows, seen, monkeypatch, caplog
+):
+    seen["bed"] = 0
+    monkeypatch.setattr(QueryEncoder, "has_tower", False)
+    with caplog.at_level("INFO", "eventcap"):
+        events = Captioner("densevidcap").caption(rows)
+    assert len(events) == 2 and all(event.confidence > 0 for event in events)
+    assert "no sentence is checked" in caplog.text
 
 
 def test_a_search_finds_any_word_that_is_there_and_nothing_else(rows):
