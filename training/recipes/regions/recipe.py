@@ -72,7 +72,10 @@ class RegionRecipe(Recipe[RegionDataset, C]):
         data, config = self.dataset, self.config
         counts = data.width, len(vocabulary), len(vocabulary.concepts), config.width
         parts |= {"backbone": data.backbone, "regions": data.regions}
-        if start := self.start:  # a search must not leave the added words to the text tower
+        # A search must not leave the added words to the text tower. A model that was trained from
+        # scratch has no such record, and all its own words are trusted.
+        start = self.start
+        if start and (start.manifest.fine_tuning or start.manifest.sizes.copy_concepts):
             before = start.manifest.fine_tuning
             first = before.first_added if before else len(start.vocabulary)
             parts["fine_tuning"] = FineTuning(first, tuple(range(first, len(vocabulary))))
