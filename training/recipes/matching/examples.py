@@ -152,7 +152,7 @@ class Examples:
         if len(rows) < 2 or rarest[person].mean() > _RARE:
             return  # what is common often goes unsaid
         others = rows.sum(0) == len(rows) - 1
-        for picture in self._some(rows.all(0), count):
+        for picture in self._some(rows.sum(0) == len(rows), count):
             frames = self._some(others & ~rarest, _WATCHED_FRAMES)
             yield Example(sentence, [picture], "alert", "present")
             yield from [Example(sentence, frames, "alert", "near")] * bool(frames)
