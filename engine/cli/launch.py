@@ -7,7 +7,7 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from types import ModuleType
 
 
@@ -55,6 +55,15 @@ def _without_gc() -> Iterator[None]:
         gc.enable()
 
 
+def _exit_if_receiving(status: int) -> None:
+    """Nothing can interrupt a thread that waits in FFmpeg for a silent camera. It keeps calling
+    back into Python, and would crash an interpreter that was shutting down."""
+    if any(thread.name == "receiver" for thread in threading.enumerate()):
+        with suppress(OSError, ValueError):
+            sys.stdout.flush()
+        os._exit(status)
+
+
 def launch(module: str, argv: Sequence[str] | None = None, prog: str | None = None) -> int:
     """Calls the module's `main(argv, prog)`."""
     prog = prog or "python -m " + module.replace(".cli.", ".").removesuffix(".__main__")
@@ -65,6 +74,9 @@ def launch(module: str, argv: Sequence[str] | None = None, prog: str | None = No
         _stand_in_for_closed_streams()
         with _without_gc() if is_own_process else nullcontext():
             command = imported(module)
-        return int(command.main(argv, prog))
+        status = int(command.main(argv, prog))
     except KeyboardInterrupt:
-        return 130
+        status = 130
+    if is_own_process:
+        _exit_if_receiving(status)
+    return status

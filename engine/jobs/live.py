@@ -69,7 +69,8 @@ def _received(messages: Iterator[M], stop: threading.Event) -> Generator[M | Non
         except Exception as error:
             channel.put(error)
 
-    (thread := threading.Thread(target=receive, daemon=True)).start()
+    # The command's launcher looks for this name as it exits.
+    (thread := threading.Thread(target=receive, name="receiver", daemon=True)).start()
     try:
         while True:
             stopping = stop.is_set()

@@ -174,3 +174,23 @@ def test_a_killed_run_leaves_its_events_and_the_next_adds(
     with streaming(minute) as url:
         assert eventcap("run", "--stream", url, *flags).status == 0
     assert first and rows()[: len(first)] == first and len(rows()) > len(first)
+
+
+_SLOW_TO_EXIT = """
+import ctypes, runpy
+libc = ctypes.CDLL(None)
+libc.__cxa_atexit(libc.usleep, ctypes.c_void_p(400_000), None)  # after Python has shut down
+runpy.run_module("engine.run", run_name="__main__")
+"""
+
+
+def test_a_run_that_is_stopped_while_its_stream_is_silent_ends_well(video_model, minute):
+    with streaming(minute, stall=True) as url:
+        flags = ["--stream", url, "--format", "jsonl", "--threads", "1", *video_model]
+        command = [sys.executable, "-c", _SLOW_TO_EXIT, *flags]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+            text = process.stdout.readline() + process.stdout.readline()
+            time.sleep(1)  # for the rest to be read
+            process.terminate()
+            text += process.stdout.read()
+    assert process.returncode == 0 and len(spans(text)) == 3
