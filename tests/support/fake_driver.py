@@ -6,10 +6,10 @@ then, so it arrives as NaNs.
 """
 
 import ctypes
+import gc
 import inspect
 import threading
 from collections import Counter, deque
-from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -19,12 +19,20 @@ Result = real.CUresult
 _POISON = 0xFF  # NaN, as a float of any width
 
 
-def has_real_driver():
+def _finds_driver(function, *arguments):
+    # A binding holds a lock while it looks, so a finalizer that called another would hang.
+    gc.disable()
     try:
-        real.cuInit(0)
+        function(*arguments)
     except RuntimeError:
         return False
+    finally:
+        gc.enable()
     return True
+
+
+def has_real_driver():
+    return _finds_driver(real.cuInit, 0)
 
 
 class DriverError(Exception):
@@ -55,8 +63,7 @@ class FakeDriver:
             inspect.signature(theirs).bind(*arguments)
             if self._rehearse and not self.calls[name]:
                 # The real binding converts its arguments before it misses the driver.
-                with suppress(RuntimeError):
-                    theirs(*arguments)
+                _finds_driver(theirs, *arguments)
             self.calls[name] += 1
             try:
                 if name in self.failing:
