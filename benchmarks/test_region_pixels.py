@@ -2,7 +2,6 @@
 
 from functools import partial
 from itertools import islice
-from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -12,14 +11,14 @@ from benchmarks.camera_files import web_videos
 from benchmarks.harness import Contender, Schedule
 from benchmarks.peers.region_pixels import from_pixels
 from benchmarks.results import DEFAULT, PIXELS_TABLE, TORCH_PIXELS, Workload, pixels_workload_name
-from engine.kinds.densevidcap.kind import DenseVidCapKind
 from engine.kinds.regions.rows import BOX, EXTRA, SCORE, overlaps
 from engine.kinds.registry import DENSEVIDCAP, VSA, open_model
 from engine.media.files.video import VideoReader
 from engine.media.pictures.image import read_image
 
 ROUNDS, FRAMES = 4, 16
-EACH = {VSA: 4, DENSEVIDCAP: 1}  # inputs in a round; the check takes as many again
+CHECKED = 4  # other inputs, since one may get a single sentence
+EACH = {VSA: 4, DENSEVIDCAP: 1}  # inputs in a round
 BATCHES = {VSA: {1: 1, 4: 1}, DENSEVIDCAP: {4: 1, 16: 1}}  # pictures, for the baseline
 OUR_BATCHES = {VSA: BATCHES[VSA], DENSEVIDCAP: {1: 1}}  # inputs
 
@@ -61,7 +60,7 @@ def assert_agree(found, wanted, width):
 def test_shipped(compare, request, kind, threads, quick):
     model, each = open_model(kind), 1 if quick else EACH[kind]
     manifest, rounds = model.manifest, 1 if quick else ROUNDS
-    count = (rounds + 1) * each
+    count = rounds * each + (1 if quick else CHECKED)
     if kind == VSA:
         inputs = photographs(request.getfixturevalue("data"), count)
     else:
@@ -69,14 +68,10 @@ def test_shipped(compare, request, kind, threads, quick):
             request.getfixturevalue("vlogs"), count, manifest.fps, 2 if quick else FRAMES
         )
     assert len(inputs) == count
-    known, exact = inputs[-each:], []
+    known, exact = inputs[rounds * each :], []
 
     def check(contender, _, run):
-        if kind == DENSEVIDCAP:
-            run([known[0][:1]])  # loads the text tower before any timing
-        # Every sentence is compared: the text tower may leave only one, which says too little.
-        with patch.object(DenseVidCapKind, "_supported", lambda self, window, said: said):
-            exact.append(run(known))  # the baseline comes first
+        exact.append(run(known))  # the baseline comes first
         assert_agree(exact[-1], exact[0], manifest.sizes.features - manifest.regions.classes)
 
     def given(at, _):
