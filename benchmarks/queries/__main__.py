@@ -9,10 +9,11 @@ import numpy as np
 
 from benchmarks.queries.cases import Case, on_other_subjects, read_cases
 from benchmarks.queries.reels import reels
-from engine import Captioner
+from engine import Captioner, Frames
 from engine.captioner import pipeline_of
 from engine.cli.command import Parser, run_command
 from engine.kinds.queries import MATCH
+from engine.media.pictures.image import read_image
 from training.scoring.events import tiou
 
 _SURE = 0.8
@@ -23,9 +24,10 @@ def _share(marks: Sequence[bool] | np.ndarray) -> str:
 
 
 def _judged(captioner: Captioner, cases: Sequence[Case], files: Sequence[Path]) -> Iterator[str]:
-    rows = []
+    rows, pipeline = [], pipeline_of(captioner)
     for at, (case, file) in enumerate(zip(cases, files, strict=True)):
-        clip = pipeline_of(captioner).read(file)
+        is_one_frame = case.subject != "vlog" and not pipeline.manifest.regions
+        clip = pipeline.read(Frames([read_image(file)], fps=1) if is_one_frame else file)
         asked = case.present, case.wrong, *on_other_subjects(cases, at)
         rows.append([captioner.locate(clip, each)[0].confidence for each in asked])
     table, is_vlog = np.array(rows), np.array([each.subject == "vlog" for each in cases])
