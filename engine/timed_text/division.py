@@ -11,7 +11,7 @@ from engine.timed_text.slides import Slide, find_slides
 from engine.timed_text.topics import topics
 from engine.timed_text.transcript import Transcript
 
-_SLIVER = 1.5  # seconds of an event that a slide beside it takes in
+_SLIVER = 1.5  # seconds that are too few for an event of their own
 _GAP = 0.25  # seconds
 _FIRST_WORDS, _ONLY_HEARD = 60, 0.5  # the characters that name such an event, and its confidence
 _BACKDROP = 600.0  # seconds after which a slide is only a backdrop, as a podcast's cover is
@@ -86,14 +86,23 @@ def _spoken(transcript: Transcript, start: float, end: float) -> Iterator[Event]
 
 
 def _without_gaps(events: Iterable[Event], transcript: Transcript, until: float) -> Iterator[Event]:
-    """What is said where the picture has no event, as by a voice off screen, is one too."""
-    reach = 0.0
+    """What is said where the picture has no event, as by a voice off screen, is one too.
+
+    A file's sound often outlasts its picture by a few words, and the last event takes those in.
+    """
+    reach, maybe_last = 0.0, None
     for event in events:
+        if maybe_last:
+            yield maybe_last
         if event.start > reach + _GAP:
             yield from _spoken(transcript, reach, event.start)
         reach = max(reach, event.end)
-        yield event
-    if until > reach + _GAP:
+        maybe_last = event if event.end == reach and _GAP < until - reach < _SLIVER else None
+        if not maybe_last:
+            yield event
+    if maybe_last:
+        yield replace(maybe_last, end=until)
+    elif until > reach + _GAP:
         yield from _spoken(transcript, reach, until)
 
 

@@ -109,6 +109,14 @@ def spoken(*topics):
     return TimedText([[Line(5 * at, 5 * at + 4, f"{own}.") for at, own in enumerate(sentences)]])
 
 
+@pytest.mark.parametrize("spans", [[(0, 20)], [(0, 19.8), (19.8, 20)]])
+def test_sound_that_just_outlasts_the_picture_joins_the_last_event(spans):
+    text = TimedText(speech=(Line(1, 3, "Hello."), Line(20.3, 20.9, "put a")))
+    events = list(with_text([Event(*each, "a jar", 1) for each in spans], text, SearchOptions()))
+    assert [(each.start, each.end) for each in events] == [*spans[:-1], (spans[-1][0], 20.9)]
+    assert events[-1].sentence == "a jar" and events[-1].speech.endswith("put a")
+
+
 def test_a_change_of_topic_divides_a_still_picture():
     first, second = divided([(0, 80)], spoken(BREAD, BIKES))
     assert (first.end, second.start, first.evidence) == (40, 40, "said")
